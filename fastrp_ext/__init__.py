@@ -1,0 +1,1 @@
+"""The compiled kernels of fastrp. Private: nothing here is a stable interface."""
