@@ -1,5 +1,41 @@
 """Compiled kernels for random projection, and the theory of what learning loses by it."""
 
-from fastrp._estimate import Estimate
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Estimate"]
+__version__ = "0.1.0"
+
+try:
+    import_module("fastrp_ext.isa")
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "fastrp's compiled extension is not built. In the source folder, with a C compiler "
+        "installed, run: python -m pip install -e ."
+    ) from error
+
+from fastrp._estimate import Estimate
+from fastrp._info import info
+from fastrp.projection import Projection, project
+
+# Loaded on first use, since they bring in Numba, more of SciPy or an extra.
+_LAZY_MODULES: tuple[str, ...] = ()
+_LAZY_NAMES: dict[str, str] = {}
+
+__all__ = [
+    "Estimate",
+    "Projection",
+    "info",
+    "project",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY_MODULES:
+            return import_module(f"fastrp.{name}")
+        if name in _LAZY_NAMES:
+            return getattr(import_module(f"fastrp.{_LAZY_NAMES[name]}"), name)
+        raise AttributeError(f"module 'fastrp' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_MODULES, *_LAZY_NAMES})

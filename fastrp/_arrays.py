@@ -291,3 +291,20 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, way_out: str) -> Array:
     raise ValueError(
         f"A result of shape {shape} takes {size / 1e9:,.1f} GB, more than memory holds; {way_out}."
     )
+
+
+def check_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], X: Matrix) -> None:
+    """Refuse an `out` that cannot take a result of this shape and type computed from X."""
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}.")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape} but the result has shape {shape}.")
+    if out.dtype != dtype:
+        raise ValueError(
+            f"out has dtype {out.dtype} but the working type is {dtype}; "
+            "change out, or set the working type with dtype=."
+        )
+    if not out.flags.writeable:
+        raise ValueError("out is read-only; open a memory map with mode 'r+' or 'w+'.")
+    if np.may_share_memory(out, X if isinstance(X, np.ndarray) else X.data):
+        raise ValueError("out overlaps X, which is never modified; pass a separate array.")

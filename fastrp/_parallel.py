@@ -56,13 +56,13 @@ def checkpoint() -> None:
 class Team:
     """The `workers` and `progress` of one public call."""
 
-    __slots__ = ("_progress", "_workers")
+    __slots__ = ("_workers", "shows_progress")
 
     def __init__(self, workers: int | None = None, progress: bool = False) -> None:
         if workers is not None and as_count(workers, "workers", -1) == 0:
             raise ValueError("workers must be positive, or None or -1 for every core, not 0.")
         self._workers = None if workers is None or workers == -1 else int(workers)
-        self._progress = progress
+        self.shows_progress = progress
 
     @property
     def workers(self) -> int:
@@ -74,17 +74,17 @@ class Team:
     @contextmanager
     def bar(self, label: str, total: float | None) -> Iterator[Callable[[float], Any]]:
         """Yield a function that advances a progress bar. Bars inside another stay silent."""
-        if not self._progress:
+        if not self.shows_progress:
             yield lambda amount: None
             return
         from tqdm.auto import tqdm
 
-        self._progress = False
+        self.shows_progress = False
         try:
             with tqdm(desc=label, total=total, unit="", unit_scale=True) as shown:
                 yield shown.update
         finally:
-            self._progress = True
+            self.shows_progress = True
 
     def tiles(self, n: int, seconds: float, multiple: int = 1, most: int = 2**62) -> list[slice]:
         """Cut range(n), which takes one thread about `seconds`, into even slices.

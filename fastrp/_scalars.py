@@ -70,3 +70,12 @@ def as_seed(rng: Rng) -> int:
             "numpy.random.default_rng(seed) makes a Generator."
         )
     return as_count(rng, "rng", 0, 2**64 - 1)
+
+
+def check_format(state: dict[str, Any], newest: int, what: str) -> None:
+    """Refuse a pickle that a later release wrote."""
+    if state["format"] > newest:
+        raise ValueError(
+            f"This {what} was stored in format {state['format']}, and this release reads formats "
+            f"up to {newest}; upgrade fastrp to open it."
+        )

@@ -1,0 +1,180 @@
+"""X @ R.T for dense X.
+
+R is cut into blocks of columns, and the blocks' products are added in order. The method and the
+cut depend on the law and the working type alone, so a row gets the same bits in any batch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastrp import _cache
+from fastrp._arrays import FLOAT32, Array
+from fastrp._law import Law
+from fastrp._parallel import INLINE_SECONDS, Team
+from fastrp_ext import isa
+from fastrp_ext.memory import readable
+from fastrp_ext.panels import Hadamard, Lookup, Scatter
+from fastrp_ext.products import Strips
+
+# Rough times on one core. They choose methods and tile sizes, and must not depend on the machine.
+MULTIPLY_SECONDS = 2e-11
+DRAW_SECONDS = 1e-9
+_PIECE = 1 << 17  # variates drawn at a time
+_CONVERTED = 1 << 19  # values of X converted at a time, where the tiles cannot read them
+_FEW_ROWS = 48  # up to here, threads share out the blocks and not the rows
+SAFE_SQUARES = 1e290  # under this sum of squares, every value is in range and nothing overflows
+
+
+def draw_into(
+    block: Any, variates: Any, columns: Array, rows: range, dtype: Any, team: Team, step: int = 256
+) -> Any:
+    """Fill a packed matrix with the variates of some rows and columns, and return it."""
+
+    def draw(piece: slice) -> None:
+        # Rows a power of two apart would all compete for the same few cache lines.
+        part = np.empty((len(rows), piece.stop - piece.start + 16), dtype)[:, :-16]
+        variates.fill(columns[piece], rows.start, part)
+        block.put(part, piece.start)
+
+    seconds = len(rows) * len(columns) * DRAW_SECONDS
+    team.split(draw, len(columns), seconds, step, max(step, _PIECE // len(rows)))
+    return block
+
+
+class _Plan:
+    """The method for one law and working type, with its blocks if they fit the cache."""
+
+    def __init__(self, law: Law, dtype: np.dtype[Any]) -> None:
+        self.law, self.dtype, self.variates = law, dtype, law.variates()
+        k, d = law.k, law.d
+
+        def panel(step: int, per_column: float, per_entry: float) -> float:
+            """The cost of a row in multiplications, with padding and both transposes."""
+            return math.ceil(d / step) * step * per_column + d * per_entry + 6 * k
+
+        costs = {"strips": d * (k + 8.0)}
+        if law.kind == "sign":
+            costs["lookup"] = panel(40, 26, 0.3 * k)
+        elif law.kind == "srht":
+            costs["hadamard"] = panel(256, 30, k / 64)
+        elif self.variates.listed:
+            costs["scatter"] = panel(1, 12, 3 * law.weight)
+        elif law.kind == "sparse":
+            costs["lookup"] = panel(24, 30, 0.5 * k)
+        self.method = min(costs, key=costs.__getitem__)
+        self.row_seconds = costs[self.method] * MULTIPLY_SECONDS * dtype.itemsize / 4
+        column_bytes = {
+            "strips": k * dtype.itemsize,
+            "lookup": k / (5 if law.kind == "sign" else 3),
+            "scatter": 4 * law.weight,
+            "hadamard": dtype.itemsize,
+        }[self.method]
+        block_bytes = 8 << 20 if self.method == "strips" else 2 << 20
+        self.width = 256 * int(min(max(block_bytes / column_bytes / 256, 1), 256))
+        self.count = math.ceil(d / self.width)
+        self.nbytes = math.ceil(column_bytes * d)
+        self.blocks: list[Any] | None = [None] * self.count if self.nbytes <= _cache.LIMIT else None
+
+    def block(self, at: int, team: Team) -> Any:
+        """Return one block of R, packed for the method."""
+        if self.blocks is None:
+            return self._draw(at, team)
+        if self.blocks[at] is None:
+            self.blocks[at] = self._draw(at, team)
+        return self.blocks[at]
+
+    def _draw(self, at: int, team: Team) -> Any:
+        k, dtype, variates = self.law.k, self.dtype, self.variates
+        columns = np.arange(at * self.width, min((at + 1) * self.width, self.law.d))
+        if self.method == "hadamard":
+            return Hadamard(variates.picks, variates.signs(columns), at * self.width, dtype)
+        if self.method == "scatter":
+            return Scatter(k, dtype, *variates.entries(columns))
+        if self.method == "lookup":
+            table = Lookup(k, len(columns), dtype, 2 if self.law.kind == "sign" else 3)
+            return draw_into(table, variates, columns, range(k), FLOAT32, team, table.step)
+        return draw_into(Strips(k, len(columns), dtype), variates, columns, range(k), dtype, team)
+
+
+def _plan(law: Law, dtype: np.dtype[Any]) -> _Plan:
+    key = law, dtype, isa.chosen()
+    plan = _cache.get(key)
+    if plan is None:
+        plan = _Plan(law, dtype)
+        if plan.blocks is not None:
+            _cache.put(key, plan, plan.nbytes)
+    return plan
+
+
+def apply_block(block: Any, X: Array, out: Array, scale: float, add: bool = False) -> float:
+    """Set `out` to a block's product with any rows, or add to it. Returns their sum of squares."""
+    if not readable(X):
+        with np.errstate(over="ignore"):
+            X = np.require(X, out.dtype, "CA")
+    if not add and readable(out):
+        return block.apply(X, out, scale)
+    part = np.empty(out.shape, out.dtype)
+    squares = block.apply(X, part, scale)
+    _store(part, out, add)
+    return squares
+
+
+def _store(part: Array, out: Array, add: bool) -> None:
+    if add:
+        with np.errstate(over="ignore", invalid="ignore"):
+            out += part
+    else:
+        out[:] = part
+
+
+def multiply(
+    law: Law, X: Array, out: Array, scale: float, team: Team, verify: Callable[[slice, slice], None]
+) -> None:
+    """Set out = scale * X @ variates.T.
+
+    Calls `verify(rows, columns)` after each tile of X that may hold a value out of range.
+    """
+    plan = _plan(law, out.dtype)
+    n = len(X)
+    seconds = max(n, 3) * plan.row_seconds  # a lone row waits on memory
+    if plan.count == 1 and seconds < INLINE_SECONDS and not team.shows_progress:
+        if not apply_block(plan.block(0, team), X, out, scale) < SAFE_SQUARES:
+            verify(slice(None), slice(None))
+        return
+
+    def columns(at: int) -> slice:
+        return slice(at * plan.width, (at + 1) * plan.width)
+
+    def whole_block(at: int) -> tuple[Array, float]:
+        part = np.empty(out.shape, out.dtype)
+        return part, apply_block(plan.block(at, Team(1)), X[:, columns(at)], part, scale)
+
+    def some_rows(block: Any, at: int, rows: slice) -> None:
+        if not apply_block(block, X[rows, columns(at)], out[rows], scale, at > 0) < SAFE_SQUARES:
+            verify(rows, columns(at))
+        advance((rows.stop - rows.start) / plan.count)
+
+    with team.bar("Projecting", n) as advance:
+        if n <= _FEW_ROWS and plan.count > 1:
+            at_once = max(team.workers, _CONVERTED // out.size)
+            threads = team if seconds >= INLINE_SECONDS or plan.blocks is None else Team(1)
+            for first in range(0, plan.count, at_once):
+                group = range(first, min(first + at_once, plan.count))
+                for at, (part, squares) in zip(group, threads.map(whole_block, group), strict=True):
+                    _store(part, out, at > 0)
+                    if not squares < SAFE_SQUARES:
+                        verify(slice(None), columns(at))
+                advance(n * len(group) / plan.count)
+            return
+        for at in range(plan.count):
+            block = plan.block(at, team)
+            width = min(plan.width, law.d - at * plan.width)
+            copied = (0 if readable(X) else width) + (law.k if at or not readable(out) else 0)
+            most = max(4 * block.height, _CONVERTED // copied) if copied else n
+            team.split(partial(some_rows, block, at), n, seconds * width / law.d, block.height, most)

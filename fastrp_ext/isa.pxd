@@ -1,0 +1,85 @@
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "tiles.h" nogil:
+    enum:
+        TYPE_F32
+        TYPE_F64
+        TYPE_U8
+        TYPE_I8
+        TYPE_U16
+        TYPE_I16
+        DEPTH
+        LINE
+        GROUPS
+        CHUNK
+        LEAF
+        BOX
+        DRAW_BATCH
+        TRIAL_BATCH
+
+    ctypedef struct PanelTiles:
+        int rows
+        void (*lookup)(int, const void*, const uint8_t*, ptrdiff_t, void*) noexcept nogil
+        void (*scatter)(const void*, const uint32_t*, ptrdiff_t, ptrdiff_t, void*) noexcept nogil
+        void (*hadamard)(
+            void*, const void*, uint64_t, const int64_t*, ptrdiff_t, void*
+        ) noexcept nogil
+
+    ctypedef struct RealTiles:
+        int size, height, width
+        double (*pack)(
+            const char*, int, ptrdiff_t, ptrdiff_t, ptrdiff_t, const void*, void*, ptrdiff_t
+        ) noexcept nogil
+        double (*transpose)(
+            const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, double, void*, ptrdiff_t
+        ) noexcept nogil
+        void (*product)(
+            int, int, int, const void*, const void*, int, double, void*, ptrdiff_t
+        ) noexcept nogil
+        void (*difference)(
+            int, int, int, const void*, const void*, int, double, void*, ptrdiff_t
+        ) noexcept nogil
+        void (*combine)(
+            ptrdiff_t, const int64_t*, const int32_t*, const void*, const void*, ptrdiff_t, double,
+            void*, ptrdiff_t,
+        ) noexcept nogil
+        void (*extremes)(const void*, ptrdiff_t, ptrdiff_t, void*, void*) noexcept nogil
+        void (*secants)(
+            const void*, const void*, const void*, int, ptrdiff_t, const void*, const void*,
+            const void*, void*,
+        ) noexcept nogil
+        double (*gap)(const void*, const void*, ptrdiff_t) noexcept nogil
+        double (*gap_to_float)(const float*, const void*, ptrdiff_t) noexcept nogil
+        PanelTiles panel, single
+
+    ctypedef struct Stage:
+        int first, count, tail, fresh
+
+    ctypedef struct Tiles:
+        const char* name
+        RealTiles f32, f64
+        void (*words)(uint64_t, uint32_t, uint32_t, const int64_t*, uint32_t*) noexcept nogil
+        void (*normals)(
+            uint64_t, uint32_t, uint32_t, ptrdiff_t, const int64_t*, float*, ptrdiff_t
+        ) noexcept nogil
+        int (*screen)(
+            const int32_t*, const Stage*, const int32_t*, ptrdiff_t, const int32_t*,
+            const int32_t*, int, int32_t*, int32_t*,
+        ) noexcept nogil
+        uint64_t (*reaching)(const int32_t*, int32_t) noexcept nogil
+        int (*near_box)(
+            const int16_t*, const int32_t*, ptrdiff_t, const int32_t*, const int32_t*, int,
+            int32_t*,
+        ) noexcept nogil
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
+    int lowest_bit "__builtin_ctzll"(unsigned long long)
+    int parity "__builtin_parityll"(unsigned long long)
+
+
+cdef const Tiles* tiles() noexcept nogil
+cdef const RealTiles* real_tiles(Py_ssize_t size) noexcept nogil

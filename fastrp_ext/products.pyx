@@ -1,0 +1,206 @@
+"""Products with a dense matrix: of dense rows by the register tile, and of CSR rows."""
+
+from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memset
+
+from fastrp_ext.isa cimport DEPTH, LINE, RealTiles, prefetch, real_tiles
+from fastrp_ext.memory cimport Scratch, View, address, real, view
+
+import numpy as np
+
+cdef enum:
+    RESIDENT = 1 << 17  # bytes of strips that stay in the second-level cache while rows stream by
+    SLIVERS = 32  # slivers that share one load of those strips
+
+
+cdef class Strips:
+    """A k-by-d matrix M packed for the tile: by DEPTH columns, then by strips of a few rows.
+
+    Fill it with `put`, which threads may call on different columns at once.
+    """
+
+    cdef const RealTiles* tiles
+    cdef Scratch packed
+    cdef Py_ssize_t k, d
+    cdef readonly Py_ssize_t nbytes
+    cdef readonly int height  # rows of X that the tile takes at once
+
+    def __cinit__(self, Py_ssize_t k, Py_ssize_t d, dtype):
+        self.tiles = real_tiles(np.dtype(dtype).itemsize)
+        self.k, self.d, self.height = k, d, self.tiles.height
+        self.nbytes = k * d * self.tiles.size
+        self.packed = Scratch(self.nbytes)
+        memset(self.packed.data + self.nbytes, 0, LINE)
+
+    def put(self, part, Py_ssize_t first=0):
+        """Store `part` as the columns of M from `first`, a multiple of DEPTH. Returns self."""
+        cdef View source = view(part)
+        cdef Py_ssize_t column, row = 0, depth, width, size = self.tiles.size
+        with nogil:
+            while row < self.k:
+                width = min(self.tiles.width, self.k - row)
+                for column from 0 <= column < source.cols by DEPTH:
+                    depth = min(DEPTH, source.cols - column)
+                    self.tiles.transpose(
+                        source.data + row * source.stride + column * size, source.ld, width, depth,
+                        1, self.packed.data + ((first + column) * self.k + row * depth) * size,
+                        width,
+                    )
+                row += width
+        return self
+
+    def apply(self, X, out, double scale=1, centre=None):
+        """Set out = scale * (X - centre) @ M.T, and return the sum of squares of X - centre."""
+        return self._run(X, out, scale, centre, False)
+
+    def distances(self, X, out, double scale=1):
+        """Set out to scale times the squared distances from the rows of X to those of M."""
+        self._run(X, out, scale, None, True)
+
+    cdef double _run(self, X, out, double scale, centre, bint differ) except? -1:
+        cdef View x = view(X), y = view(out)
+        if (x.cols, y.rows, y.cols, y.size) != (self.d, x.rows, self.k, self.tiles.size):
+            raise ValueError("The kernel's arrays do not match.")
+        cdef const char* shift = <char*>address(centre)
+        cdef Scratch sliver = Scratch(self.height * DEPTH * self.tiles.size)
+        cdef Py_ssize_t width = self.tiles.width, size = self.tiles.size
+        cdef Py_ssize_t group = RESIDENT * 2 // (min(self.d, DEPTH) * size * width) * width
+        # A narrow M is cheap to read again, so let X be read in the order it lies in memory.
+        cdef Py_ssize_t band = self.height * (1 if self.k <= 2 * width else SLIVERS)
+        cdef Py_ssize_t row = 0, column, first
+        cdef double squares = 0
+        with nogil:
+            while row < x.rows:
+                for column from 0 <= column < self.d by DEPTH:
+                    first = 0
+                    while first < self.k:
+                        squares += self._band(
+                            &x, &y, row, min(row + band, x.rows), column, first,
+                            min(first + group, self.k), shift, scale, differ, sliver.data,
+                        )
+                        first += group
+                row += band
+        return squares
+
+    cdef inline double _band(
+        self, const View* x, const View* y, Py_ssize_t row, Py_ssize_t stop, Py_ssize_t column,
+        Py_ssize_t first, Py_ssize_t last, const char* shift, double scale, bint differ,
+        char* sliver,
+    ) noexcept nogil:
+        """Add DEPTH columns' terms to the outputs from `first` to `last` of some rows."""
+        cdef const RealTiles* t = self.tiles
+        cdef Py_ssize_t depth = min(DEPTH, self.d - column), output, at
+        cdef const char* source
+        cdef const char* strip
+        cdef char* target
+        cdef int rows, width, ahead, fetched
+        cdef double squares = 0
+        if column + depth < self.d:
+            scale = 1
+        if shift:
+            shift += column * t.size
+        while row < stop:
+            rows = min(t.height, stop - row)
+            source = x.data + row * x.stride + column * x.size
+            squares += t.pack(source, x.type, x.stride, rows, depth, shift, sliver, DEPTH)
+            ahead, fetched = min(t.height, stop - row - rows), 0
+            output = first
+            while output < last:
+                if fetched < ahead:  # a row of the next sliver arrives during each tile
+                    for at from 0 <= at < depth * x.size by LINE:
+                        prefetch(source + (rows + fetched) * x.stride + at)
+                    fetched += 1
+                width = min(t.width, last - output)
+                strip = self.packed.data + (column * self.k + output * depth) * t.size
+                target = y.data + row * y.stride + output * t.size
+                if differ:
+                    t.difference(rows, width, depth, sliver, strip, column > 0, scale, target, y.ld)
+                else:
+                    t.product(rows, width, depth, sliver, strip, column > 0, scale, target, y.ld)
+                output += width
+            row += rows
+        return squares
+
+
+cdef class Columns:
+    """A k-by-d matrix M stored a column at a time, for products with CSR rows."""
+
+    cdef const RealTiles* tiles
+    cdef Scratch stored
+    cdef Py_ssize_t k
+    cdef readonly Py_ssize_t nbytes
+
+    def __cinit__(self, Py_ssize_t k, Py_ssize_t d, dtype):
+        self.tiles = real_tiles(np.dtype(dtype).itemsize)
+        self.k = k
+        self.nbytes = k * d * self.tiles.size
+        self.stored = Scratch(self.nbytes)
+        memset(self.stored.data + self.nbytes, 0, LINE)
+
+    def put(self, part, Py_ssize_t first=0):
+        """Store `part` as the columns of M from `first`."""
+        cdef View source = view(part)
+        cdef Py_ssize_t column, size = self.tiles.size
+        with nogil:
+            for column in range(0, source.cols, 32):
+                self.tiles.transpose(
+                    source.data + column * size, source.ld, self.k, min(32, source.cols - column),
+                    1, self.stored.data + (first + column) * self.k * size, self.k,
+                )
+
+    def apply(self, indptr, slots, values, out, double scale):
+        """Set out = scale * X @ M.T for the rows that `indptr` cuts from `slots` and `values`."""
+        cdef View y = view(out)
+        cdef const int64_t* starts = <int64_t*>address(indptr)
+        cdef const int32_t* columns = <int32_t*>address(slots)
+        cdef const void* numbers = address(values)
+        with nogil:
+            self.tiles.combine(
+                y.rows, starts, columns, numbers, self.stored.data, self.k, scale, y.data, y.ld
+            )
+
+
+cdef class ListedColumns:
+    """The same for a matrix of 0 and +-1, given as `Variates.entries` lists it."""
+
+    cdef object indptr, codes
+    cdef readonly Py_ssize_t nbytes
+
+    def __cinit__(self, indptr, codes):
+        self.indptr, self.codes = indptr, codes
+        self.nbytes = indptr.nbytes + codes.base.nbytes
+
+    def apply(self, indptr, slots, values, out, double scale):
+        """As `Columns.apply`."""
+        cdef View y = view(out)
+        cdef const int64_t* starts = <int64_t*>address(indptr)
+        cdef const int32_t* columns = <int32_t*>address(slots)
+        cdef const void* numbers = address(values)
+        cdef const int64_t* lists = <int64_t*>address(self.indptr)
+        cdef const uint32_t* codes = <uint32_t*>address(self.codes)
+        with nogil:
+            if y.size == 4:
+                _spread[float](starts, columns, <float*>numbers, lists, codes, <float>scale, y)
+            else:
+                _spread[double](starts, columns, <double*>numbers, lists, codes, scale, y)
+
+
+cdef void _spread(
+    const int64_t* indptr, const int32_t* slots, const real* values, const int64_t* lists,
+    const uint32_t* codes, real scale, View y,
+) noexcept nogil:
+    cdef Py_ssize_t i, e, c, end = indptr[y.rows]
+    cdef real* out
+    cdef real signed_value[2]
+    for i in range(y.rows):
+        out = <real*>y.data + i * y.ld
+        memset(out, 0, y.cols * sizeof(real))
+        for e in range(indptr[i], indptr[i + 1]):
+            if e + 16 < end:
+                prefetch(lists + slots[e + 16])
+                prefetch(codes + lists[slots[e + 8]])
+            signed_value[0], signed_value[1] = values[e], -values[e]
+            for c in range(lists[slots[e]], lists[slots[e] + 1]):
+                out[codes[c] >> 1] += signed_value[codes[c] & 1]
+        for c in range(y.cols):
+            out[c] *= scale

@@ -1,0 +1,15 @@
+/* The tiles for AVX-512. FASTRP_EMULATE_AVX512 builds them on SIMDe, to test them under AVX2. */
+#ifdef __x86_64__
+#ifdef FASTRP_EMULATE_AVX512
+#pragma GCC target("avx2,fma")
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+#else
+#include <immintrin.h>
+#define TARGET "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl"
+#endif
+#define VECTOR_BYTES 64
+#define TILES fastrp_avx512
+#define TILES_NAME "avx512"
+#include "instance.h"
+#endif

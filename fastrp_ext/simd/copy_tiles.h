@@ -1,0 +1,85 @@
+/* Tiles that bring input into the layouts the other tiles read. */
+
+static double R(pack)(const char *src, int type, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t cols,
+                      const void *centre, void *dst, ptrdiff_t ldd) {
+    const int own = sizeof(real) == 4 ? TYPE_F32 : TYPE_F64;
+    const real *shift = centre;
+    vec squares[4] = {{0}};
+    real rest = 0;
+    for (ptrdiff_t i = 0; i < rows; i++, src += stride) {
+        real *to = (real *)dst + i * ldd;
+        const real *from = type == own ? (const real *)src : to;
+#define WIDEN(code, source) \
+    if (type == code && type != own) \
+        for (ptrdiff_t j = 0; j < cols; j++) to[j] = (real)((const source *)src)[j];
+        WIDEN(TYPE_U8, uint8_t) WIDEN(TYPE_I8, int8_t) WIDEN(TYPE_U16, uint16_t)
+        WIDEN(TYPE_I16, int16_t) WIDEN(TYPE_F32, float) WIDEN(TYPE_F64, double)
+#undef WIDEN
+        if (shift) {
+            for (ptrdiff_t j = 0; j < cols; j++) to[j] = from[j] - shift[j];
+            from = to;
+        }
+        if (type > TYPE_F64) continue; /* integers are always in range */
+        ptrdiff_t j = 0;
+        for (; j + 4 * LANES <= cols; j += 4 * LANES)
+            UNROLL for (int v = 0; v < 4; v++) {
+                vec x = ((vec *)(to + j))[v] = ((const vec *)(from + j))[v];
+                squares[v] = R(fma)(x, x, squares[v]);
+            }
+        for (; j + LANES <= cols; j += LANES) {
+            vec x = *(vec *)(to + j) = *(const vec *)(from + j);
+            squares[0] = R(fma)(x, x, squares[0]);
+        }
+        real edge = 0;
+        for (; j < cols; j++) {
+            real x = to[j] = from[j];
+            edge += x * x;
+        }
+        rest += edge;
+    }
+    return R(total)(squares[0] + squares[1] + (squares[2] + squares[3])) + rest;
+}
+
+/* Each 16-byte piece of a vector is loaded from a different row, which leaves only a square of
+ * SIDE x SIDE to transpose within the pieces. */
+INLINE double R(transpose_as)(const real *src, ptrdiff_t lds, ptrdiff_t rows, ptrdiff_t cols,
+                              real scale, real *dst, ptrdiff_t ldd) {
+    enum { SIDE = 16 / sizeof(real) };
+    const ptrdiff_t whole_rows = rows - rows % LANES, whole_cols = cols - cols % SIDE;
+    vec squares[SIDE] = {{0}};
+    for (ptrdiff_t i = 0; i < whole_rows; i += LANES)
+        for (ptrdiff_t j = 0; j < whole_cols; j += SIDE) {
+            vec x[SIDE], zipped[SIDE];
+            UNROLL for (int r = 0; r < SIDE; r++) {
+                x[r] = (vec)pieces((const char *)(src + (i + r) * lds + j), 16 * lds);
+                squares[r] = R(fma)(x[r], x[r], squares[r]);
+            }
+            UNROLL for (int round = 1; round < SIDE; round *= 2) {
+                UNROLL for (int r = 0; r < SIDE / 2; r++) {
+                    zipped[2 * r] = R(zip_low)(x[r], x[r + SIDE / 2]);
+                    zipped[2 * r + 1] = R(zip_high)(x[r], x[r + SIDE / 2]);
+                }
+                UNROLL for (int r = 0; r < SIDE; r++) x[r] = zipped[r];
+            }
+            UNROLL for (int r = 0; r < SIDE; r++) *(vec *)(dst + (j + r) * ldd + i) = x[r] * scale;
+        }
+    real rest = 0;
+    for (ptrdiff_t i = whole_cols < cols ? 0 : whole_rows; i < rows; i++) {
+        real edge = 0;
+        for (ptrdiff_t j = i < whole_rows ? whole_cols : 0; j < cols; j++) {
+            real x = src[i * lds + j];
+            dst[j * ldd + i] = x * scale;
+            edge += x * x;
+        }
+        rest += edge;
+    }
+    UNROLL for (int r = 1; r < SIDE; r++) squares[0] += squares[r];
+    return R(total)(squares[0]) + rest;
+}
+
+static double R(transpose)(const void *src, ptrdiff_t lds, ptrdiff_t rows, ptrdiff_t cols,
+                           double scale, void *dst, ptrdiff_t ldd) {
+    if (scale == 1 && ldd == LINE / sizeof(real)) /* into a panel: the hot case */
+        return R(transpose_as)(src, lds, rows, cols, 1, dst, LINE / sizeof(real));
+    return R(transpose_as)(src, lds, rows, cols, scale, dst, ldd);
+}

@@ -1,0 +1,34 @@
+/* Compiles the floating-point tiles for one `real`, its vector `vec` and the name suffix R. */
+#define LANES ((int)(VECTOR_BYTES / sizeof(real)))
+
+INLINE real R(total)(vec v) {
+    real lanes[LANES];
+    memcpy(lanes, &v, sizeof v);
+    UNROLL for (int half = LANES / 2; half; half /= 2)
+        UNROLL for (int i = 0; i < half; i++) lanes[i] += lanes[i + half];
+    return lanes[0];
+}
+
+#include "copy_tiles.h"
+#include "product_tiles.h"
+#include "width_tiles.h"
+
+#define part vec
+#define PARTS (LINE / VECTOR_BYTES)
+#define P(name) R(name##_panel)
+#include "panel_tiles.h"
+
+#define part real
+#define PARTS 1
+#define P(name) R(name##_single)
+#include "panel_tiles.h"
+
+#define REAL_TILES(T, type)                                                                  \
+    {sizeof(type), HEIGHT, 2 * VECTOR_BYTES / sizeof(type), pack##T, transpose##T,           \
+     product##T, difference##T, combine##T, extremes##T, secants##T, gap##T, gap_to_float##T, \
+     {LINE / sizeof(type), lookup_panel##T, scatter_panel##T, hadamard_panel##T},            \
+     {1, lookup_single##T, scatter_single##T, hadamard_single##T}}
+
+#undef real
+#undef vec
+#undef R

@@ -1,0 +1,120 @@
+/* The contract between the Cython drivers and the register tiles.
+ *
+ * Each tile is written once and compiled for every instruction set; a `Tiles` holds one set.
+ * No tile allocates, starts a thread or needs more than its elements' natural alignment.
+ * `void *` arrays hold the table's real type, and strides named ld* count elements.
+ */
+#ifndef FASTRP_TILES_H
+#define FASTRP_TILES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Element types that `pack` reads. */
+enum { TYPE_F32, TYPE_F64, TYPE_U8, TYPE_I8, TYPE_U16, TYPE_I16 };
+
+enum {
+    DEPTH = 256,      /* columns in a packed sliver, and the distance between its rows */
+    LINE = 64,        /* bytes in a panel line: one column of 16 float32 or 8 float64 rows */
+    GROUPS = 8,       /* lookup tables in a pass */
+    CHUNK = 256,      /* columns in a scatter or Hadamard pass */
+    LEAF = 64,        /* points that the integer screen takes at once */
+    BOX = 16,         /* leading coordinates in a bounding box */
+    DRAW_BATCH = 16,  /* columns that the random tiles take at once */
+    TRIAL_BATCH = 32  /* trial counts are padded to a multiple of this */
+};
+
+/* Tiles on a panel: a few rows of X, transposed so that each column is one line.
+ * `sums` has a line for each output. A one-row table does the same arithmetic on lines of a
+ * single element, so a row gets the same bits from either. */
+typedef struct {
+    int rows;
+    /* sums[j] += table[g][codes[j][g] / 8] for each g < GROUPS in turn. Table g holds the signed
+     * sums of 5 columns (base 2: digits mean -1, +1) or 3 columns (base 3: -1, 0, +1). */
+    void (*lookup)(int base, const void *panel, const uint8_t *codes, ptrdiff_t outputs,
+                   void *sums);
+    /* For the entries e in turn, sums[e / CHUNK] += panel[e % CHUNK] for the first `plus`,
+     * and -= for the next `minus`. */
+    void (*scatter)(const void *panel, const uint32_t *entries, ptrdiff_t plus, ptrdiff_t minus,
+                    void *sums);
+    /* sums[j] += sum over c < CHUNK of H[picks[j]][chunk * CHUNK + c] * signs[c] * panel[c],
+     * where H[r][c] = (-1)^popcount(r & c). Overwrites the panel. */
+    void (*hadamard)(void *panel, const void *signs, uint64_t chunk, const int64_t *picks,
+                     ptrdiff_t outputs, void *sums);
+} PanelTiles;
+
+typedef struct {
+    int size;    /* bytes in a real */
+    int height;  /* most rows in a sliver */
+    int width;   /* most outputs in a strip */
+    /* Convert a rows x cols block, `stride` bytes between rows, less `centre` if that is not NULL.
+     * Returns the sum of squares, so that the caller notices NaN and huge values for free. */
+    double (*pack)(const char *src, int type, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t cols,
+                   const void *centre, void *dst, ptrdiff_t ldd);
+    /* dst[j][i] = scale * src[i][j]. Returns the sum of squares of src. */
+    double (*transpose)(const void *src, ptrdiff_t lds, ptrdiff_t rows, ptrdiff_t cols,
+                        double scale, void *dst, ptrdiff_t ldd);
+    /* c[i][j] = scale * ((carry ? c[i][j] : 0) + sum over p < depth of a[i][p] * b[p][j]).
+     * a is a sliver; b is a strip of `width` columns, and may be read a LINE past its end.
+     * The order of summation depends on depth and width alone.
+     * Error: at most (depth + 2) / 2 * epsilon * sum |a * b|, barring under- and overflow. */
+    void (*product)(int rows, int width, int depth, const void *a, const void *b, int carry,
+                    double scale, void *c, ptrdiff_t ldc);
+    /* The same with (a[i][p] - b[p][j])^2 in place of the product. */
+    void (*difference)(int rows, int width, int depth, const void *a, const void *b, int carry,
+                       double scale, void *c, ptrdiff_t ldc);
+    /* c[i] = scale * sum over CSR row i of values[e] * b[slots[e]], for `width` outputs.
+     * b has `width` columns, and may be read a LINE past its end. */
+    void (*combine)(ptrdiff_t rows, const int64_t *indptr, const int32_t *slots,
+                    const void *values, const void *b, ptrdiff_t width, double scale, void *c,
+                    ptrdiff_t ldc);
+    /* Widen low[t] and high[t] to cover p[i][t] for i < rows. */
+    void (*extremes)(const void *p, ptrdiff_t rows, ptrdiff_t trials, void *low, void *high);
+    /* Raise best[t] to |point[t] - others[j][t]| / sqrt(squared[j]), for j < count <= LEAF.
+     * low and high are the others' extremes and slack[t] >= 1 / best[t]: they only save work. */
+    void (*secants)(const void *point, const void *others, const void *squared, int count,
+                    ptrdiff_t trials, const void *low, const void *high, const void *slack,
+                    void *best);
+    /* The squared distance, with a relative error under (d + 4) * epsilon if it is normal. */
+    double (*gap)(const void *x, const void *y, ptrdiff_t d);
+    /* The same, where x is float32 whatever the real type. */
+    double (*gap_to_float)(const float *x, const void *y, ptrdiff_t d);
+    PanelTiles panel, single;
+} RealTiles;
+
+/* One stage of the integer screen. A word holds two int16 coordinates; a query's record is
+ * `stride` words, and a leaf holds word w of its point i at leaf[w * LEAF + i]. */
+typedef struct {
+    int first, count;  /* the words that this stage multiplies */
+    int tail;          /* the word that bounds the norm of what is left; 0 in the last stage */
+    int fresh;         /* whether scores start from the leaf's word 0 */
+} Stage;
+
+typedef struct {
+    const char *name;
+    RealTiles f32, f64;
+    /* Philox4x32-10 under `seed` of the counters (block, column's low word, its high word,
+     * purpose), for DRAW_BATCH columns: out[w][c] is word w of column c. */
+    void (*words)(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
+                  uint32_t *out);
+    /* The same for `blocks` consecutive blocks, each turned into four rows of standard normals. */
+    void (*normals)(uint64_t seed, uint32_t purpose, uint32_t block, ptrdiff_t blocks,
+                    const int64_t *columns, float *out, ptrdiff_t ld);
+    /* Add the stage's products to scores[i] for each query list[i]. Keep, in order and with their
+     * scores, the queries for which some score plus the product of tails reaches floors[query].
+     * Returns how many are kept. `kept` may be `list`. */
+    int (*screen)(const int32_t *leaf, const Stage *stage, const int32_t *records,
+                  ptrdiff_t stride, const int32_t *floors, const int32_t *list, int count,
+                  int32_t *kept, int32_t *scores);
+    /* A bit for each of a leaf's scores that reaches `floor`. */
+    uint64_t (*reaching)(const int32_t *scores, int32_t floor);
+    /* Keep the queries whose squared distance from the box (BOX lows, then BOX highs) is at most
+     * reach[query]. `heads` points at the first coordinate of the first record. */
+    int (*near_box)(const int16_t *box, const int32_t *heads, ptrdiff_t stride,
+                    const int32_t *reach, const int32_t *list, int count, int32_t *kept);
+} Tiles;
+
+/* The tiles of instruction set 0 (baseline), 1 (AVX2) or 2 (AVX-512); NULL if they cannot run. */
+const Tiles *fastrp_tiles(int level);
+
+#endif
