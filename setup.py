@@ -8,7 +8,7 @@ from setuptools import Extension, setup
 
 SIMD = Path("fastrp_ext/simd")
 # Contraction into fused multiply-adds would change the random bits and the exact distances.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
 
 
 def extension(driver: Path) -> Extension:

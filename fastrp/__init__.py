@@ -15,7 +15,12 @@ except ModuleNotFoundError as error:
 
 from fastrp._estimate import Estimate
 from fastrp._info import info
+from fastrp.dimensions import gordon_dim, jl_dim
+from fastrp.flips import FlipRate, cosines, flip_probability, flip_rate
+from fastrp.neighbors import NeighborIndex, Neighbors, class_distances, nearest, nn_margin, rerank
+from fastrp.nets import Net, farthest_first, gamma_net, separated_subset
 from fastrp.projection import Projection, project
+from fastrp.width import distance_ratios, gaussian_width, secant_width
 
 # Loaded on first use, since they bring in Numba, more of SciPy or an extra.
 _LAZY_MODULES: tuple[str, ...] = ()
@@ -23,9 +28,28 @@ _LAZY_NAMES: dict[str, str] = {}
 
 __all__ = [
     "Estimate",
+    "FlipRate",
+    "NeighborIndex",
+    "Neighbors",
+    "Net",
     "Projection",
+    "class_distances",
+    "cosines",
+    "distance_ratios",
+    "farthest_first",
+    "flip_probability",
+    "flip_rate",
+    "gamma_net",
+    "gaussian_width",
+    "gordon_dim",
     "info",
+    "jl_dim",
+    "nearest",
+    "nn_margin",
     "project",
+    "rerank",
+    "secant_width",
+    "separated_subset",
 ]
 
 if not TYPE_CHECKING:

@@ -16,6 +16,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
+from fastrp._parallel import Team
+
 Array: TypeAlias = NDArray[Any]
 # Whatever `as_matrix` accepts, or returns: SciPy's sparse classes carry no type information.
 Matrix: TypeAlias = Any
@@ -156,7 +158,7 @@ def in_range(values: Array) -> bool:
     return float(values.min()) >= -LARGEST and float(values.max()) <= LARGEST
 
 
-def check_values(X: Matrix, name: str) -> None:
+def check_values(X: Matrix, name: str, team: Team | None = None) -> None:
     """Refuse NaN, infinity and magnitudes above `LARGEST`, naming the first row that has one."""
     if X.dtype.kind != "f":
         return
@@ -169,7 +171,10 @@ def check_values(X: Matrix, name: str) -> None:
         return
     X = np.atleast_1d(X)
     step = max(1, _SCAN // max(1, math.prod(X.shape[1:])))
-    for start in range(0, len(X), step):
+    starts = range(0, len(X), step)
+    if team and all(team.map(lambda start: in_range(X[start : start + step]), starts)):
+        return
+    for start in starts:
         block = X[start : start + step]
         if not in_range(block):
             at = tuple(np.argwhere(_out_of_range(block))[0])
@@ -271,6 +276,27 @@ def _is_missing(label: Any) -> bool:
         return label is None or bool(label != label) or label in (math.inf, -math.inf)
     except TypeError:  # pandas.NA has no truth value
         return True
+
+
+def as_candidates(candidates: Any, m: int, n: int, least: int) -> Array:
+    """Return m sorted int64 lists, each of `least` or more distinct rows below n, and maybe -1."""
+    lists = as_array(candidates, "candidates")
+    if lists.ndim != 2 or len(lists) != m:
+        raise ValueError(f"candidates must have a row for each of {m} queries, not {lists.shape}.")
+    if lists.dtype.kind not in "iu":
+        raise TypeError(f"candidates must hold integer row numbers, not {lists.dtype}.")
+    for row in (int(lists.min()), int(lists.max())) if lists.size else ():
+        if not -1 <= row < n:
+            raise ValueError(f"candidates holds {row}; use rows 0 to {n - 1} of X, or -1 for none.")
+    lists = np.array(lists, np.int64, order="C")
+    lists.sort(axis=1)
+    counts = np.count_nonzero(np.diff(lists, axis=1, prepend=-1), axis=1)
+    if m and counts.min() < least:
+        raise ValueError(
+            f"n_neighbors is {least} but row {counts.argmin()} of candidates has only "
+            f"{counts.min()} distinct rows; ask for fewer."
+        )
+    return lists
 
 
 def memory_limit() -> int:

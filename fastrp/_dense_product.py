@@ -12,15 +12,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from fastrp_ext.memory import readable
+from fastrp_ext.panels import Hadamard, Lookup, Scatter
+from fastrp_ext.products import Strips
 
 from fastrp import _cache
 from fastrp._arrays import FLOAT32, Array
 from fastrp._law import Law
 from fastrp._parallel import INLINE_SECONDS, Team
 from fastrp_ext import isa
-from fastrp_ext.memory import readable
-from fastrp_ext.panels import Hadamard, Lookup, Scatter
-from fastrp_ext.products import Strips
 
 # Rough times on one core. They choose methods and tile sizes, and must not depend on the machine.
 MULTIPLY_SECONDS = 2e-11
@@ -177,4 +177,6 @@ def multiply(
             width = min(plan.width, law.d - at * plan.width)
             copied = (0 if readable(X) else width) + (law.k if at or not readable(out) else 0)
             most = max(4 * block.height, _CONVERTED // copied) if copied else n
-            team.split(partial(some_rows, block, at), n, seconds * width / law.d, block.height, most)
+            team.split(
+                partial(some_rows, block, at), n, seconds * width / law.d, block.height, most
+            )

@@ -12,6 +12,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from fastrp_ext.memory import readable
+from fastrp_ext.products import Columns, ListedColumns
 
 from fastrp import _cache
 from fastrp._arrays import Array, Matrix, row_block
@@ -19,8 +21,6 @@ from fastrp._dense_product import MULTIPLY_SECONDS, draw_into
 from fastrp._law import Law
 from fastrp._parallel import Team
 from fastrp_ext import isa
-from fastrp_ext.memory import readable
-from fastrp_ext.products import Columns, ListedColumns
 
 _BATCH = 1 << 23  # stored entries of X taken at a time
 _WORKSPACE = 128 << 20  # bytes of R held at a time

@@ -1,0 +1,134 @@
+"""Chooses, from a sample, how dense points become integer codes.
+
+Nothing chosen here can change a result, only how much of the search it saves.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from fastrp_ext.codes import MAX_COORDINATES, RADIUS, Coder, orthonormalise
+from fastrp_ext.products import Strips
+
+from fastrp._arrays import Array
+from fastrp._dense_product import MULTIPLY_SECONDS
+from fastrp._parallel import Team
+
+_SAMPLE = 2048  # rows
+_SAMPLE_VALUES = 1 << 22
+_PROBES = 32  # sample rows that stand in for queries
+_STAGES = (16, 32, 64, 128, 192, 256)  # coordinates after which a leaf may be given up
+_PLAIN_STAGE = 128  # as many as keep a leaf's stage in the first-level cache
+_BOXES_PAY = 24  # up to this dimension, boxes prune even isotropic data
+
+
+def times_transpose(A: Array, B: Array, team: Team) -> Array:
+    """Return A @ B.T on the team's threads. BLAS would start, and leave spinning, its own."""
+    packed = Strips(*B.shape, B.dtype).put(np.ascontiguousarray(B))
+    A, product = np.ascontiguousarray(A), np.empty((len(A), len(B)), B.dtype)
+    seconds = A.size * len(B) * MULTIPLY_SECONDS
+    team.split(lambda rows: packed.apply(A[rows], product[rows]), len(A), seconds, packed.height)
+    return product
+
+
+class Frame:
+    """A centre, a scale and perhaps principal axes, fitted to the distinct `rows` of X."""
+
+    def __init__(self, X: Array, rows: Array, n_queries: float, team: Team) -> None:
+        n, d = len(rows), X.shape[1]
+        size = min(n, _SAMPLE, max(8, _SAMPLE_VALUES // d))
+        # Steps of the golden ratio spread a sample evenly without locking onto a period.
+        places = (np.arange(size) * 0.6180339887498949 % 1 * n).astype(np.int64)
+        sample = X[rows[places] if size < n else rows]
+        few = sample[:: max(1, size // 63)].astype(np.float64)
+        centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2].copy()
+        norms = np.empty(size)
+        Coder(centre, RADIUS, [1]).confine(sample, np.empty((size, 0), np.float32), norms)
+        norms.sort()
+        # Outliers are pulled in, so that they do not cost the other points their resolution.
+        extent = min(norms[-1], 8 * norms[size * 9 // 10]) or norms[-1]
+        scale = RADIUS / max(1.5 * extent, 1e-100) if extent else 1.0
+
+        self.axes: Strips | None = None
+        self.width = min(d, MAX_COORDINATES)
+        self.coder = Coder(
+            centre, scale, [*range(_PLAIN_STAGE, self.width - 16, _PLAIN_STAGE), self.width]
+        )
+        self.ordered = d <= _BOXES_PAY and n_queries >= 64
+        self.pair_cost = self.width / 2 + 4.0  # in multiplications of the product tile
+        turned = min(d, _STAGES[-1])
+        if n >= _SAMPLE and size >= 512 and n_queries >= 4 * turned + 64 and d > 2:
+            confined = np.empty(sample.shape, np.float32)
+            self.coder.confine(sample, confined, norms)
+            self._try_axes(confined, turned, centre, scale, team)
+
+    def _try_axes(self, sample: Array, h: int, centre: Array, scale: float, team: Team) -> None:
+        """Switch to the sample's h leading axes if they promise to prune."""
+        d = sample.shape[1]
+        sample -= sample.mean(axis=0)
+        sample /= RADIUS
+        axes = _principal_axes(sample, h, team)
+        stops = [stop for stop in _STAGES if stop < h - 4] + [h]
+        cost = _pruned_cost(sample, times_transpose(sample, axes, team), stops)
+        if d > _BOXES_PAY and cost > 0.6 * d:
+            return
+        exact = axes.astype(np.float64)
+        gain = math.sqrt(np.abs(times_transpose(exact, exact, team)).sum(axis=1).max() + 1e-6)
+        if gain < 1.005:  # else the codes could overflow
+            self.axes, self.width = Strips(h, d, np.float32).put(axes), h
+            self.coder = Coder(centre, scale, stops, gain)
+            self.ordered, self.pair_cost = True, cost / 8
+
+    def encode(self, X: Array, team: Team) -> tuple[Array, Array]:
+        """Return each row's record, and its norm over the radius of the ball."""
+        n, d = X.shape
+        records, stretches = np.empty((n, self.coder.stride), np.int32), np.empty(n)
+        step = max(6, (1 << 16) // d // 6 * 6)
+
+        def tile(rows: slice) -> None:
+            size = min(step, rows.stop - rows.start)
+            confined = np.empty((size, d if self.axes else self.width), np.float32)
+            turned = np.empty((size, self.width), np.float32) if self.axes else confined
+            for start in range(rows.start, rows.stop, step):
+                part = slice(start, min(start + step, rows.stop))
+                size = part.stop - start
+                self.coder.confine(X[part], confined[:size], stretches[part])
+                if self.axes:
+                    self.axes.apply(confined[:size], turned[:size])
+                self.coder.round(turned[:size], records[part])
+
+        work = 1500 + d * (40 + (self.width if self.axes else 0))
+        team.split(tile, n, n * work * MULTIPLY_SECONDS)
+        return records, stretches
+
+
+def _principal_axes(sample: Array, h: int, team: Team) -> Array:
+    """Approximate the h leading axes, in order, by orthogonal iteration."""
+    columns = np.ascontiguousarray(sample.T)
+    covariance = times_transpose(columns, columns, team) if len(columns) <= 1024 else None
+    axes = sample[-h:].copy()
+    for _ in range(3 if covariance is None else 4 if h > 64 else 12):
+        if covariance is None:
+            axes = times_transpose(times_transpose(axes, sample, team), columns, team)
+        else:
+            axes = times_transpose(axes, covariance, team)
+        orthonormalise(axes)
+    return axes
+
+
+def _pruned_cost(sample: Array, turned: Array, stops: list[int]) -> float:
+    """Estimate the coordinates that a staged search would multiply for each pair."""
+
+    def distances(points: Array) -> Array:
+        found = np.empty((len(points), _PROBES), np.float32)
+        Strips(_PROBES, points.shape[1], np.float32).put(points[:_PROBES]).distances(points, found)
+        return found[_PROBES:]
+
+    nearest = distances(sample).min(axis=0)
+    partial, cost, alive = 0.0, 0.0, 1.0
+    for start, stop in zip([0, *stops], stops, strict=False):
+        cost += (stop - start) * min(1.0, 8 * alive)  # a leaf goes on while any point does
+        partial = partial + distances(turned[:, start:stop])
+        alive = float((partial < nearest).mean())
+    return cost + 6 * sample.shape[1] * alive  # the survivors are checked as given
