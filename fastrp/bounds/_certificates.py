@@ -1,0 +1,255 @@
+"""Bounds on the 0-1 risk of one trained classifier, from its error count.
+
+They condition on the projection, so they hold for every kind and need no distortion. All the
+tails are summed in logarithms, since the probabilities reach e^-10000 and below.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import betainccinv, betaln
+
+from fastrp._arrays import Array
+from fastrp._scalars import as_count, as_real
+from fastrp.bounds._bound import Bound
+
+_MOST_ROWS = 10**12  # the logarithm of a binomial coefficient keeps two decimals up to here
+_GHOSTS = 8  # ghost points per training point; tuning it on the data would void the proof
+_WINDOW = 2048  # terms of a tail that are added one by one
+
+
+def holdout(errors: int, n: int, *, delta: float = 0.05, n_choices: int = 1) -> Bound:
+    """Bound the 0-1 risk of any classifier by its errors on rows that it never saw.
+
+    This is the exact binomial limit, and usually the tightest certificate. The rows must be
+    i.i.d. and must have had no part in fitting anything, scalers included.
+
+    Parameters
+    ----------
+    errors : int, from 0 to n
+    n : int
+        The number of held-out rows.
+    delta : float in (0, 1)
+        The probability that the bound fails.
+    n_choices : int
+        How many classifiers were scored on these rows, if this is the best of several.
+
+    Examples
+    --------
+    >>> holdout(40, 2000)
+    Bound(at most 0.02596, with confidence 0.95; error_rate=0.02, deviation=0.005956)
+    >>> round(holdout(40, 2000, n_choices=20).value, 5)
+    0.03047
+    """
+    errors, n = _counts(errors, n)
+    delta, price = _price(delta, n_choices)
+    risk = _binomial_limit(errors, n, price)
+    return _certificate(risk, errors, n, delta, price, "Clopper-Pearson limit")
+
+
+def halfspace(
+    errors: int,
+    n: int,
+    k: int,
+    *,
+    intercept: bool = True,
+    delta: float = 0.05,
+    n_choices: int = 1,
+) -> Bound:
+    """Bound the 0-1 risk of a two-class linear classifier in k dimensions by its training errors.
+
+    It holds for any training method, provided that the k features were fixed without looking at
+    these rows, as a random projection's are. The proof compares the sample with a ghost sample
+    8 times as large, through the exact hypergeometric tail and Sauer's lemma.
+
+    Parameters
+    ----------
+    errors : int, from 0 to n
+        Training errors. A point on the boundary counts as one.
+    n : int
+        The number of training rows.
+    k : int
+        The number of features that the classifier saw.
+    intercept : bool
+    delta : float in (0, 1)
+    n_choices : int
+        How many options fixed in advance (values of k, seeds) this one was picked from.
+        Penalties and solvers are free.
+
+    Examples
+    --------
+    >>> round(halfspace(240, 12000, 20).value, 4)
+    0.0589
+    """
+    errors, n = _counts(errors, n)
+    if not isinstance(intercept, bool | np.bool_):
+        raise TypeError(
+            f"intercept must be True or False, for whether the classifier has one, "
+            f"not {intercept!r}."
+        )
+    freedom = min(as_count(k, "k") + bool(intercept), n)  # n of them make it vacuous already
+    delta, price = _price(delta, n_choices)
+    ghosts = _GHOSTS * n
+    pooled = n + ghosts
+    price += math.log(2) + _log_tail(lambda i: _log_choose(pooled, i), 0, freedom)
+
+    def unlikely(total: int) -> bool:
+        """Say whether so few of `total` pooled errors would hardly fall in the sample."""
+        log_ways = _log_tail(
+            lambda j: _log_choose(n, j) + _log_choose(ghosts, total - j),
+            max(0, total - ghosts),
+            errors,
+        )
+        return bool(log_ways - _log_choose(pooled, total) <= -price)
+
+    total = bisect_left(range(ghosts + errors), True, (1 + _GHOSTS) * errors, key=unlikely)
+    source = "Ghost sample, hypergeometric tail and Sauer's lemma"
+    return _certificate((total - errors) / ghosts, errors, n, delta, price, source)
+
+
+def sample_compression(
+    errors: int,
+    n: int,
+    n_prototypes: int,
+    n_classes: int,
+    *,
+    delta: float = 0.05,
+    n_choices: int = 1,
+) -> Bound:
+    """Bound the 0-1 risk of a classifier that some training rows and their labels determine.
+
+    The prototypes and their labels may be chosen in any way, so a net's radius can be tuned for
+    free. `split_compression` is much tighter where it applies.
+
+    Parameters
+    ----------
+    errors : int, from 0 to n - n_prototypes
+        Errors on the training rows that are not prototypes.
+    n : int
+        The number of training rows, prototypes included.
+    n_prototypes : int, from 1 to n
+    n_classes : int
+    delta : float in (0, 1)
+    n_choices : int
+        How many projections this one was picked from.
+
+    Examples
+    --------
+    >>> round(sample_compression(240, 12000, 50, 2).value, 4)
+    0.0754
+    """
+    n = as_count(n, "n", 1, _MOST_ROWS)
+    kept = as_count(n_prototypes, "n_prototypes", 1, n)
+    errors = as_count(errors, "errors", 0, n - kept)
+    delta, price = _price(delta, n_choices)
+    price += _log_choose(n, kept) + _log_labellings(kept, n_classes) + math.log(kept * (kept + 1))
+    risk = _binomial_limit(errors, n - kept, price)
+    source = "Sample compression, with a binomial tail"
+    return _certificate(risk, errors, n - kept, delta, price, source)
+
+
+def split_compression(
+    errors: int,
+    n: int,
+    n_prototypes: int,
+    n_classes: int,
+    *,
+    delta: float = 0.05,
+    n_choices: int = 1,
+) -> Bound:
+    """Bound the 0-1 risk of prototypes placed on one set of rows and labelled on another.
+
+    Only the labels depend on the n rows, so only they are paid for.
+
+    Parameters
+    ----------
+    errors : int, from 0 to n
+        Errors on the rows that voted for the labels.
+    n : int
+        The number of those rows. They must have had no part in placing the prototypes.
+    n_prototypes, n_classes : int
+    delta : float in (0, 1)
+    n_choices : int
+        How many sets of prototypes, one for each projection and radius, this one was picked from.
+
+    Examples
+    --------
+    >>> round(split_compression(200, 10000, 50, 2, n_choices=20).value, 4)
+    0.0347
+    """
+    errors, n = _counts(errors, n)
+    delta, price = _price(delta, n_choices)
+    price += _log_labellings(as_count(n_prototypes, "n_prototypes", 1, _MOST_ROWS), n_classes)
+    source = "Clopper-Pearson limit, with a union over the prototypes' labels"
+    return _certificate(_binomial_limit(errors, n, price), errors, n, delta, price, source)
+
+
+def _counts(errors: int, n: int) -> tuple[int, int]:
+    n = as_count(n, "n", 1, _MOST_ROWS)
+    return as_count(errors, "errors", 0, n), n
+
+
+def _price(delta: float, n_choices: int) -> tuple[float, float]:
+    """Return delta, and minus the logarithm of each choice's share of it."""
+    delta = as_real(delta, "delta", 0, 1)
+    return delta, math.log(as_count(n_choices, "n_choices")) - math.log(delta)
+
+
+def _log_labellings(n_prototypes: int, n_classes: int) -> float:
+    return n_prototypes * math.log(as_count(n_classes, "n_classes"))
+
+
+def _certificate(
+    risk: float, errors: int, n: int, delta: float, price: float, source: str
+) -> Bound:
+    rate = errors / max(n, 1)
+    terms = {"error_rate": rate, "deviation": risk - rate}
+    return Bound(risk, terms, source, 1 - delta, details={"nats": float(price)})
+
+
+def _log_choose(n: int, j: Any) -> Any:
+    return -betaln(j + 1, n - j + 1) - math.log(n + 1)
+
+
+def _log_tail(log_term: Callable[[Array], Array], first: int, last: int) -> float:
+    """Return ln of the sum of log-concave terms that rise from `first` to `last`.
+
+    Those before the window are covered by a geometric series, which can only raise the sum.
+    """
+    start = max(first, last - _WINDOW)
+    logs = log_term(np.arange(start, last + 1, dtype=np.float64))
+    peak = logs.max()
+    total = np.exp(logs - peak).sum()
+    if start > first:
+        slope = (logs[-1] - logs[0]) / _WINDOW  # no steeper than any earlier step
+        rest = float(start - first)
+        if slope > 0:
+            rest = min(rest, math.exp(-slope) / -math.expm1(-slope))
+        total += math.exp(logs[0] - peak) * rest
+    return float(peak + math.log(total))
+
+
+def _binomial_limit(errors: int, n: int, price: float) -> float:
+    """Return the largest p with ln P(Binomial(n, p) <= errors) >= -price."""
+    if errors == n:
+        return 1.0
+    if price < 30:
+        return float(betainccinv(errors + 1, n - errors, math.exp(-price)))
+    low, high = errors / n, 1.0
+    while low < (p := (low + high) / 2) < high:
+        if _log_binomial_tail(errors, n, p) >= -price:
+            low = p
+        else:
+            high = p
+    return high
+
+
+def _log_binomial_tail(errors: int, n: int, p: float) -> float:
+    return _log_tail(
+        lambda j: _log_choose(n, j) + j * math.log(p) + (n - j) * math.log1p(-p), 0, errors
+    )
