@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import gzip
+import itertools
+import math
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -42,3 +45,16 @@ def load(
     X, y = load_digits(return_X_y=True)
     X, tested = X.astype(np.uint8), np.arange(len(X)) % 4 == 0
     return "digits", X[~tested], y[~tested], X[tested], y[tested]
+
+
+def shifted(X: np.ndarray, total: int) -> Iterator[np.ndarray]:
+    """Yield `total` square images in all: X itself, then copies moved by ever more pixels.
+
+    Row i of every batch comes from row i of X.
+    """
+    side = math.isqrt(X.shape[1])
+    padded = np.pad(X.reshape(-1, side, side), [(0, 0), (3, 3), (3, 3)])
+    moves = sorted(itertools.product(range(7), repeat=2), key=lambda move: math.dist(move, (3, 3)))
+    for start, (down, right) in zip(range(0, total, len(X)), moves, strict=False):
+        images = padded[: total - start, down : down + side, right : right + side]
+        yield images.reshape(-1, side * side)

@@ -26,7 +26,7 @@ def pieces(rows: Array, X: Matrix, least: int = 1) -> list[Array]:
 
 
 def first_copies(X: Matrix, team: Team) -> Array:
-    """Return for each row an equal one, the same for all its copies. Converts no more than a tile."""
+    """Return for each row an equal one, the same for all its copies."""
     n = X.shape[0]
     hashes = np.empty(n, np.uint64)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def batches(X: Matrix, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
     else:
         starts = np.arange(count) * (n // count)
     bounds = sorted({0, n, *starts.tolist()})
-    for start, stop in zip(bounds[:-1], bounds[1:], strict=True):
+    for start, stop in pairwise(bounds):
         with np.errstate(over="ignore"):
             batch = row_block(X, start, stop, dtype)
         yield slice(start, stop), batch

@@ -72,7 +72,7 @@ class Operand:
         return [slice(at, min(at + step, rows.stop)) for at in range(rows.start, rows.stop, step)]
 
     def multiply(self, block: Any, rows: slice, out: Array, centre: Array | None = None) -> float:
-        """Set `out` to some rows' products, dense ones less `centre`; return their sum of squares."""
+        """Set `out` to the products of some rows less `centre`; return their sum of squares."""
         if self.sparse:
             block.apply(self._indptr[rows.start : rows.stop + 1], self._slots, self.X.data, out, 1)
             return 0.0

@@ -239,8 +239,7 @@ class Projection:
         """Return R as a fresh CSC array of shape (k, d), for the kinds "sparse" and "sjlt"."""
         if self.kind not in ("sparse", "sjlt"):
             raise ValueError(f"A projection of kind {self.kind!r} has no zeros; use matrix().")
-        k, d = self.shape
-        chosen = as_float_type(dtype)
+        d, chosen = self._law.d, as_float_type(dtype)
         if 40 * d * (self._law.weight + 1) > memory_limit():
             raise ValueError(
                 f"The sparse matrix of shape {self.shape} takes more than memory holds; "

@@ -66,8 +66,9 @@ cdef class Tree(Index):
         for s in range(self.coder.n_stages):
             count = tiles().screen(
                 self.leaf(at), self.coder.stages + s, records, self.coder.stride, floors,
-                kept if s else slots, count, kept, scores,
+                slots, count, kept, scores,
             )
+            slots = kept
             if count == 0:
                 break
         return count

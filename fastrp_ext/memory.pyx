@@ -1,7 +1,7 @@
 """Raw access to NumPy arrays, and aligned workspace."""
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdlib cimport free, malloc
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
 from fastrp_ext.isa cimport LINE, TYPE_F32, TYPE_F64, TYPE_I8, TYPE_I16, TYPE_U8, TYPE_U16
 
@@ -61,11 +61,11 @@ cdef class Scratch:
             self._array = np.empty(size + 2 * LINE, np.uint8)
             start = <size_t>address(self._array)
         else:
-            self._allocation = malloc(size + 2 * LINE)
+            self._allocation = PyMem_RawMalloc(size + 2 * LINE)
             if self._allocation == NULL:
                 raise MemoryError()
             start = <size_t>self._allocation
         self.data = <char*>((start + LINE - 1) // LINE * LINE)
 
     def __dealloc__(self):
-        free(self._allocation)
+        PyMem_RawFree(self._allocation)

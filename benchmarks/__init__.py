@@ -1,0 +1,1 @@
+"""Benchmarks beside NumPy and the peers. Run them with `python -m benchmarks`."""

@@ -1,0 +1,76 @@
+"""fastrp against itself: threads, input types, rows and import time. Each bar is on the ratio."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fastrp
+
+
+def task(row, request):
+    """Return a row's function, which takes X and workers, and its X."""
+    rng = np.random.default_rng(0)
+    if row == "N1":
+        Q = rng.standard_normal((5000, 32), np.float32)
+        X = rng.standard_normal((100_000, 32), np.float32)
+        return lambda X, workers=None: fastrp.nearest(X, Q, workers=workers).indices, X
+    if row == "W1":
+        X = request.getfixturevalue("fashion")["X64"][:10_000]
+        return lambda X, workers=None: fastrp.secant_width(X, rng=0, workers=workers).samples, X
+    kind = {"P1": "gaussian", "P2": "sign", "P4": "sparse", "P5": "srht"}[row]
+    return fastrp.Projection(4096, 256, kind, rng=0), request.getfixturevalue("wide")
+
+
+def named(*rows):
+    return pytest.mark.parametrize("row", rows, ids=[f"as{row}" for row in rows])
+
+
+@named("P1", "P2", "N1", "W1")
+def test_threads(race, request, row):
+    run, X = task(row, request)
+    result = race(lambda: run(X, workers=2), {"one thread": lambda: run(X, workers=1)})
+    assert np.array_equal(result, race.answer)
+    race.report("threads", f"{row}, two threads", 1.8, "same bits")
+
+
+@named("P1", "P2", "P4", "P5", "N1", "W1")
+def test_float64(race, request, need, row):
+    need()
+    run, X = task(row, request)
+    double = X.astype(np.float64)
+    race(lambda: run(double), {"float32": lambda: run(X)})
+    race.report("float64", f"{row}, float64", 1 / 2.2)
+
+
+@named("P1", "P2", "P4", "P5")
+def test_uint8(race, request, need, row):
+    need()
+    run, X = task(row, request)
+    narrow = np.random.default_rng(0).integers(0, 256, X.shape, np.uint8)
+    single = narrow.astype(np.float32)
+    assert np.array_equal(race(lambda: run(narrow), {"float32": lambda: run(single)}), race.answer)
+    race.report("uint8", f"{row}, uint8", 1, "same bits")
+
+
+@pytest.mark.parametrize("name", ["project", "flip_rate", "gaussian_width"])
+def test_tenfold(race, need, name):
+    need()
+    X = np.random.default_rng(0).standard_normal((500_000, 256), np.float32)
+    run = {
+        "project": lambda X: fastrp.project(X, 128, rng=0),
+        "flip_rate": lambda X: fastrp.flip_rate(X, X[0], 64, n_trials=128, rng=0),
+        "gaussian_width": lambda X: fastrp.gaussian_width(X, n_trials=128, rng=0),
+    }[name]
+    race(lambda: run(X), {"a tenth of the rows": lambda: run(X[:50_000])})
+    race.report("tenfold", name, 1 / 11)
+
+
+def test_import(race):
+    def importing(modules):
+        return lambda: subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
+
+    race(importing("fastrp"), {"NumPy, scipy.sparse": importing("numpy, scipy.sparse")})
+    rival = race.rivals["NumPy, scipy.sparse"].total
+    race.report("import", "import fastrp", rival / (rival + 0.1))

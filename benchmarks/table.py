@@ -1,0 +1,37 @@
+"""Prints the rows as a Markdown table, under the hardware and the versions."""
+
+from __future__ import annotations
+
+from importlib import metadata
+
+import fastrp
+from benchmarks.race import Row
+
+_PACKAGES = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu")
+
+
+def duration(seconds: float) -> str:
+    for unit, size in ("s", 1), ("ms", 1e-3), ("µs", 1e-6):
+        if seconds >= size or unit == "µs":
+            break
+    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
+
+def lines(rows: list[Row], cpu: str) -> list[str]:
+    info = fastrp.info()
+    installed = {dist.name: dist.version for dist in metadata.distributions()}
+    versions = [f"{name} {installed[name]}" for name in _PACKAGES if name in installed]
+    cells = [["Row", "Work", "fastrp", "Rival", "Its time", "Ratio", "Bar", "Peak", "Agreement"]]
+    for row in rows:
+        bar = "" if row.bar is None else f"{row.bar:.3g}" + " MISSED" * (row.ratio < row.bar)
+        peak = "" if row.peak_bytes is None else f"{row.peak_bytes / 1e6:.0f} MB"
+        times = [duration(row.seconds), row.rival, duration(row.rival_seconds), f"{row.ratio:.3g}"]
+        cells.append([row.name, row.work, *times, bar, peak, row.agreement])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return [
+        f"{cpu}, {info['isa']}, {info['workers']} threads",
+        ", ".join([f"fastrp {info['version']}", f"Python {info['python']}", *versions]),
+        "",
+        *("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells),
+    ]
