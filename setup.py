@@ -9,6 +9,8 @@ from setuptools import Extension, setup
 SIMD = Path("fastrp_ext/simd")
 # Contraction into fused multiply-adds would change the random bits and the exact distances.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+# Python's own flags make signed integers wrap, which puts index arithmetic into every tile's loop.
+FLAGS += ["-fno-wrapv", "-fstrict-overflow"]
 
 
 def extension(driver: Path) -> Extension:

@@ -30,16 +30,21 @@ static void P(lookup)(int base, const void *panel, const uint8_t *codes, ptrdiff
         else
             P(tabulate)(3, (const part *)panel + 3 * g * PARTS + h, tables[g] + h);
     }
-    part *line = sums;
-    for (ptrdiff_t j = 0; j < outputs; j++, codes += GROUPS, line += PARTS) {
+    for (part *line = sums, *end = line + outputs * PARTS; line < end; line += PARTS) {
         part sum[2][PARTS];
+        const char *start = (const char *)tables;
         UNROLL for (int g = 0; g < GROUPS; g++) {
-            size_t offset = (size_t)codes[g] * BYTES / 8;
-            const part *entry = (const part *)((const char *)tables[g] + offset);
-            if (g < 2)
-                EACH_PART sum[g][h] = entry[h];
-            else
-                EACH_PART sum[g % 2][h] += entry[h];
+            size_t code = *codes++;
+            EACH_PART {
+                /* Hidden from the compiler, the whole address folds into each load. */
+                __asm__("" : "+r"(start), "+r"(code));
+                size_t offset = BYTES < 8 ? code / 2 : code * (BYTES / 8);
+                part entry = ((const part *)(start + offset))[g * 32 * PARTS + h];
+                if (g < 2)
+                    sum[g][h] = entry;
+                else
+                    sum[g % 2][h] += entry;
+            }
         }
         EACH_PART line[h] += sum[0][h] + sum[1][h];
     }

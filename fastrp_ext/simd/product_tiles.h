@@ -23,7 +23,9 @@ INLINE void R(finish)(vec sum, int count, int carry, real scale, real *c) {
 
 INLINE vec R(term)(int differ, real a, vec b, vec sum) {
     vec x = SPLAT(vec, a);
-    return differ ? R(fma)(x - b, x - b, sum) : R(fma)(x, b, sum);
+    if (differ) b = x = x - b;
+    R(ADD_PRODUCT)(sum, x, b);
+    return sum;
 }
 
 /* A strip of one vector spends the second set of sums on the odd columns. */
@@ -46,7 +48,7 @@ INLINE void R(tile)(int differ, int rows, int narrow, int width, int depth, cons
         }
         return;
     }
-    _Pragma("GCC unroll 2") for (int p = 0; p < depth; p++, b += width) {
+    _Pragma("GCC unroll 4") for (int p = 0; p < depth; p++, b += width) {
         vec left = *(const vec *)b, right = *(const vec *)(b + LANES);
         UNROLL for (int i = 0; i < rows; i++) {
             sums[i][0] = R(term)(differ, a[i * DEPTH + p], left, sums[i][0]);

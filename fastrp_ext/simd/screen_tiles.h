@@ -20,11 +20,8 @@ INLINE int screen_as(int fresh, int bounded, const int32_t *leaf, const Stage *s
             UNROLL for (int v = 0; v < SUMS; v++) sums[v] = from[v];
             _Pragma("GCC unroll 2") for (int w = first; w < last; w++) {
                 vi32 word = SPLAT(vi32, record[w]);
-                UNROLL for (int v = 0; v < SUMS; v++) {
-                    vi32 sum = sums[v] + madd(word, points[w * LEAF_VECTORS + v]);
-                    PIN(sum);
-                    sums[v] = sum;
-                }
+                UNROLL for (int v = 0; v < SUMS; v++)
+                    ADD_WORDS(sums[v], madd(word, points[w * LEAF_VECTORS + v]));
             }
             vi32 *to = (vi32 *)(scores + n_kept * LEAF) + part, rest = SPLAT(vi32, record[tail]);
             UNROLL for (int v = 0; v < SUMS; v++) {
@@ -59,13 +56,13 @@ static uint64_t reaching(const int32_t *scores, int32_t floor) {
 
 static int near_box(const int16_t *box, const int32_t *heads, ptrdiff_t stride,
                     const int32_t *reach, const int32_t *list, int count, int32_t *kept) {
-    int16_t low[BOX], high[BOX], head[BOX];
+    int16_t low[BOX], high[BOX];
     memcpy(low, box, sizeof low);
     memcpy(high, box + BOX, sizeof high);
     int n_kept = 0;
     for (int i = 0; i < count; i++) {
         int32_t query = list[i], squared = 0;
-        memcpy(head, heads + query * stride, sizeof head);
+        const int16_t *head = (const int16_t *)(heads + query * stride);
         _Pragma("GCC unroll 1") for (int j = 0; j < BOX; j++) { /* vectorised by the compiler */
             int16_t raised = head[j] > low[j] ? head[j] : low[j];
             int16_t step = head[j] - (raised < high[j] ? raised : high[j]);

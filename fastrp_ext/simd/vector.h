@@ -115,11 +115,14 @@ INLINE vf32 pieces(const char *p, ptrdiff_t stride) { return (void)stride, *(con
 INLINE vf32 abs_f32(vf32 a) { return (vf32)((vu32)a & INT32_MAX); }
 INLINE vf64 abs_f64(vf64 a) { return (vf64)((vu64)a & INT64_MAX); }
 
-/* Hold a vector in a register here, so that the compiler cannot regroup the sums around it. */
-#if defined(__aarch64__)
-#define PIN(v) __asm__("" : "+w"(v))
-#elif VECTOR_BYTES == 64 && defined(FASTRP_EMULATE_AVX512)
-#define PIN(v)
+/* sum += a * b, and sum += x, in the register that holds sum. With only 16 registers, GCC's own
+ * choices spill or copy the sums of an unrolled loop. */
+#if VECTOR_BYTES == 32
+#define ADD_PRODUCT_f32(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+#define ADD_PRODUCT_f64(sum, a, b) __asm__("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+#define ADD_WORDS(sum, x) __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(x))
 #else
-#define PIN(v) __asm__("" : "+v"(v))
+#define ADD_PRODUCT_f32(sum, a, b) sum = fma_f32(a, b, sum)
+#define ADD_PRODUCT_f64(sum, a, b) sum = fma_f64(a, b, sum)
+#define ADD_WORDS(sum, x) sum += x
 #endif
