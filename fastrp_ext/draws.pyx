@@ -4,7 +4,6 @@ Everything here is a file format: docs/seeds.md specifies it, and golden values 
 """
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
 
 from fastrp_ext.isa cimport DRAW_BATCH, parity, tiles
 from fastrp_ext.memory cimport Scratch, View, address, real, view
@@ -19,6 +18,7 @@ cdef enum:
     SJLT
     SRHT
     BAND = 32  # rows drawn at a time, where any rows can be drawn by themselves
+    RUN = 12  # batches of columns drawn before they are written out, a row at a time
 
 cdef double THINNEST_THICK = 0.125
 
@@ -257,23 +257,24 @@ cdef class Variates:
 cdef void _fill(
     Variates variates, const int64_t* columns, Py_ssize_t first_row, View out, real scale
 ) noexcept nogil:
-    cdef float band[BAND * DRAW_BATCH]
+    cdef float bands[RUN][BAND * DRAW_BATCH]
     cdef int64_t batch[DRAW_BATCH]
     cdef Py_ssize_t done = 0, start
-    cdef int rows, i, c
+    cdef int rows, cols, i, b, c
     cdef real* line
-    memset(band, 0, sizeof(band))
     while done < out.rows:
-        rows = min(BAND - (first_row + done) % BAND, out.rows - done)
-        for start from 0 <= start < out.cols by DRAW_BATCH:
-            _gather(columns + start, out.cols - start, batch)
-            variates._band(batch, first_row + done, rows, band)
+        rows, start = min(BAND - (first_row + done) % BAND, out.rows - done), 0
+        while start < out.cols:
+            cols = min(RUN * DRAW_BATCH, out.cols - start)
+            for b in range((cols + DRAW_BATCH - 1) // DRAW_BATCH):
+                _gather(columns + start + b * DRAW_BATCH, cols - b * DRAW_BATCH, batch)
+                variates._band(batch, first_row + done, rows, bands[b])
             for i in range(rows):
                 line = <real*>out.data + (done + i) * out.ld + start
-                if start + DRAW_BATCH <= out.cols:
+                for b in range(cols // DRAW_BATCH):
                     for c in range(DRAW_BATCH):
-                        line[c] = band[i * DRAW_BATCH + c] * scale
-                else:
-                    for c in range(out.cols - start):
-                        line[c] = band[i * DRAW_BATCH + c] * scale
+                        line[b * DRAW_BATCH + c] = bands[b][i * DRAW_BATCH + c] * scale
+                for c in range(cols - cols % DRAW_BATCH, cols):
+                    line[c] = bands[c // DRAW_BATCH][i * DRAW_BATCH + c % DRAW_BATCH] * scale
+            start += cols
         done += rows

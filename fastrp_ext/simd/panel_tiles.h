@@ -33,8 +33,11 @@ static void P(lookup)(int base, const void *panel, const uint8_t *codes, ptrdiff
     for (part *line = sums, *end = line + outputs * PARTS; line < end; line += PARTS) {
         part sum[2][PARTS];
         const char *start = (const char *)tables;
+        uint64_t eight; /* loads are the limit, so take all the codes in one */
+        memcpy(&eight, codes, GROUPS);
+        codes += GROUPS;
         UNROLL for (int g = 0; g < GROUPS; g++) {
-            size_t code = *codes++;
+            size_t code = eight >> 8 * g & 255;
             EACH_PART {
                 /* Hidden from the compiler, the whole address folds into each load. */
                 __asm__("" : "+r"(start), "+r"(code));

@@ -32,7 +32,10 @@ INLINE vec R(term)(int differ, real a, vec b, vec sum) {
 INLINE void R(tile)(int differ, int rows, int narrow, int width, int depth, const real *a,
                     const real *b, int carry, real scale, real *c, ptrdiff_t ldc) {
     vec sums[HEIGHT][2];
-    UNROLL for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = (vec){0};
+    UNROLL for (int i = 0; i < rows; i++) {
+        sums[i][0] = sums[i][1] = (vec){0};
+        __builtin_prefetch(c + i * ldc + width - 1);
+    }
     if (narrow) {
         int p = 0;
         for (; p + 1 < depth; p += 2, b += 2 * width)
@@ -49,6 +52,7 @@ INLINE void R(tile)(int differ, int rows, int narrow, int width, int depth, cons
         return;
     }
     _Pragma("GCC unroll 4") for (int p = 0; p < depth; p++, b += width) {
+        __builtin_prefetch(b + 32 * LANES);
         vec left = *(const vec *)b, right = *(const vec *)(b + LANES);
         UNROLL for (int i = 0; i < rows; i++) {
             sums[i][0] = R(term)(differ, a[i * DEPTH + p], left, sums[i][0]);
