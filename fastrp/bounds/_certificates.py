@@ -17,6 +17,7 @@ from scipy.special import betainccinv, betaln
 from fastrp._arrays import Array
 from fastrp._scalars import as_count, as_real
 from fastrp.bounds._bound import Bound
+from fastrp.bounds._conditions import has_intercept
 
 _MOST_ROWS = 10**12  # the logarithm of a binomial coefficient keeps two decimals up to here
 _GHOSTS = 8  # ghost points per training point; tuning it on the data would void the proof
@@ -87,12 +88,9 @@ def halfspace(
     0.0589
     """
     errors, n = _counts(errors, n)
-    if not isinstance(intercept, bool | np.bool_):
-        raise TypeError(
-            f"intercept must be True or False, for whether the classifier has one, "
-            f"not {intercept!r}."
-        )
-    freedom = min(as_count(k, "k") + bool(intercept), n)  # n of them make it vacuous already
+    freedom = min(
+        as_count(k, "k") + has_intercept(intercept), n
+    )  # n of them make it vacuous already
     delta, price = _price(delta, n_choices)
     ghosts = _GHOSTS * n
     pooled = n + ghosts
