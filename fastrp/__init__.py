@@ -22,9 +22,16 @@ from fastrp.nets import Net, farthest_first, gamma_net, separated_subset
 from fastrp.projection import Projection, project
 from fastrp.width import distance_ratios, gaussian_width, secant_width
 
+if TYPE_CHECKING:
+    from fastrp.distortion import compressive_distortion, distortion_bound, rademacher_complexity
+
 # Loaded on first use, since they bring in Numba, more of SciPy or an extra.
-_LAZY_MODULES: tuple[str, ...] = ()
-_LAZY_NAMES: dict[str, str] = {}
+_LAZY_MODULES: tuple[str, ...] = ("bounds", "datasets", "distortion")
+_LAZY_NAMES: dict[str, str] = {
+    "compressive_distortion": "distortion",
+    "distortion_bound": "distortion",
+    "rademacher_complexity": "distortion",
+}
 
 __all__ = [
     "Estimate",
@@ -34,8 +41,10 @@ __all__ = [
     "Net",
     "Projection",
     "class_distances",
+    "compressive_distortion",
     "cosines",
     "distance_ratios",
+    "distortion_bound",
     "farthest_first",
     "flip_probability",
     "flip_rate",
@@ -47,6 +56,7 @@ __all__ = [
     "nearest",
     "nn_margin",
     "project",
+    "rademacher_complexity",
     "rerank",
     "secant_width",
     "separated_subset",
