@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._arrays import Array, Matrix, row_block
+from fastrp._arrays import Array, Matrix, as_array
 from fastrp._models import (
     Function,
     Layered,
@@ -21,7 +21,7 @@ from fastrp._models import (
 )
 from fastrp.width import distance_ratios
 
-_PROBE_ROWS = 8
+_PROBE_ROWS = 3
 
 
 def as_model(model: Any, X: Matrix, given: Any) -> Layered | NearestNeighbor:
@@ -37,7 +37,8 @@ def as_model(model: Any, X: Matrix, given: Any) -> Layered | NearestNeighbor:
     if callable(model):
         return Function(model)
     if isinstance(model, list | tuple) or hasattr(model, "shape"):
-        return Linear(model)
+        weights = model if sparse.issparse(model) else as_array(model, "model")
+        return Linear(weights.T if weights.shape == (X.shape[1], 1) else weights)
     raise TypeError(
         "model must be a weight vector, a fitted estimator, a function of rows or a model from "
         f"fastrp.distortion, not {model!r}."
@@ -62,7 +63,7 @@ def lipschitz_constant(model: Lipschitz, X: Matrix, values: Array, workers: int 
 def _from_estimator(estimator: Any, X: Matrix, given: Any) -> Layered:
     check_features(X, getattr(estimator, "n_features_in_", X.shape[1]))
     scores = _scorer(estimator, given)
-    probe = row_block(X, 0, _PROBE_ROWS, np.float64)
+    probe = np.random.default_rng(0).random((_PROBE_ROWS, X.shape[1]))
     model: Layered | None = None
     if getattr(estimator, "out_activation_", None) in ("identity", "logistic", "softmax"):
         weights, biases = estimator.coefs_, estimator.intercepts_
@@ -73,19 +74,20 @@ def _from_estimator(estimator: Any, X: Matrix, given: Any) -> Layered:
             for layer in zip(weights[2:], biases[2:], strict=True):
                 model._append(*layer)
         scores(probe)  # lets the estimator check the columns' names
-    elif hasattr(estimator, "coef_") and estimator.coef_.shape[-1] == X.shape[1]:
+    elif np.shape(getattr(estimator, "coef_", 0.0))[-1:] == X.shape[1:]:
         # Link functions, built-in scaling and one-against-one votes all hide behind a coef_.
         model = Linear(estimator.coef_, getattr(estimator, "intercept_", 0.0))
-        ours, theirs = model(probe), np.squeeze(scores(probe))
-        rounding = 1e-5 * (abs(probe) @ np.abs(model._first) + np.abs(model._bias)).squeeze()
-        if ours.size != theirs.size or (np.abs(ours.squeeze() - theirs) > rounding).any():
+        with np.errstate(all="ignore"):
+            ours, theirs = model(probe).ravel(), scores(probe).ravel()
+        rounding = 1e-5 * (probe @ np.abs(model._first) + np.abs(model._bias)).ravel()
+        if ours.size != theirs.size or not (np.abs(ours - theirs) <= rounding).all():
             model = None
     model = model or Function(scores)
     model._classes = getattr(estimator, "classes_", None)
     return model
 
 
-def _scorer(estimator: Any, given: Any) -> Callable[[Matrix], Array]:
+def _scorer(estimator: Any, given: Any) -> Callable[[Array], Array]:
     """Return the estimator's real-valued output, which for two classes is signed."""
     name = next(
         n for n in ("decision_function", "predict_proba", "predict") if hasattr(estimator, n)
@@ -97,9 +99,7 @@ def _scorer(estimator: Any, given: Any) -> Callable[[Matrix], Array]:
         )
     named = hasattr(estimator, "feature_names_in_")
 
-    def scores(rows: Matrix) -> Array:
-        if sparse.issparse(rows):
-            rows = rows.toarray()
+    def scores(rows: Array) -> Array:
         if named and hasattr(given, "iloc"):
             rows = type(given)(rows, columns=given.columns)
         found = np.asarray(getattr(estimator, name)(rows))

@@ -46,8 +46,10 @@ class Trials:
 
     def flips(self, model: Linear, seed: int, k: int) -> Array:
         """Score a halfspace's plug-in under the 0-1 loss, with the kernel that keeps ties exact."""
-        options = self.law | {"n_trials": len(self.seeds), "workers": self.team.workers}
-        rate = flip_rate(self.X, model._first.T, k, intercept=model._bias, rng=seed, **options)
+        options: dict[str, Any] = {"n_trials": len(self.seeds), "workers": self.team.workers}
+        rate = flip_rate(
+            self.X, model._first.T, k, intercept=model._bias, rng=seed, **options, **self.law
+        )
         self.advance(len(self.seeds))
         return rate.samples
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,16 @@ from scipy import sparse
 from fastrp import bounds
 from fastrp._arrays import Matrix
 from fastrp._blocks import blocks, squared_norms
-from fastrp._fitted import as_model, lipschitz_constant
-from fastrp._models import Linear, Lipschitz, NearestNeighbor, Network, Quadratic, check_features
+from fastrp._fitted import lipschitz_constant
+from fastrp._models import (
+    Layered,
+    Linear,
+    Lipschitz,
+    NearestNeighbor,
+    Network,
+    Quadratic,
+    check_features,
+)
 from fastrp._pointwise import Loss
 from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import KR, smallest
@@ -24,34 +33,38 @@ AtDimension = Callable[..., Bound]
 
 
 def bounder(
-    given: Any, X: Matrix, frame: Any, loss: Loss | None, mimic: str, largest_k: int
+    given: Any,
+    model: Layered | NearestNeighbor,
+    X: Matrix,
+    loss: Loss | None,
+    spectrum: Callable[[], Spectrum | None],
+    workers: int | None,
 ) -> AtDimension:
-    """Do the work that every k shares, and return the bound as a function of k."""
-    model = as_model(given, X, frame)
+    """Do the work that every k shares, and return the bound as a function of k.
+
+    `model` is what the user's `given` became. `spectrum` gives None if the plug-in is meant.
+    """
     trace = mean_square(X)
     if isinstance(model, Linear | Network | Quadratic):
         check_features(X, len(model._first))
     single = not isinstance(model, Linear | Network) or _outputs(model) == 1
-    halfspace = single and isinstance(model, Linear) and not isinstance(given, Lipschitz)
-    halfspace = halfspace and loss is not None and loss.function == "zero_one"
-    if loss is not None and not halfspace and (loss.lipschitz == math.inf or not single):
+    zero_one = loss is not None and loss.function == "zero_one"
+    if zero_one and single and isinstance(model, Linear) and not isinstance(given, Lipschitz):
+        return _halfspace(model, X, spectrum())
+    if loss is not None and (loss.lipschitz == math.inf or not single):
         raise ValueError(
             f"No bound covers this model with {loss!r}: it needs one output and a Lipschitz loss, "
             "or a two-class linear model and 'zero_one'. Give 'squared' a ceiling, give your own "
             "Loss its lipschitz constant, or pass loss=None."
         )
     if isinstance(given, Lipschitz):
-        of_prediction = _lipschitz(lipschitz_constant(given, X, model(X), None), X)
+        of_prediction = _lipschitz(lipschitz_constant(given, X, model(X), workers), X)
     elif isinstance(model, NearestNeighbor):
         of_prediction = _neighbor(model, X)
-    elif isinstance(model, Linear | Network | Quadratic):
-        found = bounds.spectrum(X, min(largest_k, 256)) if mimic == "best" else None
-        if halfspace and isinstance(model, Linear):
-            return _halfspace(model, X, found)
-        if isinstance(model, Quadratic):
-            of_prediction = _quadratic(model, X, found, trace)
-        else:
-            of_prediction = _layered(model, X, found)
+    elif isinstance(model, Quadratic):
+        of_prediction = _quadratic(model, X, spectrum(), trace)
+    elif isinstance(model, Linear | Network):
+        of_prediction = _layered(model, X, spectrum())
     else:
         raise ValueError(
             "No bound covers a model that is only a function. If it is a Pipeline, pass the last "
@@ -102,19 +115,29 @@ def _layered(model: Linear | Network, X: Matrix, found: Spectrum | None) -> AtDi
     def through(errors: Any) -> float:
         return min(float(gains @ errors), gain * math.hypot(*errors))
 
-    def at(k: int, **law: Any) -> Bound:
-        errors = np.sqrt(bounds.second_moment(model._first, X, k, **law))
-        candidates = {"plugin": (through(errors), f"{source}, with the exact second moment")}
-        if found is not None:
-            norm = through(np.linalg.norm(model._first, axis=0))
-            by_norm = (
-                bounds.linear_distortion if isinstance(model, Linear) else bounds.network_distortion
-            )
-            best = by_norm(norm, found, k, mimic="best", **law)
-            candidates |= {name: (value, best.source) for name, value in best.details.items()}
+    W = model._first
+    by_norm = bounds.linear_distortion if isinstance(model, Linear) else bounds.network_distortion
+    moments_at_1 = cache(lambda **law: bounds.second_moment(W, X, 1, **law))
+
+    def plugin(k: int, **law: Any) -> Bound:
+        terms = {"plugin": through(np.sqrt(moments_at_1(**law) / k))}
+        return summed(terms, f"{source}, with the exact second moment", math.inf)
+
+    if found is None:
+        return plugin
+    signal = sum(np.square(block @ W).sum(axis=0) for _, block in blocks(X, W.shape[1]))
+
+    def best(k: int, **law: Any) -> Bound:
+        general = by_norm(through(np.linalg.norm(W, axis=0)), found, k, mimic="best", **law)
+        candidates = {name: (value, general.source) for name, value in general.details.items()}
+        # The plug-in is unbiased, so shrinking it towards 0 by the best factor leaves a mean
+        # squared error whose inverse is the sum of the inverses of those at the two ends.
+        with np.errstate(divide="ignore"):
+            errors = (X.shape[0] / signal + k / moments_at_1(**law)) ** -0.5
+        candidates["shrunk"] = (through(errors), f"{source}, with a shrunk plug-in")
         return smallest(candidates, 1.0, math.inf)
 
-    return at
+    return best
 
 
 def _quadratic(model: Quadratic, X: Matrix, found: Spectrum | None, trace: float) -> AtDimension:

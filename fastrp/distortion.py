@@ -205,6 +205,8 @@ def distortion_bound(
     mimic: str = "plugin",
     density: float | None = None,
     nonzeros: int | None = None,
+    workers: int | None = None,
+    progress: bool = False,
 ) -> Any:
     """Bound a model's mean distortion on the rows of X, by the best result that applies to it.
 
@@ -212,7 +214,7 @@ def distortion_bound(
 
     Parameters
     ----------
-    model, X, k, kind, loss, density, nonzeros
+    model, X, k, kind, loss, density, nonzeros, workers, progress
         As in `compressive_distortion`. A bare function has no bound unless wrapped in `Lipschitz`.
     mimic : "plugin" or "best"
         "plugin" bounds what `compressive_distortion` measures by default. "best" bounds the
@@ -228,11 +230,17 @@ def distortion_bound(
     Bound(at most 0.1; plugin=0.1)
     """
     from fastrp._model_bound import bounder
+    from fastrp.bounds import Spectrum, spectrum
 
+    team = Team(workers, progress)
     rows, ks = as_rows(X, "X"), _dimensions(k)
     laws = [check_kind(rows.shape[1], each, kind, density, nonzeros) for each in ks]
-    as_choice(mimic, "mimic", ("plugin", "best"))
-    at = bounder(model, rows, X, as_loss(loss), mimic, max(ks, default=1))
+    best = as_choice(mimic, "mimic", ("plugin", "best")) == "best"
+
+    def eigenvalues() -> Spectrum | None:
+        return spectrum(rows, min(max(ks, default=1), 256), progress=progress) if best else None
+
+    at = bounder(model, as_model(model, rows, X), rows, as_loss(loss), eigenvalues, team.workers)
     found: list[Bound] = [
         at(each, kind=kind, density=law[1], nonzeros=nonzeros)
         for each, law in zip(ks, laws, strict=True)

@@ -155,6 +155,9 @@ def test_clipped_ridge_functions_need_a_single_valley():
     for labels in np.ndindex(2, 2, 2, 2):
         w = np.sum((0.75 - 0.5 * np.array(labels)) / 1024.0 ** np.arange(1, 5))
         assert np.allclose((1 + np.sin(w * x)) / 2, labels, atol=1e-4)
+    exact = 12 * sqrt(20 * (log(6.5) + 1))  # the constant of Lemma 17, before rounding up
+    assert round(exact, 2) == 90.94
+    assert bounds.linear_risk(0, 1, 1, intercept=False).terms["rademacher"] >= 2 * exact
     assert bounds.linear_risk(0, 33857, 1, intercept=False).terms["rademacher"] / 2 < 0.5
 
 

@@ -2,15 +2,18 @@
 
 import math
 import pickle
+import runpy
 from fractions import Fraction
 from functools import cache
+from pathlib import Path
 
 import mpmath
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
+from sklearn.linear_model import LogisticRegression
 
-from fastrp import bounds
+from fastrp import bounds, project
 
 
 def binomial_log_cdf(errors, n, p):
@@ -161,6 +164,17 @@ def test_a_bound_shows_its_parts():
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_trousers_against_sneakers_is_certified():
+    examples = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "_data.py"))
+    if not examples["DEBIAN_FOLDER"].is_dir():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
+    X, y, *_ = examples["fashion_mnist"]()
+    kept = (y == 1) | (y == 7)
+    X, y = project(X[kept], 20, rng=0) / 255, np.where(y[kept] == 7, 1, -1)
+    scores = LogisticRegression(max_iter=1000).fit(X, y).decision_function(X)
+    assert bounds.halfspace(np.sum(y * scores <= 0), len(y), 20).value < 0.05
 
 
 # Coverage. Each learner below overfits, so that its error rate alone is no bound.

@@ -180,6 +180,22 @@ def test_labels_come_as_they_are(labels):
     assert_array_equal(measured(H, y=labels, loss="ramp"), measured(H, y=Y, loss="ramp"))
 
 
+def test_weights_come_as_they_are():
+    for weights in (H.tolist(), H[None], H[:, None], sparse.csr_array(H[None])):
+        assert_array_equal(measured(weights), measured(H))
+
+
+@pytest.mark.parametrize("scale", [2.0**83, 2.0**-83])
+def test_extreme_scale_changes_nothing(scale):
+    def every_path(unit):
+        data = (X * unit).astype(np.float32)
+        models = Network(W / unit, V), Lipschitz(H / unit)
+        fitted = measured(H / unit, data, mimic="least_squares")
+        return [fitted, *(measured(model, data) for model in models)]
+
+    assert_allclose(every_path(scale), every_path(1), rtol=1e-9)
+
+
 def test_rows_of_one_class_can_be_scored():
     parts = [measured(H, X[y == Y], y=Y[y == Y], loss="ramp") * np.mean(y == Y) for y in (-1, 1)]
     assert_allclose(sum(parts), measured(H, y=Y, loss="ramp"))

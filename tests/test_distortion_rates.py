@@ -108,6 +108,17 @@ def test_least_squares_follows_the_spectrum(model):
     assert ratios.max() / ratios.min() < 2
 
 
+@pytest.mark.parametrize("kind", ["gaussian", "sign"])
+def test_shrunk_bound_covers_least_squares_closely_on_flat_data(kind):
+    data = np.eye(D)  # least squares keeps a share k / d of the signal, and shrinking k / (d + k)
+    options = {"mimic": "least_squares", "X_fit": data, "n_trials": 20, "rng": 0}
+    found = compressive_distortion(H, data, 20, kind, **options)
+    bound = distortion_bound(H, data, 20, kind, mimic="best")
+    assert bound.terms == {"shrunk": pytest.approx(math.sqrt(1 / (D + 20)), rel=0.002)}
+    assert 0.7 * bound.value < found.value < bound.value
+    assert distortion_bound(0 * H, data, 20, kind, mimic="best").value == 0
+
+
 def test_almost_low_rank_data_loses_at_most_theta():
     data = datasets.make_low_rank(2000, 50, 5, 0.1, rng=0)
     inliers = datasets.make_low_rank(20, 50, 5, rng=0).X  # the same seed draws the same subspace

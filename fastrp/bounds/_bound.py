@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bound:
@@ -86,5 +88,5 @@ def summed(
     value = sum(terms.values())
     if not math.isfinite(value):
         raise ValueError(f"The bound overflows, with terms {terms}; rescale the data or the model.")
-    details = {name: float(number) for name, number in details.items()}
+    details = {name: np.asarray(number).item() for name, number in details.items()}
     return Bound(value, terms, source, confidence, ceiling, details)

@@ -145,7 +145,7 @@ def spectral_distortion(
     --------
     >>> bound = spectral_distortion(np.arange(1, 61) ** -2.0, 20)
     >>> bound, bound.details
-    (Bound(at most 0.5239; next_eigenvalue=0.1949, tail=0.329), {'p': 11.0})
+    (Bound(at most 0.5239; next_eigenvalue=0.1949, tail=0.329), {'p': 11})
     """
     found = as_spectrum(spectrum)
     k = gaussian_only(k, kind, density, nonzeros)

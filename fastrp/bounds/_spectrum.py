@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._arrays import Array, Matrix, as_matrix, as_vector
+from fastrp._arrays import Array, Matrix, as_vector
 from fastrp._blocks import as_rows, blocks, squared_norms
 from fastrp._parallel import Team
 from fastrp._scalars import as_count
@@ -127,14 +128,18 @@ def spectrum(X: Matrix, n_leading: int = 128, *, progress: bool = False) -> Spec
     trace = mean_square(X)
     if trace == 0:
         return Spectrum([0.0], d=d)
-    with Team(1, progress).bar("spectrum", None) as advance:
-        if min(n, d) <= _LARGEST_GRAM:
-            tall = X if n >= d else as_rows(as_matrix(X.T, "X"), "X")
+    if sparse.issparse(X):  # hashed features leave most columns empty
+        used, columns = np.unique(X.indices, return_inverse=True)
+        X = sparse.csr_array((X.data, columns, X.indptr), (n, len(used)))
+    side = min(X.shape)
+    with Team(1, progress).bar("Spectrum", None) as advance:
+        if side <= _LARGEST_GRAM:
+            tall = X if X.shape[0] >= X.shape[1] else as_rows(X.T, "X")
             return Spectrum(_all_squares(tall, advance) / n, d=d)
-        leading = _leading_squares(X, min(n_leading, min(n, d) - 1), trace, advance) / n
+        leading = _leading_squares(X, min(n_leading, side - 1), trace, advance) / n
     rounding = len(leading) * np.finfo(float).eps * trace
     found = Spectrum(leading, rest=max(trace - leading.sum(), 0) + rounding, d=d)
-    found.rank = min(n, d)
+    found.rank = side
     return found
 
 
@@ -177,11 +182,14 @@ def _leading_squares(X: Matrix, count: int, scale: float, advance: Callable[[flo
 
     n, d = X.shape
 
+    # Sparse blocks are slow to cut and small to keep; dense ones are views or passing copies.
+    parts = partial(iter, list(blocks(X))) if sparse.issparse(X) else partial(blocks, X)
+
     def forward(v: Array) -> Array:
-        return np.concatenate([block @ v for _, block in blocks(X)])
+        return np.concatenate([block @ v for _, block in parts()])
 
     def backward(u: Array) -> Any:
-        return sum(u[rows] @ block for rows, block in blocks(X))
+        return sum(u[rows] @ block for rows, block in parts())
 
     def product(v: Array) -> Array:
         advance(1)
