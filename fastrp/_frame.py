@@ -6,6 +6,7 @@ Nothing chosen here can change a result, only how much of the search it saves.
 from __future__ import annotations
 
 import math
+from itertools import accumulate, pairwise
 
 import numpy as np
 from fastrp_ext.codes import MAX_COORDINATES, RADIUS, Coder, orthonormalise
@@ -62,6 +63,11 @@ class Frame:
             confined = np.empty(sample.shape, np.float32)
             self.coder.confine(sample, confined, norms)
             self._try_axes(confined, turned, centre, scale, team)
+            if not self.axes and d <= _PLAIN_STAGE:
+                # Even with no axes to find, most leaves of a large index may fail early.
+                stops = [d * 3 // 8 * 2, d]
+                if _survivors(confined, confined, stops)[0] * size * 400 < n:
+                    self.coder = Coder(centre, scale, stops)
 
     def _try_axes(self, sample: Array, h: int, centre: Array, scale: float, team: Team) -> None:
         """Switch to the sample's h leading axes if they promise to prune."""
@@ -70,7 +76,11 @@ class Frame:
         sample /= RADIUS
         axes = _principal_axes(sample, h, team)
         stops = [stop for stop in _STAGES if stop < h - 4] + [h]
-        cost = _pruned_cost(sample, times_transpose(sample, axes, team), stops)
+        alive = _survivors(sample, times_transpose(sample, axes, team), stops)
+        # Coordinates multiplied for each pair. A leaf goes on while any of its points does, and
+        # the last survivors are checked as given.
+        reached = np.minimum(1, 8 * np.array([1, *alive[:-1]]))
+        cost = float((np.diff([0, *stops]) * reached).sum() + 6 * d * alive[-1])
         if d > _BOXES_PAY and cost > 0.6 * d:
             return
         exact = axes.astype(np.float64)
@@ -117,8 +127,8 @@ def _principal_axes(sample: Array, h: int, team: Team) -> Array:
     return axes
 
 
-def _pruned_cost(sample: Array, turned: Array, stops: list[int]) -> float:
-    """Estimate the coordinates that a staged search would multiply for each pair."""
+def _survivors(sample: Array, turned: Array, stops: list[int]) -> list[float]:
+    """Return the share of pairs that still look nearest after each stage's coordinates."""
 
     def distances(points: Array) -> Array:
         found = np.empty((len(points), _PROBES), np.float32)
@@ -126,9 +136,5 @@ def _pruned_cost(sample: Array, turned: Array, stops: list[int]) -> float:
         return found[_PROBES:]
 
     nearest = distances(sample).min(axis=0)
-    partial, cost, alive = 0.0, 0.0, 1.0
-    for start, stop in zip([0, *stops], stops, strict=False):
-        cost += (stop - start) * min(1.0, 8 * alive)  # a leaf goes on while any point does
-        partial = partial + distances(turned[:, start:stop])
-        alive = float((partial < nearest).mean())
-    return cost + 6 * sample.shape[1] * alive  # the survivors are checked as given
+    stages = (distances(turned[:, start:stop]) for start, stop in pairwise([0, *stops]))
+    return [float((partial < nearest).mean()) for partial in accumulate(stages)]

@@ -53,10 +53,13 @@ def batches(X: Matrix, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
         yield slice(start, stop), batch
 
 
-def _draw(variates: Any, columns: Array, band: range, dtype: Any, team: Team) -> Any:
+def _draw(
+    variates: Any, columns: Array, band: range, dtype: Any, team: Team, spare: Any = None
+) -> Any:
     if variates.listed:
         return ListedColumns(*variates.entries(columns))
-    return draw_into(Columns(len(band), len(columns), dtype), variates, columns, band, dtype, team)
+    block = spare or Columns(len(band), len(columns), dtype)
+    return draw_into(block, variates, columns, band, dtype, team)
 
 
 def multiply(law: Law, X: Matrix, out: Array, scale: float, team: Team) -> None:
@@ -86,11 +89,12 @@ def multiply(law: Law, X: Matrix, out: Array, scale: float, team: Team) -> None:
             columns, slots = used_columns(batch.indices, law.d)
             lines = _WORKSPACE // (64 * max(1, len(columns)))
             height = k if variates.listed else max(lines, 1) * 64 // dtype.itemsize
+            block = None
             for first in range(0, k, height):
                 band = range(first, min(first + height, k))
-                block = _draw(variates, columns, band, dtype, team)
+                block = block if len(band) == height else None
+                block = _draw(variates, columns, band, dtype, team, block)
                 apply(block, batch, slots, out[rows, first : band.stop], advance)
-                del block  # before the next one is allocated
 
 
 def _tile(

@@ -21,7 +21,7 @@ from fastrp._parallel import Team
 from fastrp._scalars import as_count
 from fastrp._sparse_product import used_columns
 
-_BLOCK_BYTES = 2 << 20  # of trial vectors, unless one batch of trials takes more
+_BLOCK_BYTES = 3 << 20  # of trial vectors, unless one batch of trials takes more
 _PRODUCTS = 1 << 16  # held at a time by a thread
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from fastrp_ext.flips import hadamard_transform, listed_gram, sign_gram, tally
+from fastrp_ext.flips import hadamard_transform, listed_gram, sign_grams, tally
 from fastrp_ext.products import Strips
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -211,8 +211,9 @@ def flip_rate(
     unmoved = np.flatnonzero(along == 0)
     for rows in np.array_split(unmoved, 1 + len(unmoved) * (X.size // n) // (1 << 20)):
         signs[rows[(exact.X[rows] != 0).sum(axis=1) == 0]] = 0
-    # The discrete kinds stay in float64, where integer data give exact ties.
-    single = kind == "gaussian" and working_type(X) != FLOAT64 and 1e-40 < squares < 1e60
+    # With a discrete kind, whole numbers can tie exactly; float64 keeps their sums exact.
+    may_tie = kind != "gaussian" and not (np.ldexp(normal, 16) % 1).any()
+    single = working_type(X) != FLOAT64 and not may_tie and 1e-40 < squares < 1e40
     operand = Operand(X, working_type(X)) if single else exact
     dtype = operand.dtype
     signs, along = signs.astype(dtype), along.astype(dtype)
@@ -287,18 +288,23 @@ def _discrete_trials(law: Law, operand: Operand, h: Array, seeds: Array) -> _Dra
     """Trial t draws the matrix of `Projection(..., rng=seeds[t])`, unscaled."""
     columns = np.union1d(operand.columns, np.flatnonzero(h))
     used, weights = columns.searchsorted(operand.columns), h[columns]
+    narrowed = weights.astype(operand.dtype)
     kept = slice(None) if len(used) == len(columns) else used
-    seconds = len(columns) * law.weight * DRAW_SECONDS / (20 if law.kind == "sign" else 0.5) + 2e-5
+    seconds = len(columns) * law.weight * DRAW_SECONDS / (10 if law.kind == "sign" else 0.5) + 2e-5
 
     def draw(trials: range, count: int, team: Team) -> tuple[Any, Array, Array]:
-        V = np.empty((len(trials), len(used)))
+        V, keys = np.empty((len(trials), len(used)), operand.dtype), seeds[trials.start :]
         V[count:] = 0
 
         def some(part: slice) -> None:
+            if law.kind == "sign":
+                arguments = law.purpose, law.k, columns, narrowed, checkpoint
+                V[part] = sign_grams(keys[part], *arguments)[:, kept]
+                return
             for t in range(part.start, part.stop):
-                V[t] = _gram(law._replace(seed=int(seeds[trials[t]])), columns, weights)[kept]
+                V[t] = _gram(law._replace(seed=int(keys[t])), columns, weights)[kept]
 
-        team.split(some, count, count * seconds)
+        team.split(some, count, count * seconds, most=max(1, (1 << 17) // len(columns)))
         block = operand.new_block(len(trials))
         block.put(V)
         return block, np.zeros(count), np.full(count, 1 / law.weight)
@@ -309,8 +315,6 @@ def _discrete_trials(law: Law, operand: Operand, h: Array, seeds: Array) -> _Dra
 def _gram(law: Law, columns: Array, h: Array) -> Array:
     """Return Sᵀ S h on some columns, which hold all of h, for the unscaled matrix S."""
     checkpoint()
-    if law.kind == "sign":
-        return sign_gram(law.seed, law.purpose, law.k, columns, h)
     variates = law.variates()
     if variates.listed:
         return listed_gram(law.k, *variates.entries(columns), h)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 from fastrp_ext.indexes import Tree
+from fastrp_ext.memory import readable
 from fastrp_ext.points import Points
-from fastrp_ext.products import Strips
+from fastrp_ext.products import SPAN_DEPTH, Strips
 from fastrp_ext.widths import TRIALS, extremes, scan_secants
 from scipy import sparse
 
@@ -95,15 +96,19 @@ def _extremes(
     """Return each trial's least and greatest product, and the rows' sum of squares."""
 
     def tile(block: Any, count: int, rows: slice) -> tuple[Array, Array, float]:
-        low, high = np.full(count, np.inf, operand.dtype), np.full(count, -np.inf, operand.dtype)
-        parts, squares = operand.pieces(rows, count), 0.0
-        room = np.empty((parts[0].stop - parts[0].start, count), operand.dtype)
-        for part in parts:
-            products = room[: part.stop - part.start]
-            squares += operand.multiply(block, part, products, centre)
-            extremes(products, low, high)
+        ends, squares = (
+            np.repeat(np.array([[np.inf], [-np.inf]], operand.dtype), count, axis=1),
+            0.0,
+        )
+        if not operand.sparse and len(operand.columns) <= SPAN_DEPTH and readable(operand.X):
+            squares = block.span(operand.X[rows], ends, centre)
+        else:
+            for part in operand.pieces(rows, count):
+                products = np.empty((part.stop - part.start, count), operand.dtype)
+                squares += operand.multiply(block, part, products, centre)
+                extremes(products, *ends)
         advance(count * (rows.stop - rows.start) / operand.n)
-        return low, high, squares
+        return ends[0], ends[1], squares
 
     least, most, total = [], [], 0.0
     for some in operand.blocks(trials):

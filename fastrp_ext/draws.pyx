@@ -43,7 +43,7 @@ def words(uint64_t seed, uint32_t purpose, uint32_t block, columns):
     with nogil:
         for start from 0 <= start < count by DRAW_BATCH:
             _gather(chosen + start, count - start, batch)
-            tiles().words(seed, purpose, block, batch, drawn)
+            tiles().words(seed, purpose, block, batch, DRAW_BATCH, drawn)
             for w in range(4):
                 for c in range(min(DRAW_BATCH, count - start)):
                     out[w * count + start + c] = drawn[w * DRAW_BATCH + c]
@@ -71,7 +71,7 @@ cdef class _Streams:
         cdef uint32_t* words = <uint32_t*>self.words.data
         while self.blocks <= i // 2:
             tiles().words(
-                self.seed, self.purpose, self.blocks, self.columns,
+                self.seed, self.purpose, self.blocks, self.columns, DRAW_BATCH,
                 words + self.blocks * 4 * DRAW_BATCH,
             )
             self.blocks += 1
@@ -164,7 +164,7 @@ cdef class Variates:
                 self.seed, self.purpose, row // 4, (rows + 3) // 4, batch, out, DRAW_BATCH
             )
         elif self.kind == SIGN:
-            tiles().words(self.seed, self.purpose, row // 128, batch, drawn)
+            tiles().words(self.seed, self.purpose, row // 128, batch, DRAW_BATCH, drawn)
             word = drawn + row % 128 // 32 * DRAW_BATCH
             for i in range(rows):
                 bit = row % 32 + i
@@ -172,13 +172,13 @@ cdef class Variates:
                     out[i * DRAW_BATCH + c] = 1 - <int>(word[c] >> bit << 1 & 2)
         elif self.kind == THICK:
             for i in range(0, rows, 4):
-                tiles().words(self.seed, self.purpose, (row + i) // 4, batch, drawn)
+                tiles().words(self.seed, self.purpose, (row + i) // 4, batch, DRAW_BATCH, drawn)
                 for c in range(4 * DRAW_BATCH):
                     out[i * DRAW_BATCH + c] = (
                         -<int>(drawn[c] >> 1 < self.threshold) & (1 - <int>(drawn[c] << 1 & 2))
                     )
         else:
-            tiles().words(self.seed, self.purpose, 0, batch, drawn)
+            tiles().words(self.seed, self.purpose, 0, batch, DRAW_BATCH, drawn)
             for i in range(rows):
                 for c in range(DRAW_BATCH):
                     bit = parity(self._picks[row + i] & batch[c]) ^ drawn[c]

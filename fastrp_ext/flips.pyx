@@ -1,76 +1,37 @@
 """S.T @ S @ h for one draw of a matrix S of 0 and +-1, and the count of flipped signs."""
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
 
-from fastrp_ext.isa cimport DRAW_BATCH, tiles
+from fastrp_ext.isa cimport SIGN_BATCH, real_tiles, tiles
 from fastrp_ext.memory cimport Scratch, View, address, real, view
+from fastrp_ext.points cimport Pulse
 
 import numpy as np
 
-def sign_gram(uint64_t seed, uint32_t purpose, Py_ssize_t k, columns, h):
-    """Return S.T @ S @ h on the int64 `columns` for kind "sign", eight rows to a table lookup."""
-    cdef Py_ssize_t d = len(columns), padded = d + DRAW_BATCH
-    result = np.zeros(d)
-    cdef Scratch scratch = Scratch(4 * padded * sizeof(uint32_t))
-    cdef uint32_t* planes = <uint32_t*>scratch.data  # each column's word w, for w in turn
-    cdef const int64_t* chosen = <int64_t*>address(columns)
-    cdef const double* weights = <double*>address(h)
-    cdef double* v = <double*>address(result)
-    cdef int64_t batch[DRAW_BATCH]
-    cdef uint32_t drawn[4 * DRAW_BATCH]
-    cdef Py_ssize_t block, start, w
-    memset(batch, 0, sizeof(batch))
+def sign_grams(seeds, uint32_t purpose, Py_ssize_t k, columns, h, checkpoint):
+    """Return S.T @ S @ h on the int64 `columns`, for the "sign" matrix of each uint64 seed."""
+    cdef Py_ssize_t d = len(h) + (SIGN_BATCH - len(h) % SIGN_BATCH) % SIGN_BATCH, t, row
+    padded = np.resize(columns, d), np.concatenate([h, np.zeros(d - len(h), h.dtype)])
+    result = np.zeros((len(seeds), d), h.dtype)
+    cdef View v = view(result)
+    cdef Scratch scratch = Scratch(4 * d * sizeof(uint32_t))
+    cdef uint32_t* words = <uint32_t*>scratch.data
+    cdef const uint64_t* keys = <uint64_t*>address(seeds)
+    cdef const int64_t* chosen = <int64_t*>address(padded[0])
+    cdef const void* weights = address(padded[1])
+    cdef double total = h.sum(dtype=np.float64)
+    cdef Pulse pulse = Pulse(checkpoint)
     with nogil:
-        for block in range((k + 127) // 128):
-            for start from 0 <= start < d by DRAW_BATCH:
-                if start + DRAW_BATCH <= d:
-                    tiles().words(seed, purpose, block, chosen + start, drawn)
-                else:
-                    memcpy(batch, chosen + start, (d - start) * sizeof(int64_t))
-                    tiles().words(seed, purpose, block, batch, drawn)
-                for w in range(4):
-                    memcpy(planes + w * padded + start, drawn + w * DRAW_BATCH, 4 * DRAW_BATCH)
-            for w in range(min(4, (k - 128 * block + 31) // 32)):
-                _add_plane(planes + w * padded, d, k - 128 * block - 32 * w, weights, v)
-    return result
-
-
-cdef void _add_plane(
-    const uint32_t* words, Py_ssize_t d, Py_ssize_t rows, const double* h, double* v
-) noexcept nogil:
-    """Add the terms of up to 32 rows, whose signs are the bits of a word for each column."""
-    cdef double tables[4][256]
-    cdef double u[8]
-    cdef double* table
-    cdef double weight
-    cdef Py_ssize_t j
-    cdef int byte, bit, i, half
-    cdef uint32_t word
-    memset(tables, 0, sizeof(tables))
-    for j in range(d):  # the weight of the columns that share each pattern of eight signs
-        word, weight = words[j], h[j]
-        for byte in range(4):
-            tables[byte][word >> 8 * byte & 255] += weight
-    for byte in range(4):
-        table = tables[byte]
-        for bit in range(7, -1, -1):  # fold the table in half for each entry of S @ h
-            half, weight = 1 << bit, 0
-            for i in range(half):
-                weight += table[i] - table[i + half]
-                table[i] += table[i + half]
-            u[bit] = weight if 8 * byte + bit < rows else 0
-        table[0] = 0
-        for bit in range(8):  # unfold it into all the signed sums of those entries
-            half = 1 << bit
-            for i in range(half):
-                table[i + half] = table[i] - u[bit]
-                table[i] += u[bit]
-    for j in range(d):
-        word = words[j]
-        v[j] += (tables[0][word & 255] + tables[1][word >> 8 & 255]) + (
-            tables[2][word >> 16 & 255] + tables[3][word >> 24]
-        )
+        for t in range(v.rows):
+            for row in range(0, k, 32):
+                if row % 128 == 0:
+                    tiles().words(keys[t], purpose, row // 128, chosen, d, words)
+                real_tiles(v.size).sign_gram(
+                    words + row % 128 // 32 * d, d, min(32, k - row), weights, total,
+                    v.data + t * v.stride,
+                )
+                pulse.beat(8 * d)
+    return result[:, :len(h)]
 
 
 def listed_gram(Py_ssize_t k, indptr, codes, h):

@@ -17,6 +17,7 @@ cdef extern from "tiles.h" nogil:
         LEAF
         BOX
         DRAW_BATCH
+        SIGN_BATCH
         TRIAL_BATCH
 
     ctypedef struct PanelTiles:
@@ -45,6 +46,10 @@ cdef extern from "tiles.h" nogil:
             ptrdiff_t, const int64_t*, const int32_t*, const void*, const void*, ptrdiff_t, double,
             void*, ptrdiff_t,
         ) noexcept nogil
+        void (*span)(int, int, const void*, const void*, void*, ptrdiff_t) noexcept nogil
+        void (*sign_gram)(
+            const uint32_t*, ptrdiff_t, int, const void*, double, void*
+        ) noexcept nogil
         void (*extremes)(const void*, ptrdiff_t, ptrdiff_t, void*, void*) noexcept nogil
         void (*secants)(
             const void*, const void*, const void*, int, ptrdiff_t, const void*, const void*,
@@ -60,7 +65,9 @@ cdef extern from "tiles.h" nogil:
     ctypedef struct Tiles:
         const char* name
         RealTiles f32, f64
-        void (*words)(uint64_t, uint32_t, uint32_t, const int64_t*, uint32_t*) noexcept nogil
+        void (*words)(
+            uint64_t, uint32_t, uint32_t, const int64_t*, ptrdiff_t, uint32_t*
+        ) noexcept nogil
         void (*normals)(
             uint64_t, uint32_t, uint32_t, ptrdiff_t, const int64_t*, float*, ptrdiff_t
         ) noexcept nogil

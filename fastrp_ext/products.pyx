@@ -8,6 +8,8 @@ from fastrp_ext.memory cimport Scratch, View, address, real, view
 
 import numpy as np
 
+SPAN_DEPTH = DEPTH
+
 cdef enum:
     RESIDENT = 1 << 17  # bytes of strips that stay in the second-level cache while rows stream by
     SLIVERS = 32  # slivers that share one load of those strips
@@ -56,6 +58,34 @@ cdef class Strips:
     def distances(self, X, out, double scale=1):
         """Set out to scale times the squared distances from the rows of X to those of M."""
         self._run(X, out, scale, None, True)
+
+    def span(self, X, ends, centre):
+        """Widen the rows `ends[0]` and `ends[1]` to cover those of (X - centre) @ M.T.
+
+        Needs d <= DEPTH and whole strips. Returns the sum of squares of X - centre.
+        """
+        cdef View x = view(X), y = view(ends)
+        cdef const RealTiles* t = self.tiles
+        cdef const void* shift = address(centre)
+        cdef Scratch sliver = Scratch(t.height * DEPTH * t.size)
+        cdef Py_ssize_t row = 0, strip, step = t.width * t.size
+        cdef int rows
+        cdef double squares = 0
+        with nogil:
+            while row < x.rows:
+                rows = min(t.height, x.rows - row)
+                squares += t.pack(
+                    x.data + row * x.stride, x.type, x.stride, rows, self.d, shift, sliver.data,
+                    DEPTH,
+                )
+                row += rows
+                for strip in range(self.k // t.width):
+                    prefetch(x.data + row * x.stride + strip * LINE)
+                    t.span(
+                        rows, self.d, sliver.data, self.packed.data + strip * step * self.d,
+                        y.data + strip * step, y.ld,
+                    )
+        return squares
 
     cdef double _run(self, X, out, double scale, centre, bint differ) except? -1:
         cdef View x = view(X), y = view(out)

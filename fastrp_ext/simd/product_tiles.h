@@ -28,15 +28,26 @@ INLINE vec R(term)(int differ, real a, vec b, vec sum) {
     return sum;
 }
 
+INLINE void R(sum_strip)(int differ, int rows, int width, int depth, const real *a, const real *b,
+                         vec sums[][2]) {
+    UNROLL for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = (vec){0};
+    _Pragma("GCC unroll 4") for (int p = 0; p < depth; p++, b += width) {
+        __builtin_prefetch(b + 32 * LANES);
+        vec left = *(const vec *)b, right = *(const vec *)(b + LANES);
+        UNROLL for (int i = 0; i < rows; i++) {
+            sums[i][0] = R(term)(differ, a[i * DEPTH + p], left, sums[i][0]);
+            sums[i][1] = R(term)(differ, a[i * DEPTH + p], right, sums[i][1]);
+        }
+    }
+}
+
 /* A strip of one vector spends the second set of sums on the odd columns. */
 INLINE void R(tile)(int differ, int rows, int narrow, int width, int depth, const real *a,
                     const real *b, int carry, real scale, real *c, ptrdiff_t ldc) {
     vec sums[HEIGHT][2];
-    UNROLL for (int i = 0; i < rows; i++) {
-        sums[i][0] = sums[i][1] = (vec){0};
-        __builtin_prefetch(c + i * ldc + width - 1);
-    }
+    UNROLL for (int i = 0; i < rows; i++) __builtin_prefetch(c + i * ldc + width - 1);
     if (narrow) {
+        UNROLL for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = (vec){0};
         int p = 0;
         for (; p + 1 < depth; p += 2, b += 2 * width)
             UNROLL for (int i = 0; i < rows; i++) {
@@ -51,14 +62,7 @@ INLINE void R(tile)(int differ, int rows, int narrow, int width, int depth, cons
         }
         return;
     }
-    _Pragma("GCC unroll 4") for (int p = 0; p < depth; p++, b += width) {
-        __builtin_prefetch(b + 32 * LANES);
-        vec left = *(const vec *)b, right = *(const vec *)(b + LANES);
-        UNROLL for (int i = 0; i < rows; i++) {
-            sums[i][0] = R(term)(differ, a[i * DEPTH + p], left, sums[i][0]);
-            sums[i][1] = R(term)(differ, a[i * DEPTH + p], right, sums[i][1]);
-        }
-    }
+    R(sum_strip)(differ, rows, width, depth, a, b, sums);
     UNROLL for (int i = 0; i < rows; i++) {
         R(finish)(sums[i][0], LANES, carry, scale, c + i * ldc);
         R(finish)(sums[i][1], width - LANES, carry, scale, c + i * ldc + LANES);
@@ -94,10 +98,33 @@ static void R(difference)(int rows, int width, int depth, const void *a, const v
     R(sliver)(1, rows, width, depth, a, b, carry, scale, c, ldc);
 }
 
+INLINE void R(span_rows)(int rows, int depth, const real *a, const real *b, vec *low, vec *high) {
+    vec sums[HEIGHT][2];
+    R(sum_strip)(0, rows, 2 * LANES, depth, a, b, sums);
+    UNROLL for (int v = 0; v < 2; v++) {
+        vec least = low[v], most = high[v];
+        UNROLL for (int i = 0; i < rows; i++) {
+            least = R(min)(least, sums[i][v]);
+            most = R(max)(most, sums[i][v]);
+        }
+        low[v] = least;
+        high[v] = most;
+    }
+}
+
+static void R(span)(int rows, int depth, const void *a, const void *b, void *c, ptrdiff_t ldc) {
+    vec *high = (vec *)((real *)c + ldc);
+    if (rows == HEIGHT)
+        R(span_rows)(HEIGHT, depth, a, b, c, high);
+    else
+        for (int i = 0; i < rows; i++)
+            R(span_rows)(1, depth, (const real *)a + i * DEPTH, b, c, high);
+}
+
 INLINE void R(combine_row)(int vectors, int64_t start, int64_t stop, int64_t end,
                            const int32_t *slots, const real *values, const real *b, ptrdiff_t ldb,
                            ptrdiff_t count, real scale, real *c) {
-    enum { AHEAD = 24 }; /* the rows of b come in random order, so ask for them early */
+    enum { AHEAD = 16 }; /* the rows of b come in random order, so ask for them early */
     vec sums[8];
     UNROLL for (int v = 0; v < vectors; v++) sums[v] = (vec){0};
     for (int64_t e = start; e < stop; e++) {

@@ -32,11 +32,11 @@ INLINE void philox(uint64_t seed, uint32_t purpose, uint32_t block, const int64_
 }
 
 static void words(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
-                  uint32_t *out) {
-    for (int c = 0; c < DRAW_BATCH; c += WORDS) {
+                  ptrdiff_t count, uint32_t *out) {
+    for (ptrdiff_t c = 0; c < count; c += WORDS) {
         vu32 bits[4];
         philox(seed, purpose, block, columns + c, bits);
-        UNROLL for (int w = 0; w < 4; w++) *(vu32 *)(out + w * DRAW_BATCH + c) = bits[w];
+        UNROLL for (int w = 0; w < 4; w++) *(vu32 *)(out + w * count + c) = bits[w];
     }
 }
 

@@ -21,6 +21,7 @@ enum {
     LEAF = 64,        /* points that the integer screen takes at once */
     BOX = 16,         /* leading coordinates in a bounding box */
     DRAW_BATCH = 16,  /* columns that the random tiles take at once */
+    SIGN_BATCH = 64,  /* columns that `sign_gram` takes at once */
     TRIAL_BATCH = 32  /* trial counts are padded to a multiple of this */
 };
 
@@ -63,11 +64,17 @@ typedef struct {
     /* The same with (a[i][p] - b[p][j])^2 in place of the product. */
     void (*difference)(int rows, int width, int depth, const void *a, const void *b, int carry,
                        double scale, void *c, ptrdiff_t ldc);
+    /* Widen c[0][j] and c[1][j] to cover the products of a whole strip, and store no product. */
+    void (*span)(int rows, int depth, const void *a, const void *b, void *c, ptrdiff_t ldc);
     /* c[i] = scale * sum over CSR row i of values[e] * b[slots[e]], for `width` outputs.
      * b has `width` columns, and may be read a LINE past its end. */
     void (*combine)(ptrdiff_t rows, const int64_t *indptr, const int32_t *slots,
                     const void *values, const void *b, ptrdiff_t width, double scale, void *c,
                     ptrdiff_t ldc);
+    /* v += S^T S h, where S[i][j] = 1 - 2 * (bit i of words[j]) for i < rows <= 32.
+     * d is a multiple of SIGN_BATCH, |h| <= 1, and `total` is the sum of h. */
+    void (*sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const void *h, double total,
+                      void *v);
     /* Widen low[t] and high[t] to cover p[i][t] for i < rows. */
     void (*extremes)(const void *p, ptrdiff_t rows, ptrdiff_t trials, void *low, void *high);
     /* Raise best[t] to |point[t] - others[j][t]| / sqrt(squared[j]), for j < count <= LEAF.
@@ -94,10 +101,10 @@ typedef struct {
     const char *name;
     RealTiles f32, f64;
     /* Philox4x32-10 under `seed` of the counters (block, column's low word, its high word,
-     * purpose), for DRAW_BATCH columns: out[w][c] is word w of column c. */
+     * purpose), for a multiple of DRAW_BATCH columns: out[w][c] is word w of column c. */
     void (*words)(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
-                  uint32_t *out);
-    /* The same for `blocks` consecutive blocks, each turned into four rows of standard normals. */
+                  ptrdiff_t count, uint32_t *out);
+    /* The same for one batch and consecutive `blocks`, each turned into four rows of normals. */
     void (*normals)(uint64_t seed, uint32_t purpose, uint32_t block, ptrdiff_t blocks,
                     const int64_t *columns, float *out, ptrdiff_t ld);
     /* Add the stage's products to scores[i] for each query list[i]. Keep, in order and with their

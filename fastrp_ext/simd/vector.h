@@ -21,6 +21,8 @@ typedef VECTOR(double, VECTOR_BYTES) vf64;
 typedef VECTOR(int32_t, VECTOR_BYTES) vi32;
 typedef VECTOR(uint32_t, VECTOR_BYTES) vu32;
 typedef VECTOR(uint64_t, VECTOR_BYTES) vu64;
+typedef vi32 bits_f32; /* integers as wide as the reals */
+typedef vu64 bits_f64;
 enum { WORDS = VECTOR_BYTES / 4 };
 
 /* x in every lane. Subtracting zero changes no value, not even -0, so it compiles to nothing. */
