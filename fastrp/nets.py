@@ -260,28 +260,48 @@ def separated_subset(
     return [kept[bound].copy() for bound in bounds] if many else kept[bounds[0]]
 
 
+class _Side:
+    """Searches for augmenting paths from the unmatched `lefts`, through an index of `rights`."""
+
+    def __init__(self, space: _Space, lefts: Array, rights: Array) -> None:
+        searcher, stretches = space.index(rights), space.queries.stretches
+        self.free, self.unseen = space.pool(searcher, rights), space.pool(searcher, rights)
+        # Outlying rows go first: they have the fewest partners to pick from.
+        self.lefts = lefts if stretches is None else lefts[np.argsort(-stretches[lefts])]
+        self.rights, self.work, self.backwards = rights, 0, False
+
+    def phase(self, partners: Array, hopeless: Array, bound: float, deep: bool = True) -> int:
+        """Grow the matching, by single pairs only unless `deep`. Returns by how much."""
+        mates, roots = partners[self.rights], self.lefts[partners[self.lefts] < 0]
+        self.reached = np.zeros(len(mates), bool)
+        self.free.refill(mates < 0, bound)
+        self.unseen.refill(np.full(len(mates), deep), bound)
+        self.backwards = not self.backwards
+        pools = self.free, self.unseen
+        found = augment(*pools, roots, mates, hopeless, self.reached, self.backwards)
+        partners[self.rights], partners[mates[mates >= 0]] = mates, self.rights[mates >= 0]
+        self.work += len(roots) - found + 2 * np.count_nonzero(self.reached)
+        return found
+
+
 def _konig(space: _Space, codes: Array) -> Callable[[float], Array]:
     """Return a function from a squared separation to the dropped rows; call it on rising ones."""
-    n, rights = len(codes), np.flatnonzero(codes == 1)
-    searcher = space.index(rights)
-    free, unseen = space.pool(searcher, rights), space.pool(searcher, rights)
-    mates = np.full(len(rights), -1, np.int64)
-    roots = np.flatnonzero(codes == 0)
-    if space.queries.stretches is not None:  # outlying rows have the fewest partners to pick from
-        roots = roots[np.argsort(-space.queries.stretches[roots])]
+    lefts, rights = np.flatnonzero(codes == 0), np.flatnonzero(codes == 1)
+    forward, backward = _Side(space, lefts, rights), _Side(space, rights, lefts)
+    partners = np.full(len(codes), -1, np.int64)
 
     def condense(bound: float) -> Array:
-        nonlocal roots
-        hopeless, backwards = np.zeros(n, bool), False
-        free.refill(mates < 0, bound)
-        while True:
-            unseen.refill(np.ones(len(rights), bool), bound)
-            reached = np.zeros(len(rights), bool)
-            if not augment(free, unseen, roots, mates, hopeless, reached, backwards):
-                break
-            roots, backwards = roots[roots >= 0], not backwards
-        dropped = np.zeros(n, bool)
-        dropped[rights[reached]] = dropped[mates[~reached & (mates >= 0)]] = True
+        state = partners, np.zeros(len(codes), bool), bound
+        forward.phase(*state, deep=False)
+        # One side's unmatched rows often reach far more of the graph, so they share the work.
+        forward.work = backward.work = 0
+        side = backward
+        while side.phase(*state):
+            side = min(forward, backward, key=lambda side: side.work)
+        if side is backward:
+            forward.phase(*state)  # finds nothing, and reaches the rows that König drops
+        mates, dropped = partners[rights], np.zeros(len(codes), bool)
+        dropped[rights[forward.reached]] = dropped[mates[~forward.reached & (mates >= 0)]] = True
         return dropped
 
     return condense

@@ -204,7 +204,7 @@ def augment(Pool free, Pool unseen, roots, mates, hopeless, reached, bint backwa
 
     Left vertices are rows of the pools' Q; right vertices are rows of their index. `free` holds
     the unmatched right vertices and `unseen` all of them. `roots` are the unmatched left
-    vertices; those that get matched become -1. `mates` gives each right vertex's partner or -1.
+    vertices. `mates` gives each right vertex's partner or -1.
     `hopeless` flags left vertices known to have no free neighbour. `reached` gets a flag for each
     right vertex visited: after a phase that finds nothing, those that König's theorem drops.
     """
@@ -227,7 +227,7 @@ def augment(Pool free, Pool unseen, roots, mates, hopeless, reached, bint backwa
                     path[depth] = right
                     for depth in range(depth, 0, -1):
                         mate[path[depth]] = mate[path[depth - 1]]
-                    mate[path[0]], root[i] = root[i], -1
+                    mate[path[0]] = root[i]
                     found += 1
                     break
                 no_free[left] = True
