@@ -195,13 +195,19 @@ def _value_error(name: str, value: np.floating[Any], row: int) -> ValueError:
     return ValueError(f"{name} holds {what} in row {row}; drop or impute such values first.")
 
 
+def contiguous(array: Array, dtype: DTypeLike) -> Array:
+    """Return an aligned, C-ordered array, copied only if need be. Overflow gives infinity."""
+    with np.errstate(over="ignore"):
+        return np.require(array, dtype, ["C", "A"])
+
+
 def row_block(X: Matrix, start: int, stop: int, dtype: DTypeLike) -> Matrix:
     """Return rows of an `as_matrix` result in C order, or as CSR with sorted, distinct indices.
 
     Copies only what has to change.
     """
     if isinstance(X, np.ndarray):
-        return np.require(X[start:stop], dtype, "CA")
+        return contiguous(X[start:stop], dtype)
     stop = min(stop, X.shape[0])
     shape = (stop - start, X.shape[1])
     if shape == X.shape:
@@ -214,8 +220,8 @@ def row_block(X: Matrix, start: int, stop: int, dtype: DTypeLike) -> Matrix:
     if not block.has_canonical_format:
         block = block.copy()
         block.sum_duplicates()
-    parts = (block.data.astype(dtype, copy=False), block.indices, block.indptr)
-    return sparse.csr_array(tuple(np.require(part, None, "CA") for part in parts), shape=shape)
+    structure = (contiguous(part, part.dtype) for part in (block.indices, block.indptr))
+    return sparse.csr_array((contiguous(block.data, dtype), *structure), shape=shape)
 
 
 def as_points(X: Any, name: str, dtype: DTypeLike | None = None, *, min_rows: int = 1) -> Matrix:
@@ -243,7 +249,7 @@ def as_vector(values: Any, name: str, size: int | None = None) -> Array:
         wanted = "be 1-D" if size is None else f"have shape ({size},)"
         raise ValueError(f"{name} must {wanted}, but has shape {vector.shape}.")
     check_values(vector, name)
-    return np.require(vector, np.float64, "CA")
+    return contiguous(vector, np.float64)
 
 
 def as_labels(y: Any, n: int, name: str = "y") -> tuple[Array, Array]:
@@ -317,6 +323,22 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, way_out: str) -> Array:
     raise ValueError(
         f"A result of shape {shape} takes {size / 1e9:,.1f} GB, more than memory holds; {way_out}."
     )
+
+
+def check_room(X: Matrix, name: str, bytes_a_row: float, way_out: str = "pass fewer rows") -> None:
+    """Refuse, before any work, a matrix whose rows need more workspace than memory holds."""
+    size = X.shape[0] * bytes_a_row
+    if size > 1 << 26 and size > memory_limit():
+        raise ValueError(
+            f"{name} has shape {X.shape}, for which this takes {size / 1e9:,.1f} GB, "
+            f"more than memory holds; {way_out}."
+        )
+
+
+def row_bytes(X: Matrix) -> float:
+    """Return the mean size of a row in the working type, with its indices if it is sparse."""
+    size = working_type(X).itemsize
+    return X.shape[1] * size if isinstance(X, np.ndarray) else X.nnz * (size + 8) / X.shape[0]
 
 
 def check_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], X: Matrix) -> None:

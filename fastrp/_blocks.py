@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from fastrp_ext.products import Strips
 from numpy.typing import DTypeLike
 from scipy import sparse
 
@@ -22,6 +21,7 @@ from fastrp._arrays import (
 )
 from fastrp._dense_product import apply_block
 from fastrp._parallel import checkpoint
+from fastrp_ext.products import Strips
 
 BLOCK = 1 << 20  # values held at a time
 

@@ -12,15 +12,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from fastrp_ext.memory import readable
-from fastrp_ext.panels import Hadamard, Lookup, Scatter
-from fastrp_ext.products import Strips
 
 from fastrp import _cache
-from fastrp._arrays import FLOAT32, Array
+from fastrp._arrays import FLOAT32, Array, contiguous
 from fastrp._law import Law
 from fastrp._parallel import INLINE_SECONDS, Team
 from fastrp_ext import isa
+from fastrp_ext.memory import readable
+from fastrp_ext.panels import Hadamard, Lookup, Scatter
+from fastrp_ext.products import Strips
 
 # Rough times on one core. They choose methods and tile sizes, and must not depend on the machine.
 MULTIPLY_SECONDS = 2e-11
@@ -115,8 +115,7 @@ def _plan(law: Law, dtype: np.dtype[Any]) -> _Plan:
 def apply_block(block: Any, X: Array, out: Array, scale: float, add: bool = False) -> float:
     """Set `out` to a block's product with any rows, or add to it. Returns their sum of squares."""
     if not readable(X):
-        with np.errstate(over="ignore"):
-            X = np.require(X, out.dtype, "CA")
+        X = contiguous(X, out.dtype)
     if not add and readable(out):
         return block.apply(X, out, scale)
     part = np.empty(out.shape, out.dtype)

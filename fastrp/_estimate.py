@@ -114,7 +114,7 @@ def _upper_end(shares: Array, tail: float) -> float:
 
     largest = shares.max()
     risen = np.count_nonzero(shares > shares.min())
-    values = np.append(shares, largest + (1 - largest) / (1 + risen) ** 2)
+    values = np.append(shares, largest + (1 - largest) / (1 + risen / 2))
     mean, variance = values.mean(), values.var() / (len(values) + 1)
     if variance < 1e-24 or mean >= 1:
         return float(mean)

@@ -9,12 +9,12 @@ import math
 from itertools import accumulate, pairwise
 
 import numpy as np
-from fastrp_ext.codes import MAX_COORDINATES, RADIUS, Coder, orthonormalise
-from fastrp_ext.products import Strips
 
 from fastrp._arrays import Array
 from fastrp._dense_product import MULTIPLY_SECONDS
 from fastrp._parallel import Team
+from fastrp_ext.codes import MAX_COORDINATES, RADIUS, Coder, orthonormalise
+from fastrp_ext.products import Strips
 
 _SAMPLE = 2048  # rows
 _SAMPLE_VALUES = 1 << 22
@@ -26,7 +26,7 @@ _BOXES_PAY = 24  # up to this dimension, boxes prune even isotropic data
 
 def times_transpose(A: Array, B: Array, team: Team) -> Array:
     """Return A @ B.T on the team's threads. BLAS would start, and leave spinning, its own."""
-    packed = Strips(*B.shape, B.dtype).put(np.ascontiguousarray(B))
+    packed = Strips(len(B), B.shape[1], B.dtype).put(np.ascontiguousarray(B))
     A, product = np.ascontiguousarray(A), np.empty((len(A), len(B)), B.dtype)
     seconds = A.size * len(B) * MULTIPLY_SECONDS
     team.split(lambda rows: packed.apply(A[rows], product[rows]), len(A), seconds, packed.height)

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from fastrp_ext.products import Strips
 
 from fastrp._arrays import Array, Matrix, working_type
 from fastrp._blocks import BLOCK, blocks, multiplier
@@ -20,6 +19,7 @@ from fastrp._models import Head, Layered, Linear
 from fastrp._parallel import Team
 from fastrp.flips import flip_rate
 from fastrp.projection import Projection
+from fastrp_ext.products import Strips
 
 _BATCH = 16  # trials that share one conversion of each block of rows
 _ANCHORS = 256  # rows and anchors of a Lipschitz extension that are compared at a time

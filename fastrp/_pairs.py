@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from fastrp_ext.products import Strips
 from scipy import sparse
 
-from fastrp._arrays import FLOAT64, Array, Matrix, row_block, working_type
+from fastrp._arrays import FLOAT64, Array, Matrix, contiguous, row_block, working_type
 from fastrp._dense_product import MULTIPLY_SECONDS
 from fastrp._parallel import Team
 from fastrp._search import prepare
 from fastrp._sparse_product import used_columns
+from fastrp_ext.products import Strips
 
 _VALUES = 1 << 18  # of X gathered at a time
 
@@ -90,7 +90,7 @@ class Pairs:
 
     def gather(self, rows: Array) -> Array:
         """Return some rows of a dense X, scaled."""
-        block = np.require(self.X[rows], self.dtype, "CA")
+        block = contiguous(self.X[rows], self.dtype)
         return np.ldexp(block, -self.exponent, out=block) if self.exponent else block
 
     def doubtful(self) -> Array:

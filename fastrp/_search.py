@@ -8,17 +8,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from fastrp_ext.collectors import Collector, Nearest
-from fastrp_ext.indexes import Index, Postings, Tree
-from fastrp_ext.points import Points
-from fastrp_ext.walks import walk
 from scipy import sparse
 
-from fastrp._arrays import FLOAT64, Array, Matrix, allocate, row_block, working_type
+from fastrp._arrays import FLOAT64, Array, Matrix, allocate, row_block, row_bytes, working_type
 from fastrp._dense_product import MULTIPLY_SECONDS
 from fastrp._frame import Frame
 from fastrp._parallel import Team, checkpoint
 from fastrp._sparse_product import used_columns
+from fastrp_ext.collectors import Collector, Nearest
+from fastrp_ext.indexes import Index, Postings, Tree
+from fastrp_ext.points import Points
+from fastrp_ext.walks import walk
 
 MAX_POINTS = 2**31 - 1  # in one index
 _TILE = 512  # queries that go through an index together
@@ -52,8 +52,8 @@ def prepare(
     return points
 
 
-def subset(points: Points, rows: Array) -> Points:
-    """Return a copy of some rows."""
+def subset(points: Points, rows: Array | slice) -> Points:
+    """Return some rows."""
     return Points(points.matrix[rows], None if points.blank is None else points.blank[rows])
 
 
@@ -133,8 +133,8 @@ class Searcher:
         X = self.points
         m = Q.n if isinstance(Q, Points) else Q.shape[0]
         values = Q.matrix if isinstance(Q, Points) else Q
-        row_bytes = 80 + (16 * values.size // max(m, 1) if X.sparse else 6 * X.d)
-        step = max(1, _QUERY_BYTES // row_bytes)
+        size = 80 + (16 * values.size // max(m, 1) if X.sparse else 6 * X.d)
+        step = max(1, _QUERY_BYTES // size)
         for start in range(0, m, step):
             rows = slice(start, min(start + step, m))
             if isinstance(Q, Points):
@@ -209,17 +209,24 @@ def nearest_in_pieces(
     *,
     cosine: bool = False,
     excluded: Array | None = None,
+    among: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Return squared distances and indices for checked matrices, indexing X a piece at a time."""
-    n, m = X.shape[0], Q.shape[0]
+    """Return squared distances and indices for checked matrices, indexing X a piece at a time.
+
+    With `among`, only those rows are searched, and indices are places in it.
+    """
+    n, m = X.shape[0] if among is None else len(among), Q.shape[0]
     squared, indices = no_neighbors(m, n_neighbors)
-    size = 8 if cosine else working_type(X).itemsize
-    total = (X.nnz * (size + 8) if sparse.issparse(X) else X.size * size) + 32 * n
+    total = n * (row_bytes(X) * (1 + cosine) + 64)
     step = math.ceil(n / math.ceil(total / _PIECE_BYTES))
     starts = range(0, n if m else 0, step)
     with team.bar("Searching", m) as advance:
         for start in starts:
-            piece = prepare(X, team, slice(start, min(start + step, n)), cosine=cosine)
+            rows = slice(start, min(start + step, n))
+            if among is None:
+                piece = prepare(X, team, rows, cosine=cosine)
+            else:
+                piece = prepare(X[among[rows]], team, cosine=cosine)
             Searcher(piece, team, m).merge_nearest(
                 Q,
                 squared,

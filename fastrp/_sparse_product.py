@@ -13,8 +13,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from fastrp_ext.memory import readable
-from fastrp_ext.products import Columns, ListedColumns
 
 from fastrp import _cache
 from fastrp._arrays import Array, Matrix, row_block
@@ -22,6 +20,8 @@ from fastrp._dense_product import MULTIPLY_SECONDS, draw_into
 from fastrp._law import Law
 from fastrp._parallel import Team
 from fastrp_ext import isa
+from fastrp_ext.memory import readable
+from fastrp_ext.products import Columns, ListedColumns
 
 _BATCH = 1 << 23  # stored entries of X taken at a time
 _WORKSPACE = 128 << 20  # bytes of R held at a time
@@ -48,9 +48,7 @@ def batches(X: Matrix, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
         starts = np.arange(count) * (n // count)
     bounds = sorted({0, n, *starts.tolist()})
     for start, stop in pairwise(bounds):
-        with np.errstate(over="ignore"):
-            batch = row_block(X, start, stop, dtype)
-        yield slice(start, stop), batch
+        yield slice(start, stop), row_block(X, start, stop, dtype)
 
 
 def _draw(

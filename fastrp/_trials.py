@@ -9,17 +9,17 @@ import math
 from typing import Any
 
 import numpy as np
-from fastrp_ext.memory import readable
-from fastrp_ext.products import Columns, Strips
-from fastrp_ext.widths import TRIALS
 from scipy import sparse
 
-from fastrp._arrays import Array, Matrix, row_block
+from fastrp._arrays import Array, Matrix, contiguous, row_block
 from fastrp._dense_product import MULTIPLY_SECONDS, draw_into
 from fastrp._law import MAX_TRIALS, Law, Purpose
 from fastrp._parallel import Team
 from fastrp._scalars import as_count
 from fastrp._sparse_product import used_columns
+from fastrp_ext.memory import readable
+from fastrp_ext.products import Columns, Strips
+from fastrp_ext.widths import TRIALS
 
 _BLOCK_BYTES = 3 << 20  # of trial vectors, unless one batch of trials takes more
 _PRODUCTS = 1 << 16  # held at a time by a thread
@@ -78,8 +78,7 @@ class Operand:
             return 0.0
         part = self.X[rows]
         if not readable(part):
-            with np.errstate(over="ignore"):
-                part = np.require(part, self.dtype, "CA")
+            part = contiguous(part, self.dtype)
         return block.apply(part, out, 1, centre)
 
     def times(self, vector: Array, team: Team) -> tuple[Array, float]:

@@ -8,8 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from fastrp_ext.flips import hadamard_transform, listed_gram, sign_grams, tally
-from fastrp_ext.products import Strips
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -22,6 +20,7 @@ from fastrp._arrays import (
     as_array,
     as_matrix,
     as_vector,
+    check_room,
     check_rows,
     check_values,
     working_type,
@@ -33,6 +32,8 @@ from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import Rng, as_real, as_seed
 from fastrp._search import prepare
 from fastrp._trials import Operand, normals, padded_trials
+from fastrp_ext.flips import hadamard_transform, listed_gram, sign_grams, tally
+from fastrp_ext.products import Strips
 
 
 class FlipRate(Estimate):
@@ -75,6 +76,7 @@ def cosines(
     team, alone = Team(workers, progress), Team(1)
     X = as_matrix(X, "X")
     n, d = X.shape
+    check_room(X, "X", 16)
     unit = _normal_vector(h, d)[0]
     check_values(X, "X", team)
     unit /= math.sqrt(np.square(unit).sum())
@@ -193,6 +195,7 @@ def flip_rate(
     X = as_matrix(X, "X")
     check_rows(X, "X", 1)
     n, d = X.shape
+    check_room(X, "X", 48)
     law = projection_law(d, k, kind, density, nonzeros, as_seed(rng))
     padded = padded_trials(n_trials)
     normal, exponent = _normal_vector(h, d)
@@ -210,7 +213,7 @@ def flip_rate(
     signs = np.where(along + shift >= 0, 1.0, -1.0)
     unmoved = np.flatnonzero(along == 0)
     for rows in np.array_split(unmoved, 1 + len(unmoved) * (X.size // n) // (1 << 20)):
-        signs[rows[(exact.X[rows] != 0).sum(axis=1) == 0]] = 0
+        signs[rows[(exact.X[rows].astype(np.float64) != 0).sum(axis=1) == 0]] = 0
     # With a discrete kind, whole numbers can tie exactly; float64 keeps their sums exact.
     may_tie = kind != "gaussian" and not (np.ldexp(normal, 16) % 1).any()
     single = working_type(X) != FLOAT64 and not may_tie and 1e-40 < squares < 1e40

@@ -9,9 +9,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from fastrp_ext.collectors import Nearest, Within
-from fastrp_ext.memory import readable
-from fastrp_ext.points import Points
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -22,15 +19,19 @@ from fastrp._arrays import (
     as_candidates,
     as_labels,
     as_matrix,
+    check_room,
     check_rows,
     check_values,
     memory_limit,
-    working_type,
+    row_bytes,
 )
 from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import as_choice, as_count, as_real, check_format
 from fastrp._search import Searcher, nearest_in_pieces, no_neighbors, prepare, squared_bound
 from fastrp.projection import Projection
+from fastrp_ext.collectors import Nearest, Within
+from fastrp_ext.memory import readable
+from fastrp_ext.points import Points
 
 METRICS = ("euclidean", "cosine")
 _FORMAT = 1
@@ -77,9 +78,8 @@ class NeighborIndex:
         cosine = as_choice(metric, "metric", METRICS) == "cosine"
         X = as_matrix(X, "X")
         check_rows(X, "X", 1)
-        if isinstance(X, np.ndarray):
-            way_out = "an index copies X, but nearest() works through it a piece at a time"
-            allocate(X.shape, np.float64 if cosine else working_type(X), way_out)
+        way_out = "an index copies X, but nearest() works through it a piece at a time"
+        check_room(X, "X", row_bytes(X) * (1.5 + cosine) + 64, way_out)
         with team.bar("Indexing", X.shape[0]) as advance:
             check_values(X, "X", team)
             self._searcher = Searcher(prepare(X, team, cosine=cosine, copy=True), team)
@@ -173,7 +173,7 @@ class NeighborIndex:
         short = np.nonzero(np.arange(room) < counts[:, None])
         places = indptr[short[0]] + short[1]
         indices[places], squared[places] = listed[short], listed_squared[short]
-        if long := np.count_nonzero(counts > room):
+        if long := int((counts > room).sum()):
             with team.bar("Listing", long) as advance:
                 search(indptr, indices, squared, True)
         parts = to_distances(squared, self.metric), indices, indptr
@@ -243,6 +243,8 @@ def nearest(
             raise ValueError(f"n_candidates={n_candidates!r} needs projection=; pass or drop both.")
         wanted = min(as_count(n_candidates, "n_candidates", n_neighbors), X.shape[0] - (Q is None))
     Q = None if Q is None else as_matrix(Q, "Q")
+    way_out = "ask for fewer neighbours, or pass fewer queries at a time"
+    check_room(X if Q is None else Q, "X" if Q is None else "Q", 16 * wanted + 8, way_out)
     references, queries = searched_space(X, Q, projection, team)
     excluded = np.arange(X.shape[0]) if Q is None else None
     squared, indices = nearest_in_pieces(
@@ -352,10 +354,9 @@ def _class_distances(
         for code in range(count):
             members = codes == code
             excluded = np.where(members, np.cumsum(members) - 1, -1) if Q is None else None
-            own = X[np.flatnonzero(members)]
-            distances[:, code] = nearest_in_pieces(own, queries, 1, team, excluded=excluded)[0][
-                :, 0
-            ]
+            own = np.flatnonzero(members)
+            squared, _ = nearest_in_pieces(X, queries, 1, team, excluded=excluded, among=own)
+            distances[:, code] = squared[:, 0]
             advance(1)
     return np.sqrt(distances, out=distances)
 

@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
-from fastrp_ext.collectors import Covered, Nearest
-from fastrp_ext.greedy import farthest_among, greedy_net
-from fastrp_ext.matching import Pool, PostingsPool, TreePool, augment, match_greedily
 from numpy.typing import ArrayLike
 
-from fastrp._arrays import Array, Matrix, as_labels, as_matrix, check_rows
+from fastrp._arrays import Array, Matrix, as_labels, as_matrix, check_room, check_rows, row_bytes
 from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import as_count, as_real
 from fastrp._search import Searcher, fit_frame, no_neighbors, prepare, squared_bound, subset
 from fastrp.neighbors import searched_space
 from fastrp.projection import Projection
+from fastrp_ext.collectors import Covered, Nearest
+from fastrp_ext.greedy import farthest_among, greedy_net
+from fastrp_ext.matching import Pool, PostingsPool, TreePool, augment, match_greedily
 
 _SEQUENTIAL = 256  # rows that are compared one pair at a time
 
@@ -37,6 +37,7 @@ class _Space:
 
     def __init__(self, X: Matrix, projection: Projection | None, team: Team) -> None:
         self.team = team
+        check_room(X, "X", 100 + (0 if projection else row_bytes(X) / 2))
         self.points = prepare(searched_space(X, None, projection, team)[0], team)
         self.frame, self.queries = fit_frame(self.points, team)
 
@@ -101,7 +102,7 @@ def gamma_net(
             rows, size = rows[size:], 2 * size
             if len(rows):
                 space.search(members[-1], Covered, (bound, covered), rows)
-                advance(np.count_nonzero(covered[rows]))
+                advance(covered[rows].sum())
                 rows = rows[~covered[rows]]
         return np.concatenate(members)
 
@@ -280,7 +281,7 @@ class _Side:
         pools = self.free, self.unseen
         found = augment(*pools, roots, mates, hopeless, self.reached, self.backwards)
         partners[self.rights], partners[mates[mates >= 0]] = mates, self.rights[mates >= 0]
-        self.work += len(roots) - found + 2 * np.count_nonzero(self.reached)
+        self.work += len(roots) - found + 2 * self.reached.sum()
         return found
 
 

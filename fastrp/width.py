@@ -8,11 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from fastrp_ext.indexes import Tree
-from fastrp_ext.memory import readable
-from fastrp_ext.points import Points
-from fastrp_ext.products import SPAN_DEPTH, Strips
-from fastrp_ext.widths import TRIALS, extremes, scan_secants
 from scipy import sparse
 
 from fastrp._arrays import (
@@ -20,6 +15,7 @@ from fastrp._arrays import (
     Array,
     Matrix,
     as_matrix,
+    check_room,
     check_rows,
     check_values,
     working_type,
@@ -32,6 +28,11 @@ from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import Rng, as_seed
 from fastrp._search import Searcher, prepare
 from fastrp._trials import Operand, normals, padded_trials
+from fastrp_ext.indexes import Tree
+from fastrp_ext.memory import readable
+from fastrp_ext.points import Points
+from fastrp_ext.products import SPAN_DEPTH, Strips
+from fastrp_ext.widths import TRIALS, extremes, scan_secants
 
 _PRODUCTS = 1 << 24  # of points and trials that `secant_width` holds, if over 256 trials
 _NO_PAIR = "X has fewer than two distinct rows, so no two points are apart; pass more data."
@@ -150,6 +151,7 @@ def secant_width(
     team = Team(workers, progress)
     X = as_matrix(X, "X")
     check_rows(X, "X", 2)
+    check_room(X, "X", 1200)
     trials = range(padded_trials(n_trials))
     variates = normals(as_seed(rng), Purpose.SECANT_WIDTH)
     check_values(X, "X", team)
@@ -267,6 +269,7 @@ def distance_ratios(
     team = Team(workers, progress)
     X, Y = as_matrix(X, "X"), as_matrix(Y, "Y")
     check_rows(X, "X", 2)
+    check_room(X, "X", 100)
     n = X.shape[0]
     if Y.shape[0] != n:
         raise ValueError(

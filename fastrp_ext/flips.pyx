@@ -8,6 +8,7 @@ from fastrp_ext.points cimport Pulse
 
 import numpy as np
 
+
 def sign_grams(seeds, uint32_t purpose, Py_ssize_t k, columns, h, checkpoint):
     """Return S.T @ S @ h on the int64 `columns`, for the "sign" matrix of each uint64 seed."""
     cdef Py_ssize_t d = len(h) + (SIGN_BATCH - len(h) % SIGN_BATCH) % SIGN_BATCH, t, row

@@ -39,11 +39,6 @@ cdef class Tree(Index):
         self.boxes = Scratch(2 * self.n_leaves * 2 * BOX * sizeof(int16_t))
         self.splits = Scratch(2 * self.n_leaves * 2 * sizeof(int16_t))
 
-    @property
-    def order(self):
-        """The distinct rows, leaf by leaf."""
-        return self._links[0]
-
     cdef inline int32_t* leaf(self, Py_ssize_t at) noexcept nogil:
         return <int32_t*>self.leaves.data + at * LEAF * self.coder.words
 

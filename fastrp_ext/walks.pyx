@@ -41,7 +41,7 @@ cdef _walk_postings(Postings index, Collector collector, Pulse pulse):
     cdef double* lower = <double*>scratch.data
     cdef double least, low, high
     cdef Py_ssize_t p, slot
-    cdef int band
+    cdef int _band
     with nogil:
         for slot in range(collector.count):
             least = index.bounds(collector.Q, collector.queries[slot], lower)
@@ -49,7 +49,7 @@ cdef _walk_postings(Postings index, Collector collector, Pulse pulse):
             # So go first through the rows that are clearly nearer than a typical one.
             high = max(least, lower[index.count // 2], lower[index.count // 3]) * (1 - 1e-6)
             low = -INFINITY
-            for band in range(2):
+            for _band in range(2):
                 for p in range(index.count):
                     if lower[p] <= collector.limits[slot] and low <= lower[p] < high:
                         collector.offer(slot, index.rows[p])

@@ -1,0 +1,18 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+RADIUS: int
+MAX_COORDINATES: int
+
+class Coder:
+    words: int
+    stride: int
+    head: int
+    def __init__(
+        self, centre: NDArray[Any], scale: float, stops: list[int], gain: float | None = None
+    ) -> None: ...
+    def confine(self, X: NDArray[Any], out: NDArray[Any], stretches: NDArray[Any]) -> None: ...
+    def round(self, coordinates: NDArray[Any], records: NDArray[Any]) -> None: ...
+
+def orthonormalise(rows: NDArray[Any]) -> None: ...

@@ -1,0 +1,23 @@
+from typing import Any
+
+from numpy.typing import DTypeLike, NDArray
+
+class _PanelMatrix:
+    nbytes: int
+    step: int
+    height: int
+    def apply(self, X: NDArray[Any], out: NDArray[Any], scale: float = 1) -> float: ...
+
+class Lookup(_PanelMatrix):
+    def __init__(self, k: int, d: int, dtype: DTypeLike, base: int) -> None: ...
+    def put(self, part: NDArray[Any], first: int = 0) -> None: ...
+
+class Scatter(_PanelMatrix):
+    def __init__(
+        self, k: int, dtype: DTypeLike, indptr: NDArray[Any], codes: NDArray[Any]
+    ) -> None: ...
+
+class Hadamard(_PanelMatrix):
+    def __init__(
+        self, picks: NDArray[Any], signs: NDArray[Any], first: int, dtype: DTypeLike
+    ) -> None: ...

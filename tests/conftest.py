@@ -1,0 +1,25 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fastrp_ext import isa as instruction_sets
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("FASTRP_TEST_EXAMPLES", 40)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=instruction_sets.available())
+def isa(request):
+    """Forces each instruction set that this CPU runs, in turn."""
+    before = instruction_sets.chosen()
+    instruction_sets.choose(request.param)
+    yield request.param
+    instruction_sets.choose(before)

@@ -1,0 +1,128 @@
+"""Slow, plain versions of the library's promises. They share no code with it."""
+
+import subprocess
+import sys
+import textwrap
+import tracemalloc
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order, maximum_bipartite_matching
+
+# Every kind, with options that reach each of its generators.
+KINDS = {
+    "gaussian": {"kind": "gaussian"},
+    "sign": {"kind": "sign"},
+    "achlioptas": {"kind": "sparse", "density": 1 / 3},
+    "thin": {"kind": "sparse", "density": 0.05},
+    "sjlt": {"kind": "sjlt"},
+    "srht": {"kind": "srht"},
+}
+
+
+def dense(X):
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
+
+
+def squared_distances(X, Q):
+    """The definition: float64 terms added in column order."""
+    X, Q = dense(X), dense(Q)
+    total = np.zeros((len(Q), len(X)))
+    for x, q in zip(X.T, Q.T, strict=True):
+        total += (q[:, None] - x) ** 2
+    return total
+
+
+def nearest(X, Q, count):
+    squared = squared_distances(X, X if Q is None else Q)
+    if Q is None:
+        np.fill_diagonal(squared, np.inf)
+    indices = np.argsort(squared, axis=1, kind="stable")[:, :count]
+    return np.sqrt(np.take_along_axis(squared, indices, 1)), indices
+
+
+def gamma_net(X, gamma):
+    distances, members = np.sqrt(squared_distances(X, X)), []
+    for row, line in enumerate(distances):
+        if (line[members] >= gamma).all():
+            members.append(row)
+    return np.array(members)
+
+
+def farthest_first(X, start):
+    squared = squared_distances(X, X)
+    order, radii, gaps = [start], [], squared[start].copy()
+    while len(order) < len(squared):
+        gaps[order[-1]] = -1
+        order.append(gaps.argmax())
+        radii.append(gaps.max())
+        gaps = np.minimum(gaps, squared[order[-1]])
+    return np.array(order), np.sqrt([*radii, 0])
+
+
+def separated_subset(X, y, separation):
+    conflicts = (np.sqrt(squared_distances(X, X)) < separation) & (y[:, None] != y)
+    dropped = np.zeros(len(y), bool)
+    if len(set(y)) != 2:
+        for row in range(len(y)):
+            partners = np.flatnonzero(conflicts[row] & ~dropped)
+            if not dropped[row] and len(partners):
+                dropped[[row, partners[0]]] = True
+        return np.flatnonzero(~dropped)
+    left, n = y == y.min(), len(y)
+    mates = maximum_bipartite_matching(sparse.csr_array(conflicts & left[:, None]), "column")
+    steps = np.zeros((n + 1, n + 1), bool)  # alternating paths, from an extra source
+    steps[:n, :n] = conflicts & left[:, None]
+    steps[mates[mates >= 0], np.flatnonzero(mates >= 0)] = True
+    steps[n, :n] = left & (mates < 0)
+    reached = np.isin(np.arange(n), breadth_first_order(sparse.csr_array(steps), n)[0])
+    return np.flatnonzero(left == reached)
+
+
+def secants(X):
+    X = dense(X)
+    i, j = np.triu_indices(len(X), 1)
+    steps = (X[i] - X[j])[(X[i] != X[j]).any(axis=1)]
+    steps /= np.abs(steps).max(axis=1, keepdims=True)
+    return steps / np.linalg.norm(steps, axis=1, keepdims=True)
+
+
+SHAPES = (
+    "isotropic", "decaying", "ties", "duplicates", "clusters", "outliers", "deficient", "far",
+    "column", "binary",
+)  # fmt: skip
+
+
+def points(shape, n, d, rng):
+    """Data chosen to hurt a screen."""
+    X = rng.standard_normal((n, d))
+    decaying = X / (1 + np.arange(d)) @ np.linalg.qr(rng.standard_normal((d, d)))[0]
+    return {
+        "isotropic": X,
+        "decaying": decaying,
+        "ties": np.round(2 * X / (1 + np.arange(d)) ** 0.5),
+        "duplicates": decaying[rng.integers(0, max(1, n * 2 // 3), n)],
+        "clusters": X[rng.integers(0, min(n, 5), n)] + 1e-5 * decaying,
+        "outliers": decaying * np.where(rng.random((n, 1)) < 0.02, 1e7, 1),
+        "deficient": X[:, :2] @ rng.standard_normal((min(d, 2), d)),
+        "far": decaying + 3e4,
+        "column": X * np.where(np.arange(d) == d // 2, 1e5, 1),
+        "binary": (X > 1.2).astype(float),
+    }[shape]
+
+
+def peak_bytes(function):
+    """The most memory that a call holds at once; all of the library's is traced."""
+    tracemalloc.start()
+    try:
+        return function(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def run_python(code, **options):
+    """Run code in a fresh interpreter, and return what it printed."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

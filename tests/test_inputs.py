@@ -1,0 +1,188 @@
+"""Odd input thrown at every kernel: the clean copy's answer or a clear error, and no change."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import fastrp
+from fastrp import Projection
+from fastrp._law import KINDS
+
+pytestmark = pytest.mark.filterwarnings("ignore:About .* of the rows")
+
+
+def labels(X, count=2):
+    return np.arange(np.shape(X)[0]) % count
+
+
+def normal(X):
+    return np.cos(np.arange(np.shape(X)[-1]))
+
+
+def trials(function, *arguments):
+    return function(*arguments, n_trials=3, rng=0).samples
+
+
+def index_of_ones(X):
+    return fastrp.NeighborIndex(np.tri(12, np.shape(X)[-1]))
+
+
+# The other test files compare each of these with an oracle on clean input.
+CALLS = {
+    **{kind: lambda X, kind=kind: fastrp.project(X, 70, kind, rng=0) for kind in KINDS},
+    "adjoint": lambda X: Projection(9, np.shape(X)[-1], rng=0).adjoint(X),
+    "nearest": lambda X: fastrp.nearest(X),
+    "cosine": lambda X: fastrp.NeighborIndex(X, metric="cosine").query(X),
+    "queries": lambda X: index_of_ones(X).query(X, 2),
+    "radius": lambda X: index_of_ones(X).query_radius(X, 30).toarray(),
+    "rerank": lambda X: fastrp.rerank(X, X, labels(X)[:, None]),
+    "class_distances": lambda X: fastrp.class_distances(X, labels(X, 3), X),
+    "nn_margin": lambda X: fastrp.nn_margin(X, labels(X), X),
+    "gamma_net": lambda X: fastrp.gamma_net(X, 4).distances,
+    "farthest_first": lambda X: fastrp.farthest_first(X),
+    "separated_subset": lambda X: fastrp.separated_subset(X, labels(X), 4),
+    "cosines": lambda X: fastrp.cosines(X, normal(X)),
+    "flip_rate": lambda X: trials(fastrp.flip_rate, X, normal(X), 4),
+    "sign_flips": lambda X: trials(fastrp.flip_rate, X, normal(X), 41, "sign"),
+    "gaussian_width": lambda X: trials(fastrp.gaussian_width, X),
+    "secant_width": lambda X: trials(fastrp.secant_width, X),
+    "distance_ratios": lambda X: fastrp.distance_ratios(X, labels(X, 5)[:, None]),
+}
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+
+
+def read_only(X):
+    X.flags.writeable = False
+    return X
+
+
+def unsorted(X):
+    S = sparse.csr_matrix(X[:, ::-1])
+    return sparse.csr_matrix((S.data, X.shape[1] - 1 - S.indices, S.indptr), X.shape)
+
+
+LAYOUTS = [
+    np.asfortranarray,
+    read_only,
+    pd.DataFrame,
+    lambda X: X.repeat(2, axis=1)[:, ::2],
+    lambda X: X.repeat(2, axis=0)[::2],
+    lambda X: X[::-1].copy()[::-1],
+    lambda X: X[:, ::-1].copy()[:, ::-1],
+    lambda X: X.astype(X.dtype.newbyteorder()),
+    lambda X: np.frombuffer(b"." + X.tobytes(), X.dtype, offset=1).reshape(X.shape),
+]
+SPARSE_LAYOUTS = [sparse.csc_matrix, sparse.coo_array, sparse.lil_array, unsorted]
+
+
+@st.composite
+def arrays(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 999)))
+    shape = draw(st.sampled_from([1, 2, 5, 17, 70])), draw(st.sampled_from([1, 2, 15, 33, 257]))
+    dtype = np.dtype(draw(st.sampled_from("?bBhHiIlLefdg")))
+    X = (rng.integers(0, 5, shape) * (rng.random(shape) < 0.6)).astype(dtype)
+    if dtype.kind != "b" and draw(st.booleans()):
+        limits = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype)
+        extremes = [limits.min, limits.max]
+        if dtype.kind == "f":
+            extremes = [limits.smallest_subnormal, -limits.tiny]
+            extremes += [1e150, -1e150] if dtype.itemsize > 4 else [limits.max, limits.min]
+        X.flat[rng.integers(X.size, size=3)] = rng.choice(np.array(extremes, dtype), 3)
+    return X
+
+
+def outcome(call, X):
+    try:
+        return np.array(call(X), float)
+    except ValueError as error:
+        assert any(word in str(error) for word in ("rows", "classes", "overflows")), error
+        return None
+
+
+@every_call
+@given(X=arrays(), choice=st.integers(0, 12))
+def test_any_layout_gives_the_clean_answer(call, X, choice):
+    working = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
+    if choice < len(LAYOUTS) or X.dtype == np.float16:
+        form, plain = LAYOUTS[choice % len(LAYOUTS)](X.copy()), X.astype(working)
+    else:
+        form = SPARSE_LAYOUTS[choice - len(LAYOUTS)](X)
+        plain = sparse.csr_array(X).astype(working)
+    before = copy.deepcopy(form)
+    found, expected = outcome(call, form), outcome(call, plain)
+    assert_array_equal(found, expected)
+    assert found is None or np.isfinite(found).all()
+    if sparse.issparse(form):
+        assert_array_equal(getattr(form, "indices", 0), getattr(before, "indices", 0))
+        form, before = form.toarray(), before.toarray()
+    assert_array_equal(form, before)
+
+
+@every_call
+def test_sparse_and_dense_agree(call):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((90, 40)) * (rng.random((90, 40)) < 0.3)
+    X[:, 5] = X[3] = 0
+    assert_allclose(call(sparse.csr_array(X)), call(X), atol=1e-9)
+
+
+@every_call
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, sparse.csc_array])
+@pytest.mark.parametrize(("bad", "name"), [(np.nan, "NaN"), (np.inf, "infinity"), (-2e150, "-2e")])
+def test_bad_values_name_the_first_row(call, form, bad, name):
+    X = np.ones((40, 6)).cumsum(axis=0)
+    X[31, 0] = X[17, 5] = bad
+    with pytest.raises(ValueError, match=f"holds {name}.* in row 17"):
+        call(form(X))
+
+
+@every_call
+@given(
+    form=st.sampled_from(["csr", "csc", "coo", "bsr"]),
+    fault=st.sampled_from(["high", "negative", "falling", "long", "short data", "short indptr"]),
+    at=st.integers(1, 5),
+)
+def test_broken_sparse_structures_are_refused(call, form, fault, at):
+    X = sparse.csr_array(np.tri(7)).asformat(form)
+    if fault == "short data":
+        X.data = X.data[:-at]
+    elif fault in ("high", "negative") or form == "coo":
+        (X.col if form == "coo" else X.indices)[at] = (
+            -1 if fault == "negative" else 7 ** (2 * at - 1)
+        )
+    elif fault == "short indptr":
+        X.indptr = X.indptr[:-at]
+    elif fault == "falling":
+        X.indptr[at] = X.indptr[at + 1] + 1
+    else:
+        X.indptr[-1] += at
+    with pytest.raises(ValueError, match=f"is a broken {form.upper()} matrix"):
+        call(X)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "nearest", "gamma_net", "secant_width"])
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        ([[1, 2], [3]], "not rectangular"),
+        ([["1", "2"], ["3", "4"]], "real numbers"),
+        (np.ones((2, 2), complex), "real numbers"),
+        (None, "real numbers"),
+        (np.ones((2, 2, 2)), "must be 2-D"),
+        (np.ones((2, 0)), "at least one column"),
+        ([[1, 2], [3, None]], "None in row 1"),
+        ([[1, 2], [3, 10**400]], "above 1e150"),
+        (np.ma.masked_equal([[1, 2], [3, 4]], 4), "masked value in row 1"),
+        (pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}), "'x' in row 0"),
+        (pd.DataFrame({"a": [1, 2], "b": pd.array([1, None])}), "in row 1"),
+    ],
+)
+def test_what_is_no_real_matrix_is_refused(name, X, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        CALLS[name](X)
