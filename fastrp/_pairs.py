@@ -66,6 +66,11 @@ def triangle(n: int, side: int, seconds_a_pair: float) -> list[tuple[slice, list
     ]
 
 
+def area(tiles: list[tuple[slice, list[slice]]]) -> int:
+    """Count the pairs in the tiles of a `triangle`."""
+    return sum((j.stop - j.start) * (runs[-1].stop - runs[0].start) for j, runs in tiles)
+
+
 class Pairs:
     """Distances in `dtype` among the `rows` of a `clean` matrix, times 2**-exponent.
 

@@ -23,7 +23,7 @@ from fastrp._arrays import (
 from fastrp._dense_product import SAFE_SQUARES
 from fastrp._estimate import Estimate
 from fastrp._law import Purpose
-from fastrp._pairs import Pairs, clean, differences, first_copies, pieces, triangle
+from fastrp._pairs import Pairs, area, clean, differences, first_copies, pieces, triangle
 from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import Rng, as_seed
 from fastrp._search import Searcher, prepare
@@ -215,10 +215,11 @@ class _Secants:
         n = len(self.pairs.rows)
         step = max(256, _PRODUCTS // n // 256 * 256)
         passes = [trials[start : start + step] for start in range(0, len(trials), step)]
-        with self.team.bar("Pairs", len(passes) * n * n / 2) as advance:
-            return np.concatenate([self._scan(some, advance) for some in passes])
+        tasks = triangle(n, self.pairs.side, self.pairs.seconds + len(passes[0]) * 1e-11)
+        with self.team.bar("Pairs", len(passes) * area(tasks)) as advance:
+            return np.concatenate([self._scan(some, tasks, advance) for some in passes])
 
-    def _scan(self, trials: range, advance: Callable[[float], Any]) -> Array:
+    def _scan(self, trials: range, tasks: list, advance: Callable[[float], Any]) -> Array:
         pairs, products = self.pairs, self._products(trials)
         known = np.zeros(len(trials), pairs.dtype)  # some pair has reached these; a mere head start
         counts: list[int] = []
@@ -240,8 +241,7 @@ class _Secants:
             np.maximum(known, best, out=known)
             return np.maximum(best, direct)
 
-        seconds = pairs.seconds + len(trials) * 1e-11
-        return np.max(self.team.map(tile, triangle(len(products), pairs.side, seconds)), axis=0)
+        return np.max(self.team.map(tile, tasks), axis=0)
 
     def _directly(self, i: Array, j: Array, trials: range) -> Array:
         X, alone, best = self.pairs.X, Team(1), np.zeros(len(trials))
@@ -306,7 +306,7 @@ def distance_ratios(
         return [min(found), max(found)] if found else []
 
     tasks = triangle(len(rows), min(before.side, after.side), before.seconds + after.seconds + 3e-9)
-    with team.bar("Pairs", len(rows) ** 2 / 2) as advance:
+    with team.bar("Pairs", area(tasks)) as advance:
         ratios = [ratio for ends in team.map(tile, tasks) for ratio in ends]
     if not ratios:
         raise ValueError(_NO_PAIR)

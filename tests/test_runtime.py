@@ -35,8 +35,13 @@ def test_a_missing_build_says_how_to_make_it(tmp_path):
     shutil.copytree(Path(fastrp.__file__).parent, tmp_path / "fastrp")
     (tmp_path / "fastrp_ext").mkdir()
     (tmp_path / "fastrp_ext" / "__init__.py").touch()
+    code = """
+        import sys
+        sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder)]
+        import fastrp
+    """
     with pytest.raises(AssertionError, match=r"not built.*pip install -e \."):
-        run_python("import sys; sys.meta_path[3:] = []; import fastrp", cwd=tmp_path)
+        run_python(code, cwd=tmp_path)
 
 
 def test_the_environment_chooses_the_instruction_set():
