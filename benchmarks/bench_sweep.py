@@ -3,6 +3,7 @@
 import itertools
 import time
 import timeit
+from functools import partial
 
 import numpy as np
 import pytest
@@ -34,33 +35,49 @@ def best(function):
     return min(first, *timeit.repeat(function, number=1, repeat=int(np.clip(0.05 / first, 1, 15))))
 
 
+def rivals(R, X, M):
+    """Yield ways to compute X @ M.T. M has R's shape, and its values do not affect the time."""
+    if len(X) >= 512 or M.nbytes <= 64 << 20:
+        yield lambda: X @ M.T
+    else:  # too large for the cache, so the rival draws too
+        yield lambda: X @ np.random.default_rng(0).standard_normal(out=M, dtype="f").T
+    if R.kind in ("sparse", "sjlt") and len(X) < 512:  # SciPy wins only with few rows
+        S = R.sparse_matrix(np.float32).tocsr()
+        yield lambda: X @ S.T
+
+
+def measure(X, M):
+    """Return our time and the rival's for each kind. One that looks low gets five rounds."""
+    (k, d), times = M.shape, {}
+    every = {name: fastrp.Projection(d, k, name.split()[0], rng=0, **KINDS[name]) for name in KINDS}
+    unsettled = list(KINDS)
+    for _ in range(5):
+        ours = {name: best(partial(every[name], X)) for name in unsettled}
+        unsettled = [name for name in unsettled if ours[name] > 1e-3]
+        times = {name: times[name] for name in times if ours.get(name, 1) > 1e-3}
+        if not unsettled:
+            break
+        time.sleep(PAUSE)
+        blas = best(next(rivals(every["gaussian"], X, M)))
+        for name in unsettled:
+            rival = min([blas, *map(best, list(rivals(every[name], X, M))[1:])])
+            times[name] = np.minimum(times.get(name, np.inf), (ours[name], rival))
+        unsettled = [name for name in unsettled if times[name][1] < 0.75 * times[name][0]]
+        time.sleep(PAUSE)
+    return times
+
+
 @pytest.mark.filterwarnings("ignore:About .* of the rows")
 def test_sweep(race, need):
     need()
-    rng, results = np.random.default_rng(0), {name: [] for name in KINDS}
-    values = rng.standard_normal(2**28, np.float32)
+    values = np.random.default_rng(0).standard_normal(2**28, np.float32)
+    results = {name: [] for name in KINDS}
 
     def sweep():
         for n, d, k in SHAPES:
             X, M = values[: n * d].reshape(n, d), values[-k * d :].reshape(k, d)
-            projections = {
-                name: fastrp.Projection(d, k, name.split()[0], rng=0, **options)
-                for name, options in KINDS.items()
-            }
-            ours = {name: best(lambda R=R, X=X: R(X)) for name, R in projections.items()}
-            if max(ours.values()) < 1e-3:
-                continue
-            blas = best(lambda X=X, M=M: X @ M.T)
-            if n < 512 and M.nbytes > 64 << 20:  # too large for the cache, so the rival draws too
-                blas += timeit.timeit(lambda M=M: rng.standard_normal(out=M, dtype="f"), number=1)
-            for name, seconds in ours.items():
-                rival = blas
-                if name in ("sparse", "sjlt") and n < 512:  # SciPy wins only with few rows
-                    S = projections[name].sparse_matrix(np.float32).tocsr()
-                    rival = min(rival, best(lambda X=X, S=S: X @ S.T))
-                if seconds > 1e-3:
-                    results[name].append((rival / seconds, seconds, rival, (n, d, k)))
-            time.sleep(PAUSE)
+            for name, (seconds, rival) in measure(X, M).items():
+                results[name].append((rival / seconds, seconds, rival, (n, d, k)))
 
     race.benchmark.pedantic(sweep, rounds=1)
     for name, found in results.items():

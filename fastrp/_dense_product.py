@@ -75,8 +75,9 @@ class _Plan:
             "scatter": 4 * law.weight,
             "hadamard": dtype.itemsize,
         }[self.method]
-        block_bytes = 8 << 20 if self.method == "strips" else 2 << 20
-        self.width = 256 * int(min(max(block_bytes / column_bytes / 256, 1), 256))
+        block_bytes, widest = (6 << 20, 1 << 18) if self.method == "strips" else (2 << 20, 1 << 16)
+        self.count = math.ceil(d / min(max(block_bytes / column_bytes, 256), widest))
+        self.width = 256 * math.ceil(d / self.count / 256)
         self.count = math.ceil(d / self.width)
         self.nbytes = math.ceil(column_bytes * d)
         self.blocks: list[Any] | None = [None] * self.count if self.nbytes <= _cache.LIMIT else None
@@ -141,7 +142,7 @@ def multiply(
     """
     plan = _plan(law, out.dtype)
     n = len(X)
-    seconds = max(n, 3) * plan.row_seconds  # a lone row waits on memory
+    seconds = max(n, 4) * plan.row_seconds  # a lone row waits on memory
     if plan.count == 1 and seconds < INLINE_SECONDS and not team.shows_progress:
         if not apply_block(plan.block(0, team), X, out, scale) < SAFE_SQUARES:
             verify(slice(None), slice(None))
@@ -175,7 +176,7 @@ def multiply(
             block = plan.block(at, team)
             width = min(plan.width, law.d - at * plan.width)
             copied = (0 if readable(X) else width) + (law.k if at or not readable(out) else 0)
-            most = max(4 * block.height, _CONVERTED // copied) if copied else n
+            most = max(block.height, _CONVERTED // copied) if copied else n
             team.split(
                 partial(some_rows, block, at), n, seconds * width / law.d, block.height, most
             )

@@ -11,6 +11,7 @@ cdef extern from "tiles.h" nogil:
         TYPE_U16
         TYPE_I16
         DEPTH
+        LONE_RUN
         LINE
         GROUPS
         CHUNK
@@ -37,15 +38,16 @@ cdef extern from "tiles.h" nogil:
             const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, double, void*, ptrdiff_t
         ) noexcept nogil
         void (*product)(
-            int, int, int, const void*, const void*, int, double, void*, ptrdiff_t
+            int, int, int, const void*, ptrdiff_t, const void*, int, double, void*, ptrdiff_t
         ) noexcept nogil
         void (*difference)(
-            int, int, int, const void*, const void*, int, double, void*, ptrdiff_t
+            int, int, int, const void*, ptrdiff_t, const void*, int, double, void*, ptrdiff_t
         ) noexcept nogil
         void (*combine)(
             ptrdiff_t, const int64_t*, const int32_t*, const void*, const void*, ptrdiff_t, double,
             void*, ptrdiff_t,
         ) noexcept nogil
+        void (*lone)(int, const void*, const void*, ptrdiff_t, int, double, void*) noexcept nogil
         void (*span)(int, int, const void*, const void*, void*, ptrdiff_t) noexcept nogil
         void (*sign_gram)(
             const uint32_t*, ptrdiff_t, int, const void*, double, void*

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
-from fastrp_ext.isa cimport DEPTH, LINE, RealTiles, prefetch, real_tiles
+from fastrp_ext.isa cimport DEPTH, LINE, LONE_RUN, RealTiles, prefetch, real_tiles
 from fastrp_ext.memory cimport Scratch, View, address, real, view
 
 import numpy as np
@@ -96,12 +96,18 @@ cdef class Strips:
         cdef Py_ssize_t width = self.tiles.width, size = self.tiles.size
         cdef Py_ssize_t group = RESIDENT * 2 // (min(self.d, DEPTH) * size * width) * width
         # A narrow M is cheap to read again, so let X be read in the order it lies in memory.
-        cdef Py_ssize_t band = self.height * (1 if self.k <= 2 * width else SLIVERS)
+        cdef Py_ssize_t band = self.height * (SLIVERS if self.k > 2 * width else 1)
+        if self.d <= DEPTH:
+            band = x.rows if self.k <= group else band
         cdef Py_ssize_t row = 0, column, first
         cdef double squares = 0
         with nogil:
             while row < x.rows:
-                for column from 0 <= column < self.d by DEPTH:
+                column = 0
+                while x.rows == 1 and not differ and column + LONE_RUN * DEPTH <= self.d:
+                    squares += self._lone(&x, y.data, column, shift, scale, sliver.data)
+                    column += LONE_RUN * DEPTH
+                while column < self.d:
                     first = 0
                     while first < self.k:
                         squares += self._band(
@@ -109,7 +115,28 @@ cdef class Strips:
                             min(first + group, self.k), shift, scale, differ, sliver.data,
                         )
                         first += group
+                    column += DEPTH
                 row += band
+        return squares
+
+    cdef inline double _lone(
+        self, const View* x, char* out, Py_ssize_t column, const char* shift, double scale,
+        char* sliver,
+    ) noexcept nogil:
+        cdef const RealTiles* t = self.tiles
+        cdef Py_ssize_t output = 0, count = LONE_RUN * DEPTH
+        if shift:
+            shift += column * t.size
+        cdef double squares = t.pack(
+            x.data + column * x.size, x.type, 0, 1, count, shift, sliver, 0
+        )
+        while output < self.k:
+            t.lone(
+                min(t.width, self.k - output), sliver,
+                self.packed.data + (column * self.k + output * DEPTH) * t.size, DEPTH * self.k,
+                column > 0, scale if column + count == self.d else 1, out + output * t.size,
+            )
+            output += t.width
         return squares
 
     cdef inline double _band(
@@ -129,11 +156,19 @@ cdef class Strips:
             scale = 1
         if shift:
             shift += column * t.size
+        # With few strips and short rows, calls would cost more than sums, so take many rows.
+        cdef bint flat = (
+            self.k <= 3 * t.width and x.stride == depth * x.size and not shift and not differ
+        )
+        cdef Py_ssize_t lda = depth if flat else DEPTH, height = t.height * (DEPTH // lda)
         while row < stop:
-            rows = min(t.height, stop - row)
+            rows = min(height, stop - row)
             source = x.data + row * x.stride + column * x.size
-            squares += t.pack(source, x.type, x.stride, rows, depth, shift, sliver, DEPTH)
-            ahead, fetched = min(t.height, stop - row - rows), 0
+            if flat:
+                squares += t.pack(source, x.type, 0, 1, rows * depth, NULL, sliver, 0)
+            else:
+                squares += t.pack(source, x.type, x.stride, rows, depth, shift, sliver, lda)
+            ahead, fetched = 0 if flat else min(height, stop - row - rows), 0
             output = first
             while output < last:
                 if fetched < ahead:  # a row of the next sliver arrives during each tile
@@ -143,10 +178,9 @@ cdef class Strips:
                 width = min(t.width, last - output)
                 strip = self.packed.data + (column * self.k + output * depth) * t.size
                 target = y.data + row * y.stride + output * t.size
-                if differ:
-                    t.difference(rows, width, depth, sliver, strip, column > 0, scale, target, y.ld)
-                else:
-                    t.product(rows, width, depth, sliver, strip, column > 0, scale, target, y.ld)
+                (t.difference if differ else t.product)(
+                    rows, width, depth, sliver, lda, strip, column > 0, scale, target, y.ld
+                )
                 output += width
             row += rows
         return squares

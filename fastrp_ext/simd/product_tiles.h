@@ -3,21 +3,21 @@
 /* 6 rows by 2 vectors on AVX2: 12 sums, 2 loads and a broadcast fill 15 of 16 registers. */
 #define HEIGHT (VECTOR_BYTES == 64 ? 12 : 6)
 
-static __attribute__((noinline)) void R(finish_edge)(vec sum, int count, int carry, real scale,
-                                                     real *c) {
-    UNROLL for (int j = 0; j < LANES - 1; j++) {
-        if (j == count) break;
-        c[j] = (carry ? c[j] + sum[j] : sum[j]) * scale;
-    }
-}
-
 /* Store the first `count` lanes of scale * (sum + what `carry` says to keep). */
 INLINE void R(finish)(vec sum, int count, int carry, real scale, real *c) {
-    if (count < LANES) {
-        R(finish_edge)(sum, count, carry, scale, c);
-    } else {
+    if (count >= LANES) {
         if (carry) sum += *(vec *)c;
         *(vec *)c = sum * scale;
+    } else if (carry) {
+        for (int j = 0; j < count; j++) c[j] = (c[j] + sum[j]) * scale;
+    } else {
+        vec scaled = sum * scale;
+        int done = 0;
+        UNROLL for (int run = LANES / 2; run; run /= 2)
+            if (count & run) {
+                memcpy(c + done, (real *)&scaled + done, run * sizeof(real));
+                done += run;
+            }
     }
 }
 
@@ -28,79 +28,90 @@ INLINE vec R(term)(int differ, real a, vec b, vec sum) {
     return sum;
 }
 
-INLINE void R(sum_strip)(int differ, int rows, int width, int depth, const real *a, const real *b,
-                         vec sums[][2]) {
+/* Sum rows of a against a strip; row i reads it from b + i * apart. A narrow strip, of one vector,
+ * spends the second set of sums on the odd columns, and ends with the total in the first. */
+INLINE void R(sum_strip)(int differ, int rows, int narrow, int width, int depth, const real *a,
+                         ptrdiff_t lda, const real *b, ptrdiff_t apart, vec sums[][2]) {
     UNROLL for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = (vec){0};
-    _Pragma("GCC unroll 4") for (int p = 0; p < depth; p++, b += width) {
-        __builtin_prefetch(b + 32 * LANES);
-        vec left = *(const vec *)b, right = *(const vec *)(b + LANES);
-        UNROLL for (int i = 0; i < rows; i++) {
-            sums[i][0] = R(term)(differ, a[i * DEPTH + p], left, sums[i][0]);
-            sums[i][1] = R(term)(differ, a[i * DEPTH + p], right, sums[i][1]);
+    int p = 0;
+    _Pragma("GCC unroll 4") for (; p < depth - narrow; p += 1 + narrow, b += width << narrow) {
+        if (!apart) __builtin_prefetch(b + 32 * LANES);
+        UNROLL for (int i = 0; i < rows; i++) UNROLL for (int v = 0; v < 2; v++) {
+            vec entries = *(const vec *)(b + i * apart + v * (narrow ? width : LANES));
+            sums[i][v] = R(term)(differ, a[i * lda + p + v * narrow], entries, sums[i][v]);
         }
+    }
+    UNROLL for (int i = 0; i < rows * narrow; i++) {
+        if (p < depth)
+            sums[i][0] = R(term)(differ, a[i * lda + p], *(const vec *)(b + i * apart), sums[i][0]);
+        sums[i][0] += sums[i][1];
     }
 }
 
-/* A strip of one vector spends the second set of sums on the odd columns. */
 INLINE void R(tile)(int differ, int rows, int narrow, int width, int depth, const real *a,
-                    const real *b, int carry, real scale, real *c, ptrdiff_t ldc) {
+                    ptrdiff_t lda, const real *b, ptrdiff_t apart, int carry, real scale, real *c,
+                    ptrdiff_t ldc, int stored) {
     vec sums[HEIGHT][2];
     UNROLL for (int i = 0; i < rows; i++) __builtin_prefetch(c + i * ldc + width - 1);
-    if (narrow) {
-        UNROLL for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = (vec){0};
-        int p = 0;
-        for (; p + 1 < depth; p += 2, b += 2 * width)
-            UNROLL for (int i = 0; i < rows; i++) {
-                sums[i][0] = R(term)(differ, a[i * DEPTH + p], *(const vec *)b, sums[i][0]);
-                sums[i][1] =
-                    R(term)(differ, a[i * DEPTH + p + 1], *(const vec *)(b + width), sums[i][1]);
-            }
-        UNROLL for (int i = 0; i < rows; i++) {
-            if (p < depth)
-                sums[i][0] = R(term)(differ, a[i * DEPTH + p], *(const vec *)b, sums[i][0]);
-            R(finish)(sums[i][0] + sums[i][1], width, carry, scale, c + i * ldc);
-        }
-        return;
-    }
-    R(sum_strip)(differ, rows, width, depth, a, b, sums);
+    R(sum_strip)(differ, rows, narrow, width, depth, a, lda, b, apart, sums);
     UNROLL for (int i = 0; i < rows; i++) {
-        R(finish)(sums[i][0], LANES, carry, scale, c + i * ldc);
-        R(finish)(sums[i][1], width - LANES, carry, scale, c + i * ldc + LANES);
+        R(finish)(sums[i][0], narrow ? stored : LANES, carry, scale, c + i * ldc);
+        if (!narrow) R(finish)(sums[i][1], stored - LANES, carry, scale, c + i * ldc + LANES);
     }
 }
 
-INLINE void R(sliver)(int differ, int rows, int width, int depth, const real *a, const real *b,
-                      int carry, real scale, real *c, ptrdiff_t ldc) {
-#define TAKE(n)                                                                   \
-    for (; rows >= n; rows -= n, a += n * DEPTH, c += n * ldc) {                  \
-        if (n == HEIGHT && width == 2 * LANES)                                    \
-            R(tile)(differ, n, 0, 2 * LANES, depth, a, b, carry, scale, c, ldc);  \
-        else if (width > LANES)                                                   \
-            R(tile)(differ, n, 0, width, depth, a, b, carry, scale, c, ldc);      \
-        else                                                                      \
-            R(tile)(differ, n, 1, width, depth, a, b, carry, scale, c, ldc);      \
+#define TILE(differ, n, width, lda, apart, stored)                                             \
+    if ((width) > LANES)                                                                       \
+        R(tile)(differ, n, 0, width, depth, a, lda, b, apart, carry, scale, c, ldc, stored);   \
+    else                                                                                       \
+        R(tile)(differ, n, 1, width, depth, a, lda, b, apart, carry, scale, c, ldc, stored)
+
+INLINE void R(sliver)(int differ, int rows, int width, int depth, const real *a, ptrdiff_t lda,
+                      const real *b, int carry, real scale, real *c, ptrdiff_t ldc) {
+#define TAKE(n) for (; rows >= n; rows -= n, a += n * lda, c += n * ldc)
+    if (width == 2 * LANES && lda == DEPTH) { /* the hot case, with every stride a constant */
+        TAKE(HEIGHT) TILE(differ, HEIGHT, 2 * LANES, DEPTH, 0, 2 * LANES);
     }
-    TAKE(HEIGHT)
     if (!differ) {
-        TAKE(4) TAKE(2)
+        /* Where the rows of c touch, whole vectors may spill into rows that are yet to come. */
+        int spill = ldc == width && !carry;
+        TAKE(6) {
+            int stored = spill && (rows - 6) * width >= LANES ? 2 * LANES : width;
+            TILE(0, 6, width, lda, 0, stored);
+        }
+        TAKE(2) TILE(0, 2, width, lda, 0, width);
     }
-    TAKE(1)
+    TAKE(1) TILE(differ, 1, width, lda, 0, width);
 #undef TAKE
 }
 
-static void R(product)(int rows, int width, int depth, const void *a, const void *b, int carry,
-                       double scale, void *c, ptrdiff_t ldc) {
-    R(sliver)(0, rows, width, depth, a, b, carry, scale, c, ldc);
+static void R(product)(int rows, int width, int depth, const void *a, ptrdiff_t lda, const void *b,
+                       int carry, double scale, void *c, ptrdiff_t ldc) {
+    R(sliver)(0, rows, width, depth, a, lda, b, carry, scale, c, ldc);
 }
 
-static void R(difference)(int rows, int width, int depth, const void *a, const void *b, int carry,
-                          double scale, void *c, ptrdiff_t ldc) {
-    R(sliver)(1, rows, width, depth, a, b, carry, scale, c, ldc);
+static void R(difference)(int rows, int width, int depth, const void *a, ptrdiff_t lda,
+                          const void *b, int carry, double scale, void *c, ptrdiff_t ldc) {
+    R(sliver)(1, rows, width, depth, a, lda, b, carry, scale, c, ldc);
 }
+
+static void R(lone)(int width, const void *a, const void *b, ptrdiff_t apart, int onto,
+                    double factor, void *out) {
+    const int depth = DEPTH, carry = 0, ldc = 2 * LANES;
+    const real scale = 1;
+    real c[LONE_RUN * 2 * LANES], *y = out;
+    TILE(0, LONE_RUN, width, DEPTH, apart, 2 * LANES);
+    for (int j = 0; j < width; j++) {
+        real sum = onto ? y[j] + c[j] : c[j];
+        UNROLL for (int i = 1; i < LONE_RUN; i++) sum += c[i * ldc + j];
+        y[j] = sum * (real)factor;
+    }
+}
+#undef TILE
 
 INLINE void R(span_rows)(int rows, int depth, const real *a, const real *b, vec *low, vec *high) {
     vec sums[HEIGHT][2];
-    R(sum_strip)(0, rows, 2 * LANES, depth, a, b, sums);
+    R(sum_strip)(0, rows, 0, 2 * LANES, depth, a, DEPTH, b, 0, sums);
     UNROLL for (int v = 0; v < 2; v++) {
         vec least = low[v], most = high[v];
         UNROLL for (int i = 0; i < rows; i++) {

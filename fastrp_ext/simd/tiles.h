@@ -14,7 +14,8 @@
 enum { TYPE_F32, TYPE_F64, TYPE_U8, TYPE_I8, TYPE_U16, TYPE_I16 };
 
 enum {
-    DEPTH = 256,      /* columns in a packed sliver, and the distance between its rows */
+    DEPTH = 256,      /* columns in a packed sliver, and the usual distance between its rows */
+    LONE_RUN = 3,     /* slivers of a single row that are summed at once */
     LINE = 64,        /* bytes in a panel line: one column of 16 float32 or 8 float64 rows */
     GROUPS = 8,       /* lookup tables in a pass */
     CHUNK = 256,      /* columns in a scatter or Hadamard pass */
@@ -46,7 +47,7 @@ typedef struct {
 
 typedef struct {
     int size;    /* bytes in a real */
-    int height;  /* most rows in a sliver */
+    int height;  /* rows that the product tile takes at once */
     int width;   /* most outputs in a strip */
     /* Convert a rows x cols block, `stride` bytes between rows, less `centre` if that is not NULL.
      * Returns the sum of squares, so that the caller notices NaN and huge values for free. */
@@ -59,11 +60,15 @@ typedef struct {
      * a is a sliver; b is a strip of `width` columns, and may be read a LINE past its end.
      * The order of summation depends on depth and width alone.
      * Error: at most (depth + 2) / 2 * epsilon * sum |a * b|, barring under- and overflow. */
-    void (*product)(int rows, int width, int depth, const void *a, const void *b, int carry,
-                    double scale, void *c, ptrdiff_t ldc);
+    void (*product)(int rows, int width, int depth, const void *a, ptrdiff_t lda, const void *b,
+                    int carry, double scale, void *c, ptrdiff_t ldc);
     /* The same with (a[i][p] - b[p][j])^2 in place of the product. */
-    void (*difference)(int rows, int width, int depth, const void *a, const void *b, int carry,
-                       double scale, void *c, ptrdiff_t ldc);
+    void (*difference)(int rows, int width, int depth, const void *a, ptrdiff_t lda,
+                       const void *b, int carry, double scale, void *c, ptrdiff_t ldc);
+    /* The same bits as `product` on LONE_RUN consecutive slivers of one row in turn, whose strips
+     * lie `apart`. One row alone has too few sums in flight to keep the multipliers busy. */
+    void (*lone)(int width, const void *a, const void *b, ptrdiff_t apart, int carry, double scale,
+                 void *c);
     /* Widen c[0][j] and c[1][j] to cover the products of a whole strip, and store no product. */
     void (*span)(int rows, int depth, const void *a, const void *b, void *c, ptrdiff_t ldc);
     /* c[i] = scale * sum over CSR row i of values[e] * b[slots[e]], for `width` outputs.
