@@ -13,6 +13,7 @@ parser.add_argument("rows", nargs="*", help="such as P1, N, threads or sweep; de
 parser.add_argument("--quick", action="store_true", help="a minute; no peers, no data set")
 parser.add_argument("--fashion", metavar="FOLDER", help="Fashion-MNIST, if not Debian's")
 parser.add_argument("--json", metavar="FILE", help="also write pytest-benchmark's record")
+parser.add_argument("--chart", metavar="FILE", help="also draw the ratios")
 options = parser.parse_args()
 
 arguments = [str(Path(__file__).parent), "-q", "-o", "addopts=", "--benchmark-quiet"]
@@ -20,4 +21,5 @@ arguments += ["-o", "python_files=bench_*.py", f"--rows={','.join(options.rows)}
 arguments += ["--quick"] * options.quick
 arguments += [f"--fashion={options.fashion}"] * bool(options.fashion)
 arguments += [f"--benchmark-json={options.json}"] * bool(options.json)
+arguments += [f"--chart={options.chart}"] * bool(options.chart)
 sys.exit(pytest.main(arguments))

@@ -76,14 +76,15 @@ def drawn_gaussian_flips(X: np.ndarray, h: np.ndarray, k: int, trials: int) -> n
     return _flips(X, h, np.array([R @ h @ R for R in draws]))
 
 
-def sign_flips(X: np.ndarray, h: np.ndarray, k: int, trials: int) -> np.ndarray:
-    """Draw each R as bits B, so that R = 2 B - 1."""
-    bits, d = np.random.default_rng(0).bit_generator, len(h)
-    V, B, total = np.empty((trials, d), np.float32), np.empty((k, d), np.float32), h.sum()
+def sign_flips(X: np.ndarray, h: np.ndarray, k: int, trials: int, rows: int) -> np.ndarray:
+    """Draw each R as bits B, so that R = 2 B - 1, some `rows` at a time."""
+    bits, d, total = np.random.default_rng(0).bit_generator, len(h), h.sum()
+    V, B = np.zeros((trials, d), np.float32), np.empty((rows, d), np.float32)
     for v in V:
-        B.ravel()[:] = np.unpackbits(bits.random_raw(k * d // 64).view(np.uint8))
-        u = 2 * (B @ h) - total
-        v[:] = 2 * (u @ B) - u.sum()
+        for _ in range(k // rows):
+            B.ravel()[:] = np.unpackbits(bits.random_raw(B.size // 64).view(np.uint8))
+            u = 2 * (B @ h) - total
+            v += 2 * u @ B - u.sum()
     return _flips(X, h, V)
 
 

@@ -1,5 +1,7 @@
 """Rows F1 to F3, W1 and W2."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -38,7 +40,10 @@ def test_F2_sign_flips(race, short_and_wide):
     X, h = short_and_wide
     rate = race(
         lambda: fastrp.flip_rate(X, h, 256, "sign", rng=0),
-        {"NumPy": lambda: baselines.sign_flips(X, h, 256, 1000)},
+        {
+            f"NumPy, by {rows} rows": partial(baselines.sign_flips, X, h, 256, 1000, rows)
+            for rows in (64, 256)
+        },
     )
     race.report("F2", "flips, sign", 8, agreement(rate, race.answer))
 

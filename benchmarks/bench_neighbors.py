@@ -42,7 +42,9 @@ def test_isotropic(race, need, quick, row, d, bar, count):
 
 
 @COUNTS
-@pytest.mark.parametrize(("row", "suffix", "bars"), [("N3", "64", (4, 2)), ("N4", "", (10, 4))])
+@pytest.mark.parametrize(
+    ("row", "suffix", "bars"), [("N3", "64", (4, 2)), ("N4", "", (10, 4))], ids=["N3", "N4"]
+)
 def test_fashion(race, need, fashion, row, suffix, bars, count):
     need("faiss", "sklearn")
     X, Q = fashion["X" + suffix], fashion["Q" + suffix]

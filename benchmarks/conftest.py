@@ -19,6 +19,7 @@ _ROWS: list[Row] = []
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--rows", default="")
+    parser.addoption("--chart")
     parser.addoption("--quick", action="store_true")
     parser.addoption("--fashion", default=DEBIAN_FOLDER)
 
@@ -42,14 +43,22 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 def pytest_terminal_summary(terminalreporter: Any, config: Any) -> None:
     session = config._benchmarksession
-    terminalreporter.write_line("")
-    for line in table.lines(_ROWS, session.get_machine_info()["cpu"].get("brand_raw", "CPU")):
+    cpu = session.get_machine_info()["cpu"].get("brand_raw", "CPU")
+    _ROWS.sort(key=lambda row: ("PNGFW".find(row.name[0]) % 6, row.name))
+    for line in ["", *table.lines(_ROWS, cpu)]:
         terminalreporter.write_line(line)
+    if config.getoption("chart"):
+        from benchmarks import chart
+
+        chart.save(_ROWS, cpu, config.getoption("chart"))
     if config.getoption("quick"):
         terminalreporter.write_line("\nQuick mode: one round each, so expect noise.")
+    skipped: dict[str, list[str]] = {}
     for report in terminalreporter.stats.get("skipped", []):
-        reason = report.longrepr[2].removeprefix("Skipped: ")
-        terminalreporter.write_line(f"Skipped {report.head_line.removeprefix('test_')}: {reason}")
+        case = report.head_line.removeprefix("test_")
+        skipped.setdefault(report.longrepr[2], []).append(case)
+    for reason, cases in skipped.items():
+        terminalreporter.write_line(f"{reason}: {', '.join(cases)}")
     session.benchmarks.clear()  # our table stands in for pytest-benchmark's
 
 

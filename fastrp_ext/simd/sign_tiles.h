@@ -22,20 +22,42 @@ static void R(sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const voi
         for (int i = 0; i < LANES; i++) ones[i] = 1 << b;
         masks[b] = R(byte_in_exponent)(ones, 0);
     }
+    real u[36] = {0}; /* S h */
     UNROLL for (int byte = 0; byte < 4; byte++) {
-        vec sums[8] = {{0}}, factors[8];
+        vec sums[8] = {{0}};
         for (ptrdiff_t j = 0; j < d / LANES; j++) {
             R(bits) bits = R(byte_in_exponent)(words + j * LANES, byte);
             vec lifted = h[j] * lift;
             UNROLL for (int b = 0; b < 8; b++)
                 R(ADD_PRODUCT)(sums[b], (vec)(bits & masks[b]), lifted);
         }
+        UNROLL for (int b = 0; b < 8; b++)
+            if (8 * byte + b < rows)
+                u[8 * byte + b] = (real)total - 2 * (R(total)(sums[b]) / (((vec)masks[b])[0] * lift));
+    }
+#ifdef PICK_BITS
+    if (sizeof(real) == 4) { /* a register can hold all the signed sums of a few entries of u */
+        enum { TABLES = (32 + PICK_BITS - 1) / PICK_BITS };
+        vf32 tables[TABLES] = {{0}};
+        for (int bit = 0; bit < TABLES * PICK_BITS; bit++)
+            for (int i = 0; i < WORDS; i++)
+                tables[bit / PICK_BITS][i] += i >> bit % PICK_BITS & 1 ? -u[bit] : u[bit];
+        for (ptrdiff_t j = 0; j < d / WORDS; j++) {
+            vu32 bits = ((const vu32 *)words)[j];
+            vf32 sums[2] = {((vf32 *)result)[j], pick(tables[0], bits)};
+            UNROLL for (int t = 1; t < TABLES; t++)
+                sums[t % 2] += pick(tables[t], bits >> t * PICK_BITS);
+            ((vf32 *)result)[j] = sums[0] + sums[1];
+        }
+        return;
+    }
+#endif
+    UNROLL for (int byte = 0; byte < 4; byte++) {
+        vec factors[8];
         real sum = 0;
         UNROLL for (int b = 0; b < 8; b++) {
-            real unit = ((vec)masks[b])[0] * lift;
-            real u = 8 * byte + b < rows ? (real)total - 2 * (R(total)(sums[b]) / unit) : 0;
-            factors[b] = SPLAT(vec, u / unit);
-            sum += u;
+            factors[b] = SPLAT(vec, u[8 * byte + b] / (((vec)masks[b])[0] * lift));
+            sum += u[8 * byte + b];
         }
         for (ptrdiff_t j = 0; j < d / LANES; j += 4) {
             R(bits) bits[4];

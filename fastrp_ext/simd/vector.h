@@ -114,6 +114,15 @@ INLINE vf32 pieces(const char *p, ptrdiff_t stride) { return (void)stride, *(con
 #error "fastrp runs on x86-64 and AArch64 only"
 #endif
 
+/* In each lane, the entry of `table` that the low bits of `index` name. */
+#if VECTOR_BYTES == 32
+#define PICK_BITS 3
+INLINE vf32 pick(vf32 table, vu32 index) { return _mm256_permutevar8x32_ps(table, (__m256i)index); }
+#elif VECTOR_BYTES == 64
+#define PICK_BITS 4
+INLINE vf32 pick(vf32 table, vu32 index) { return _mm512_permutexvar_ps((__m512i)index, table); }
+#endif
+
 INLINE vf32 abs_f32(vf32 a) { return (vf32)((vu32)a & INT32_MAX); }
 INLINE vf64 abs_f64(vf64 a) { return (vf64)((vu64)a & INT64_MAX); }
 
