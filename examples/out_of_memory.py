@@ -1,6 +1,6 @@
-"""Search data five times the size of a Dask cluster's memory, and check the result bit for bit.
+"""Search data over four times a Dask cluster's memory, and check the result bit for bit.
 
-Writes 4.1 GB to a temporary folder, and deletes it at the end.
+Writes 3.6 GB to a temporary folder, and deletes it at the end.
 """
 
 import argparse
@@ -46,7 +46,9 @@ def run(client: Client, folder: Path, n_chunks: int, rows: int, m: int) -> None:
     dask.compute(writes, scheduler="threads")
     chunks = (rows,) * n_chunks, (D,)
     X = da.map_blocks(read, folder, chunks=chunks, meta=np.empty((0, 0), np.float32))
-    Q, R = draw(m, n_chunks), fastrp.Projection(D, K, rng=0)
+    parts = [dask.delayed(draw)(m // 4, n_chunks + i) for i in range(4)]
+    Q = da.concatenate([da.from_delayed(part, (m // 4, D), np.float32) for part in parts])
+    R = fastrp.Projection(D, K, rng=0)
     print(f"X: {len(X):,} x {D}, {X.nbytes / 1e9:.2f} GB in {n_chunks} chunks; {m:,} queries")
     print(f"X is {X.nbytes / (WORKERS * WORKER_BYTES):.2f} times the workers' total memory limit")
 
@@ -55,17 +57,17 @@ def run(client: Client, folder: Path, n_chunks: int, rows: int, m: int) -> None:
     R(X).max().compute()
     print(f"Dask, read and project:          {time.perf_counter() - start:5.1f} s")
 
-    queries = da.from_array(Q, chunks=(m // 4, D))
     start = time.perf_counter()
-    found = dask.compute(*fastrp.dask.nearest(X, queries, NEIGHBORS, projection=R))
+    found = dask.compute(*fastrp.dask.nearest(X, Q, NEIGHBORS, projection=R))
     print(f"Dask, read, project and search:  {time.perf_counter() - start:5.1f} s")
     print(f"Largest worker at its peak:      {max(client.run(peak_bytes).values()) / 1e6:5.0f} MB")
     if client.run(os.getpid) != workers:
         raise SystemExit("A worker was restarted.")
 
+    queries = Q.compute()
     start = time.perf_counter()
     projected = np.concatenate([R(read(folder, (i, 0))) for i in range(n_chunks)])
-    expected = fastrp.nearest(projected, R(Q), NEIGHBORS, workers=WORKERS)
+    expected = fastrp.nearest(projected, R(queries), NEIGHBORS, workers=WORKERS)
     print(f"One process, no limit on memory: {time.perf_counter() - start:5.1f} s")
     if not all(map(np.array_equal, found, expected)):
         raise SystemExit("The results differ.")
@@ -75,7 +77,7 @@ def run(client: Client, folder: Path, n_chunks: int, rows: int, m: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="use a problem that fits in memory")
-    sizes = (6, 2000, 200) if parser.parse_args().quick else (100, 40_000, 10_000)
+    sizes = (6, 2000, 200) if parser.parse_args().quick else (70, 50_000, 10_000)
     no_spilling = {f"distributed.worker.memory.{stage}": False for stage in ("target", "spill")}
     with (
         tempfile.TemporaryDirectory() as scratch,
