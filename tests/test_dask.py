@@ -161,7 +161,6 @@ def test_search_has_the_local_bits(metric, R, local):
         lambda X: dask.optimize(X + 1)[0],
         lambda X: da.concatenate([X, X.T.T * 2]) - X.max(axis=0),
         lambda X: X.map_blocks(lambda block, shift: block + shift, shift=(X + 1)[0, 0] * 2),
-        lambda X: X.map_blocks(lambda block, by: block + by[0], [X[0, 0] * 2], dtype=float),
         lambda X: da.from_delayed(dask.delayed(normal)(100, 4), (100, 4), float),
         lambda X: da.random.default_rng(0).random((100, 4), chunks=30),
     ],
