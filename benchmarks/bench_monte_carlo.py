@@ -42,7 +42,7 @@ def test_F2_sign_flips(race, short_and_wide):
         lambda: fastrp.flip_rate(X, h, 256, "sign", rng=0),
         {
             f"NumPy, by {rows} rows": partial(baselines.sign_flips, X, h, 256, 1000, rows)
-            for rows in (64, 256)
+            for rows in (8, 16, 256)
         },
     )
     race.report("F2", "flips, sign", 8, agreement(rate, race.answer))

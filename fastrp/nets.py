@@ -265,15 +265,22 @@ class _Side:
     """Searches for augmenting paths from the unmatched `lefts`, through an index of `rights`."""
 
     def __init__(self, space: _Space, lefts: Array, rights: Array) -> None:
-        searcher, stretches = space.index(rights), space.queries.stretches
+        self.space, self.searcher = space, space.index(rights)
+        searcher, stretches = self.searcher, space.queries.stretches
         self.free, self.unseen = space.pool(searcher, rights), space.pool(searcher, rights)
         # Outlying rows go first: they have the fewest partners to pick from.
         self.lefts = lefts if stretches is None else lefts[np.argsort(-stretches[lefts])]
         self.rights, self.work, self.backwards = rights, 0, False
 
+    def start(self, partners: Array, bound: float) -> None:
+        """Set aside, on all threads, the unmatched rows that conflict with nothing."""
+        unmatched, found = self.lefts[partners[self.lefts] < 0], np.zeros(len(partners), bool)
+        self.searcher.run(self.space.queries, Covered, (bound, found), self.space.team, unmatched)
+        self.roots, self.work = unmatched[found[unmatched]], 0
+
     def phase(self, partners: Array, hopeless: Array, bound: float, deep: bool = True) -> int:
         """Grow the matching, by single pairs only unless `deep`. Returns by how much."""
-        mates, roots = partners[self.rights], self.lefts[partners[self.lefts] < 0]
+        mates, roots = partners[self.rights], self.roots[partners[self.roots] < 0]
         self.reached = np.zeros(len(mates), bool)
         self.free.refill(mates < 0, bound)
         self.unseen.refill(np.full(len(mates), deep), bound)
@@ -293,9 +300,10 @@ def _konig(space: _Space, codes: Array) -> Callable[[float], Array]:
 
     def condense(bound: float) -> Array:
         state = partners, np.zeros(len(codes), bool), bound
+        forward.start(partners, bound)
         forward.phase(*state, deep=False)
+        backward.start(partners, bound)
         # One side's unmatched rows often reach far more of the graph, so they share the work.
-        forward.work = backward.work = 0
         side = backward
         while side.phase(*state):
             side = min(forward, backward, key=lambda side: side.work)

@@ -8,7 +8,7 @@
  * halves carry junk that no low half ever reads. */
 INLINE void philox(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
                    vu32 out[4]) {
-    vu64 c[2][4];
+    vu64 c[2][4] = {{{0}}};
     UNROLL for (int h = 0; h < 2; h++) {
         UNROLL for (int i = 0; i < WORDS / 2; i++) c[h][1][i] = columns[2 * i + h];
         c[h][0] = SPLAT(vu64, block);
