@@ -254,7 +254,10 @@ def as_vector(values: Any, name: str, size: int | None = None) -> Array:
 
 def as_labels(y: Any, n: int, name: str = "y") -> tuple[Array, Array]:
     """Return the classes in `np.unique` order, and each of the n rows' position among them."""
-    labels = np.asarray(y)
+    try:
+        labels = np.asarray(y)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular; give one label for each row.") from error
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.shape != (n,):
@@ -270,6 +273,8 @@ def as_labels(y: Any, n: int, name: str = "y") -> tuple[Array, Array]:
     if missing.any():
         row = missing.argmax()
         raise ValueError(f"{name} lacks a label in row {row} ({given[row]}); drop that row.")
+    if labels.dtype.kind == "U" and given.dtype == object and (given != labels).any():
+        labels = given  # NumPy made text of some numbers, which could merge 1 with "1"
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError as error:

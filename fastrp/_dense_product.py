@@ -76,8 +76,9 @@ class _Plan:
             "hadamard": dtype.itemsize,
         }[self.method]
         block_bytes, widest = (6 << 20, 1 << 18) if self.method == "strips" else (2 << 20, 1 << 16)
-        self.count = math.ceil(d / min(max(block_bytes / column_bytes, 256), widest))
-        self.width = 256 * math.ceil(d / self.count / 256)
+        step = 256 if column_bytes <= 1 << 16 else 16
+        self.count = math.ceil(d / min(max(block_bytes / column_bytes, step), widest))
+        self.width = step * math.ceil(d / self.count / step)
         self.count = math.ceil(d / self.width)
         self.nbytes = math.ceil(column_bytes * d)
         self.blocks: list[Any] | None = [None] * self.count if self.nbytes <= _cache.LIMIT else None

@@ -6,14 +6,17 @@ Nothing chosen here can change a result, only how much of the search it saves.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from fastrp._arrays import Array
 from fastrp._dense_product import MULTIPLY_SECONDS
 from fastrp._parallel import Team
-from fastrp_ext.codes import MAX_COORDINATES, RADIUS, Coder, orthonormalise
+from fastrp_ext.codes import MAX_COORDINATES, RADIUS, Coder, close_gaps, orthonormalise
 from fastrp_ext.products import Strips
 
 _SAMPLE = 2048  # rows
@@ -33,6 +36,47 @@ def times_transpose(A: Array, B: Array, team: Team) -> Array:
     return product
 
 
+class _Gaps(NamedTuple):
+    """Wide empty stretches of single coordinates, which the codes leave out.
+
+    Far-apart groups, such as a stand-in value like -9999 makes, would otherwise share a few codes.
+    Cutting out a stretch lengthens no distance.
+    """
+
+    bounds: Array
+    starts: Array
+    lengths: Array
+    places: Array
+    drift: float
+
+    @staticmethod
+    def find(sample: Array) -> _Gaps | None:
+        d, some = sample.shape[1], sample[:256].astype(np.float64)
+        squared = np.empty((240, 16))
+        Strips(16, d, np.float64).put(some[:16]).distances(some[16:], squared)
+        spacing = math.sqrt(np.sort(squared.min(axis=0))[8])
+        if not 0 < 100 * spacing < math.sqrt(np.sort(squared.max(axis=0))[8]):
+            return None
+        margin, counts, parts = 8 * spacing / math.sqrt(d), [0], []
+        for column in np.sort(sample.T.astype(np.float64)):
+            cuts = np.flatnonzero(np.diff(column) > 4 * margin)
+            counts.append(len(cuts) and len(cuts) + 1)
+            if len(cuts):
+                starts = np.append(column[0], column[cuts + 1] - margin)
+                lengths = np.minimum(column[cuts] + margin - starts[:-1], np.diff(starts))
+                parts.append([starts, np.append(lengths, np.inf), np.append(0, lengths.cumsum())])
+        if not parts:
+            return None
+        starts, lengths, places = np.concatenate(parts, axis=1)
+        drift = (max(counts) + 4) * 2.0**-52 * places.max() * math.sqrt(d)
+        return _Gaps(np.cumsum(counts), starts, lengths, places, drift)
+
+    def close(self, X: Array) -> Array:
+        points = X.astype(np.float64)
+        close_gaps(points, self.bounds, self.starts, self.lengths, self.places)
+        return points
+
+
 class Frame:
     """A centre, a scale and perhaps principal axes, fitted to the distinct `rows` of X."""
 
@@ -42,6 +86,8 @@ class Frame:
         # Steps of the golden ratio spread a sample evenly without locking onto a period.
         places = (np.arange(size) * 0.6180339887498949 % 1 * n).astype(np.int64)
         sample = X[rows[places] if size < n else rows]
+        self.gaps = _Gaps.find(sample) if size >= 1024 else None
+        sample, drift = (self.gaps.close(sample), self.gaps.drift) if self.gaps else (sample, 0.0)
         few = sample[:: max(1, size // 63)].astype(np.float64)
         centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2].copy()
         norms = np.empty(size)
@@ -53,23 +99,22 @@ class Frame:
 
         self.axes: Strips | None = None
         self.width = min(d, MAX_COORDINATES)
-        self.coder = Coder(
-            centre, scale, [*range(_PLAIN_STAGE, self.width - 16, _PLAIN_STAGE), self.width]
-        )
+        coder = partial(Coder, centre, scale, drift=drift)
+        self.coder = coder([*range(_PLAIN_STAGE, self.width - 16, _PLAIN_STAGE), self.width])
         self.ordered = d <= _BOXES_PAY and n_queries >= 64
         self.pair_cost = self.width / 2 + 4.0  # in multiplications of the product tile
         turned = min(d, _STAGES[-1])
         if n >= _SAMPLE and size >= 512 and n_queries >= 4 * turned + 64 and d > 2:
             confined = np.empty(sample.shape, np.float32)
             self.coder.confine(sample, confined, norms)
-            self._try_axes(confined, turned, centre, scale, team)
+            self._try_axes(confined, turned, coder, team)
             if not self.axes and d <= _PLAIN_STAGE:
                 # Even with no axes to find, most leaves of a large index may fail early.
                 stops = [d * 3 // 8 * 2, d]
                 if _survivors(confined, confined, stops)[0] * size * 400 < n:
-                    self.coder = Coder(centre, scale, stops)
+                    self.coder = coder(stops)
 
-    def _try_axes(self, sample: Array, h: int, centre: Array, scale: float, team: Team) -> None:
+    def _try_axes(self, sample: Array, h: int, coder: Callable[..., Coder], team: Team) -> None:
         """Switch to the sample's h leading axes if they promise to prune."""
         d = sample.shape[1]
         sample -= sample.mean(axis=0)
@@ -87,7 +132,7 @@ class Frame:
         gain = math.sqrt(np.abs(times_transpose(exact, exact, team)).sum(axis=1).max() + 1e-6)
         if gain < 1.005:  # else the codes could overflow
             self.axes, self.width = Strips(h, d, np.float32).put(axes), h
-            self.coder = Coder(centre, scale, stops, gain)
+            self.coder = coder(stops, gain)
             self.ordered, self.pair_cost = True, cost / 8
 
     def encode(self, X: Array, team: Team) -> tuple[Array, Array]:
@@ -103,7 +148,8 @@ class Frame:
             for start in range(rows.start, rows.stop, step):
                 part = slice(start, min(start + step, rows.stop))
                 size = part.stop - start
-                self.coder.confine(X[part], confined[:size], stretches[part])
+                points = self.gaps.close(X[part]) if self.gaps else X[part]
+                self.coder.confine(points, confined[:size], stretches[part])
                 if self.axes:
                     self.axes.apply(confined[:size], turned[:size])
                 self.coder.round(turned[:size], records[part])
@@ -137,4 +183,4 @@ def _survivors(sample: Array, turned: Array, stops: list[int]) -> list[float]:
 
     nearest = distances(sample).min(axis=0)
     stages = (distances(turned[:, start:stop]) for start, stop in pairwise([0, *stops]))
-    return [float((partial < nearest).mean()) for partial in accumulate(stages)]
+    return [float((total < nearest).mean()) for total in accumulate(stages)]

@@ -12,8 +12,8 @@ from scipy import sparse
 from fastrp._arrays import FLOAT64, Array, Matrix, contiguous, row_block, working_type
 from fastrp._dense_product import MULTIPLY_SECONDS
 from fastrp._parallel import Team
-from fastrp._search import prepare
 from fastrp._sparse_product import used_columns
+from fastrp_ext.points import Points
 from fastrp_ext.products import Strips
 
 _VALUES = 1 << 18  # of X gathered at a time
@@ -31,7 +31,12 @@ def first_copies(X: Matrix, team: Team) -> Array:
     hashes = np.empty(n, np.uint64)
 
     def tile(rows: slice) -> None:
-        prepare(X, Team(1), rows).hash_rows(0, rows.stop - rows.start, hashes[rows])
+        block = row_block(X, rows.start, rows.stop, working_type(X)).copy()
+        if sparse.issparse(block):
+            block.eliminate_zeros()
+        else:
+            block += 0.0  # -0.0 becomes 0.0, so that equal rows have equal bytes
+        Points(block).hash_rows(0, block.shape[0], hashes[rows])
 
     team.split(tile, n, X.size * 5e-10, most=max(1, _VALUES * n // max(X.size, 1)))
     _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)

@@ -28,12 +28,15 @@ from fastrp._arrays import (
 from fastrp._dense_product import DRAW_SECONDS, SAFE_SQUARES
 from fastrp._estimate import Estimate
 from fastrp._law import Law, Purpose, projection_law, trial_seeds
+from fastrp._pairs import pieces
 from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import Rng, as_real, as_seed
 from fastrp._search import prepare
 from fastrp._trials import Operand, normals, padded_trials
 from fastrp_ext.flips import hadamard_transform, listed_gram, sign_grams, tally
 from fastrp_ext.products import Strips
+
+_TIE = 1e-12  # a score under this share of its usual size is a zero that was rounded
 
 
 class FlipRate(Estimate):
@@ -109,8 +112,6 @@ def flip_probability(cosine: ArrayLike, k: ArrayLike, *, log: bool = False) -> A
     >>> flip_probability([0, 0.5, -1], 2)
     array([0.5 , 0.25, 0.  ])
     """
-    from scipy import special
-
     c, dims = as_array(cosine, "cosine"), as_array(k, "k")
     check_values(c, "cosine")
     c = np.abs(c, dtype=np.float64)
@@ -126,12 +127,22 @@ def flip_probability(cosine: ArrayLike, k: ArrayLike, *, log: bool = False) -> A
         raise ValueError(f"cosine {c.shape} and k {dims.shape} have shapes that do not broadcast.")
     c, half = np.broadcast_arrays(np.minimum(c, 1), dims.astype(np.float64) / 2)
     shape, c, half = c.shape, c.ravel(), half.ravel()
+    result = np.empty(len(c))
 
-    # The same law as I(1 - c²; k / 2, 1 / 2) / 2, from whichever argument was not rounded away.
-    sine2, small = (1 - c) * (1 + c), c < 0.7
-    chance = np.empty(len(c))
-    chance[small] = special.betaincc(0.5, half[small], c[small] ** 2) / 2
-    chance[~small] = special.betainc(half[~small], 0.5, sine2[~small]) / 2
+    def tile(part: slice) -> None:
+        result[part] = _flip_law(c[part], half[part], log)
+
+    Team().split(tile, len(c), len(c) * 1e-6)
+    return result.reshape(shape)[()]
+
+
+def _flip_law(c: Array, half: Array, log: bool) -> Array:
+    from scipy import special
+
+    sine2, small = (1 - c) * (1 + c), c < 0.5
+    chance = special.betainc(half, half, (1 - c) / 2)
+    touchy = small & (half > 5000)  # the rounding of 1 - c would show, so use the slower form
+    chance[touchy] = special.betaincc(0.5, half[touchy], c[touchy] ** 2) / 2
     with np.errstate(divide="ignore"):
         result = np.log(chance) if log else chance
     tail = (chance < 1e-250) & (c < 1)
@@ -145,7 +156,7 @@ def flip_probability(cosine: ArrayLike, k: ArrayLike, *, log: bool = False) -> A
         inverse_beta = special.poch(half, 0.5) / math.sqrt(math.pi)
         logarithm = power + np.log(series * inverse_beta / (2 * half * c))
         result[tail] = logarithm if log else np.exp(logarithm)
-    return result.reshape(shape)[()]
+    return result
 
 
 def flip_rate(
@@ -206,20 +217,8 @@ def flip_rate(
     with np.errstate(over="ignore"):
         shift = float(np.ldexp(shift, -exponent))
 
-    exact = Operand(X, FLOAT64)
-    along, squares = exact.times(normal, team)
-    if exact.sparse or not squares < SAFE_SQUARES:
-        check_values(X, "X")
-    signs = np.where(along + shift >= 0, 1.0, -1.0)
-    unmoved = np.flatnonzero(along == 0)
-    for rows in np.array_split(unmoved, 1 + len(unmoved) * (X.size // n) // (1 << 20)):
-        signs[rows[(exact.X[rows].astype(np.float64) != 0).sum(axis=1) == 0]] = 0
-    # With a discrete kind, whole numbers can tie exactly; float64 keeps their sums exact.
-    may_tie = kind != "gaussian" and not (np.ldexp(normal, 16) % 1).any()
-    single = working_type(X) != FLOAT64 and not may_tie and 1e-40 < squares < 1e40
-    operand = Operand(X, working_type(X)) if single else exact
+    operand, signs, along, slack = _original_sides(X, normal, shift, law, team)
     dtype = operand.dtype
-    signs, along = signs.astype(dtype), along.astype(dtype)
     make = _gaussian_trials if kind == "gaussian" else _discrete_trials
     draw = make(law, operand, normal, trial_seeds(law.seed, Purpose.FLIP_TRIAL, padded))
     per_trial = allocate((n_trials,), np.float64, "use fewer trials")
@@ -236,7 +235,7 @@ def flip_rate(
             for part in operand.pieces(rows, len(trials)):
                 products = np.empty((part.stop - part.start, len(trials)), dtype)
                 operand.multiply(block, part, products)
-                scores = products[:, :count], signs[part], along[part], slopes, offsets
+                scores = products[:, :count], signs[part], along[part], slack[part], slopes, offsets
                 ties += tally(*scores, per_point[part], flips)
             return flips, ties
 
@@ -259,6 +258,39 @@ def flip_rate(
                 per_point += flips
                 ties += tied
     return FlipRate(per_trial, per_point / n_trials, ties / (n * n_trials))
+
+
+def _original_sides(
+    X: Matrix, h: Array, intercept: float, law: Law, team: Team
+) -> tuple[Operand, Array, Array, Array]:
+    """Return X in the trials' type, and each row's side (0 if zero), h·x and rounding slack."""
+    exact = Operand(X, FLOAT64)
+    along, squares = exact.times(h, team)
+    if exact.sparse or not squares < SAFE_SQUARES:
+        check_values(X, "X")
+    X, slack = exact.X, np.zeros(exact.n)
+    sample = X.data[:2048] if exact.sparse else X[:: 1 + exact.n // 16, :: 1 + X.shape[1] // 128]
+    # With entries 0 and ±1, values on a grid can tie; float64 tells that from a near miss.
+    may_tie = law.kind != "gaussian" and (_on_a_grid(h) or _on_a_grid(sample))
+    if may_tie:
+        for rows in pieces(np.arange(exact.n), X):
+            slack[rows] = np.sqrt((X[rows].astype(np.float64) ** 2).sum(axis=1))
+        slack *= _TIE * math.sqrt(np.square(h).sum())
+    signs = np.where(along + intercept >= -slack, 1.0, -1.0)
+    for rows in pieces(np.flatnonzero(along == 0), X):
+        signs[rows[(X[rows].astype(np.float64) != 0).sum(axis=1) == 0]] = 0
+    single = working_type(X) != FLOAT64 and not may_tie and 1e-40 < squares < 1e40
+    operand = Operand(X, working_type(X)) if single else exact
+    slack *= math.sqrt(law.weight)
+    signs, along, slack = (each.astype(operand.dtype) for each in (signs, along, slack))
+    return operand, signs, along, slack
+
+
+def _on_a_grid(values: Array) -> bool:
+    """Say whether values look discrete: many are repeated, or have few significant bits."""
+    sizes = np.abs(values[values != 0].astype(np.float64))
+    short = np.ldexp(np.frexp(sizes)[0], 12) % 1 == 0
+    return len(np.unique(sizes)) <= 0.95 * len(sizes) or short.mean() > 0.05
 
 
 # Gives a block V and two arrays such that, for the first `count` of the trials,

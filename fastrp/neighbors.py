@@ -176,10 +176,17 @@ class NeighborIndex:
         if long := int((counts > room).sum()):
             with team.bar("Listing", long) as advance:
                 search(indptr, indices, squared, True)
-        parts = to_distances(squared, self.metric), indices, indptr
-        graph = sparse.csr_array(parts, shape=(m, self.shape[0]))
-        graph.sort_indices()
-        return graph
+
+        def tidy(rows: slice) -> None:
+            starts = indptr[rows.start : rows.stop + 1]
+            span = slice(starts[0], starts[-1])
+            parts = to_distances(squared[span], self.metric), indices[span], starts - starts[0]
+            block = sparse.csr_array(parts, (len(starts) - 1, self.shape[0]))
+            block.sort_indices()
+            squared[span], indices[span] = block.data, block.indices
+
+        team.split(tidy, m, len(indices) * 5e-8)
+        return sparse.csr_array((squared, indices, indptr), shape=(m, self.shape[0]))
 
     def __repr__(self) -> str:
         return "<NeighborIndex of {} points in {} dimensions, {}>".format(*self.shape, self.metric)
@@ -280,7 +287,7 @@ def rerank(
     cosine = as_choice(metric, "metric", METRICS) == "cosine"
     X = as_matrix(X, "X")
     check_rows(X, "X", 1)
-    X, Q = searched_space(X, Q, None, team)
+    X, Q = searched_space(X, as_matrix(Q, "Q"), None, team)
     n_neighbors = neighbor_count(n_neighbors, X.shape[0], False)
     lists = as_candidates(candidates, Q.shape[0], X.shape[0], n_neighbors)
     squared, indices = _rerank(X, Q, lists, n_neighbors, cosine, team)

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._arrays import Array, Matrix, as_labels, as_matrix, check_room, check_rows, row_bytes
+from fastrp._arrays import (
+    Array,
+    Matrix,
+    as_labels,
+    as_matrix,
+    check_room,
+    check_rows,
+    row_bytes,
+    working_type,
+)
 from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import as_count, as_real
 from fastrp._search import Searcher, fit_frame, no_neighbors, prepare, squared_bound, subset
@@ -37,7 +46,8 @@ class _Space:
 
     def __init__(self, X: Matrix, projection: Projection | None, team: Team) -> None:
         self.team = team
-        check_room(X, "X", 100 + (0 if projection else row_bytes(X) / 2))
+        copies = 0 if projection else 0.5 if X.dtype == working_type(X) else 1.5
+        check_room(X, "X", 100 + copies * row_bytes(X))
         self.points = prepare(searched_space(X, None, projection, team)[0], team)
         self.frame, self.queries = fit_frame(self.points, team)
 
@@ -248,7 +258,7 @@ def separated_subset(
     team = Team(workers, progress)
     X = _references(X)
     classes, codes = as_labels(y, X.shape[0])
-    many = np.ndim(separation) > 0
+    many = np.iterable(separation) and not isinstance(separation, str)
     given: Any = separation if many else [separation]
     bounds = [squared_bound(as_real(s, "separation", 0, np.inf, "[]")) for s in given]
     space = _Space(X, projection, team)

@@ -8,7 +8,7 @@ the norm of what follows each stage but the last, then the coordinates in pairs.
 cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport sqrt
-from libc.stdint cimport INT32_MAX, INT32_MIN, int16_t, int32_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, int16_t, int32_t, int64_t
 from libc.string cimport memset
 
 from fastrp_ext.isa cimport BOX, DEPTH, real_tiles
@@ -28,9 +28,10 @@ cdef class Coder:
     """Makes records with `stops[-1]` coordinates, screened in stages that end at `stops`.
 
     `gain` bounds the spectral norm of the axes; it is None if points are not turned.
+    `drift` bounds how far rounding has already moved the points that it is given.
     """
 
-    def __cinit__(self, centre, double scale, stops, gain=None):
+    def __cinit__(self, centre, double scale, stops, gain=None, double drift=0):
         cdef Py_ssize_t d = len(centre), h = stops[len(stops) - 1]
         self.n_stages = self.head = len(stops)
         pairs = [0] + [(stop + 1) // 2 for stop in stops]
@@ -50,6 +51,7 @@ cdef class Coder:
         # Each coordinate is off by half a unit, and a turned one by its float32 sum's error too.
         turning = 0 if gain is None else (min(d, DEPTH) + d // DEPTH + 4) * 2.0**-24 * 16384
         self.error = (0.51 + turning) * sqrt(h) + 0.01 + 16384 * self.rounding
+        self.error += 2 * drift * scale
 
     def confine(self, X, out, stretches):
         """Write the rows of X, centred, scaled and pulled into the ball, into the float32 `out`.
@@ -120,6 +122,32 @@ cdef class Coder:
             floor[0] = -record[0] - reach[0] // 2 - 2
         else:
             floor[0], reach[0] = INT32_MIN, INT32_MAX
+
+
+def close_gaps(points, bounds, starts, lengths, places):
+    """Move each coordinate of the float64 `points` to its place once the gaps are cut out.
+
+    Column j keeps the intervals bounds[j] to bounds[j + 1], if any. Interval i runs from starts[i]
+    for lengths[i], and goes to places[i]. The first reaches down without end.
+    """
+    cdef View v = view(points)
+    cdef const int64_t* first = <int64_t*>address(bounds)
+    cdef const double* start = <double*>address(starts)
+    cdef const double* length = <double*>address(lengths)
+    cdef const double* place = <double*>address(places)
+    cdef Py_ssize_t i, j, at, count
+    cdef double* x
+    with nogil:
+        for i in range(v.rows):
+            x = <double*>v.data + i * v.ld
+            for j in range(v.cols):
+                at, count = first[j], first[j + 1] - first[j]
+                if count == 0:
+                    continue
+                while count > 1:
+                    at += count // 2 * (start[at + count // 2] <= x[j])
+                    count -= count // 2
+                x[j] = place[at] + min(x[j] - start[at], length[at])
 
 
 def orthonormalise(rows):

@@ -19,6 +19,7 @@ def tally(
     products: NDArray[Any],
     signs: NDArray[Any],
     along: NDArray[Any],
+    slack: NDArray[Any],
     slopes: NDArray[Any],
     offsets: NDArray[Any],
     per_point: NDArray[Any],

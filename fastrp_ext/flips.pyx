@@ -71,16 +71,17 @@ def hadamard_transform(values):
             half *= 2
 
 
-def tally(products, signs, along, slopes, offsets, per_point, per_trial):
+def tally(products, signs, along, slack, slopes, offsets, per_point, per_trial):
     """Count the flips among score[i, t] = products[i, t] + along[i] * slopes[t] + offsets[t].
 
-    A score flips unless it has the strict sign of `signs[i]`; a row whose sign is 0 is skipped.
+    A score within `slack[i]` of 0 counts as 0. It flips unless it has the strict sign of
+    `signs[i]`; a row whose sign is 0 is skipped.
     Adds to the int32 `per_point` and `per_trial`, and returns how many scores were 0.
     The other arrays have the type of `products`.
     """
     cdef View z = view(products)
-    cdef void* vectors[4]
-    for at, array in enumerate((signs, along, slopes, offsets)):
+    cdef void* vectors[5]
+    for at, array in enumerate((signs, along, slopes, offsets, slack)):
         vectors[at] = address(array)
     cdef int* points = <int*>address(per_point)
     cdef int* trials = <int*>address(per_trial)
@@ -97,7 +98,7 @@ cdef int64_t _tally(View z, real** vectors, int* per_point, int* per_trial) noex
     cdef const real* slopes = vectors[2]
     cdef const real* offsets = vectors[3]
     cdef const real* row
-    cdef real sign, along, score
+    cdef real sign, along, slack, score
     cdef Py_ssize_t i, t
     cdef int flips, zeros, flipped
     cdef int64_t ties = 0
@@ -106,12 +107,13 @@ cdef int64_t _tally(View z, real** vectors, int* per_point, int* per_trial) noex
         if sign == 0:
             continue
         flips = zeros = 0
+        slack = vectors[4][i]
         for t in range(z.cols):
             score = (row[t] + along * slopes[t] + offsets[t]) * sign
-            flipped = score <= 0
+            flipped = score <= slack
             per_trial[t] += flipped
             flips += flipped
-            zeros += score == 0
+            zeros += flipped & (score >= -slack)
         per_point[i] += flips
         ties += zeros
     return ties

@@ -37,7 +37,10 @@ cdef class Postings(Index):
     cdef const int32_t* places
     cdef const char* values
     cdef const double* norms
-    cdef double bounds(self, Points Q, int64_t query, double* lower) noexcept nogil
+    cdef bint whole
+    cdef double bounds(
+        self, Points Q, int64_t query, double* lower, char* is_exact
+    ) noexcept nogil
 
 
 # Nodes are numbered in preorder; the one over leaves [low, high) splits them in the middle.

@@ -226,18 +226,26 @@ cdef class Postings(Index):
         starts = np.asarray(by_column.indptr, np.int64)
         places = np.asarray(by_column.indices, np.int32)
         self._arrays = columns, starts, places, by_column.data, norms
+        self.whole = norms.max() < 2.0**50 and (by_column.data == by_column.data.round()).all()
         self.n_columns, self.columns = len(columns), <int64_t*>address(columns)
         self.starts, self.places = <int64_t*>address(starts), <int32_t*>address(places)
         self.values, self.norms = <char*>address(by_column.data), <double*>address(norms)
 
-    cdef double bounds(self, Points Q, int64_t query, double* lower) noexcept nogil:
-        """Bound each distinct row's squared distance from below, and return the smallest bound."""
+    cdef double bounds(
+        self, Points Q, int64_t query, double* lower, char* is_exact
+    ) noexcept nogil:
+        """Bound each distinct row's squared distance from below, and return the smallest bound.
+
+        Flags the bounds that are the distance itself. Those settle most of sparse data's ties.
+        """
+        cdef bint whole = self.whole
         cdef Py_ssize_t low = 0, high, middle, e, p
         cdef double norm = 0, value, least = 1e308
         memset(lower, 0, self.count * sizeof(double))
         for e in range(Q.indptr[query], Q.indptr[query + 1]):
             value = value_at(Q.data, Q.size, e)
             norm += value * value
+            whole = whole and norm < 2.0**50 and value == <int64_t>value
             high = self.n_columns
             while low < high:
                 middle = (low + high) // 2
@@ -250,8 +258,12 @@ cdef class Postings(Index):
                     lower[self.places[p]] += value * value_at(self.values, self.points.size, p)
         # No sum has more terms than this, and each errs by that many epsilons of the two norms.
         cdef Py_ssize_t terms = self.n_columns + Q.indptr[query + 1] - Q.indptr[query] + 8
-        cdef double shrink = 1 - 4 * terms * DBL_EPSILON
+        cdef double shrink = 1 - 8 * terms * DBL_EPSILON
         for p in range(self.count):
-            lower[p] = (self.norms[p] + norm) * shrink - 2 * lower[p] - 1e-290
+            is_exact[p] = lower[p] == 0 if Q.is_blank else whole
+            if is_exact[p]:
+                lower[p] = 2 if Q.is_blank else self.norms[p] + norm - 2 * lower[p]
+            else:
+                lower[p] = (self.norms[p] + norm) * shrink - 2 * lower[p] - 1e-290
             least = min(least, lower[p])
         return least

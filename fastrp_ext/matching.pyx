@@ -106,14 +106,15 @@ cdef class PostingsPool(Pool):
     cdef Scratch lower
 
     def __cinit__(self, Postings index, *_):
-        self.postings, self.lower = index, Scratch(index.count * sizeof(double))
+        self.postings, self.lower = index, Scratch(index.count * (sizeof(double) + 1))
 
     cdef int _search(self) except -1 nogil:
         cdef double* lower = <double*>self.lower.data
         cdef int64_t p
-        if self.postings.bounds(self.gauge.Q, self.query, lower) <= self.bound:
+        cdef char* is_exact = <char*>(lower + self.index.count)
+        if self.postings.bounds(self.gauge.Q, self.query, lower, is_exact) < self.bound:
             for p in range(self.index.count):
-                if lower[p] <= self.bound and self._try(p):
+                if lower[p] < self.bound and self._try(p):
                     break
         return self.pulse.beat(8 * self.index.count)
 

@@ -17,6 +17,8 @@ cdef class Points:
 cdef class Gauge:
     cdef Points X, Q
     cdef double tolerance, smallest
+    cdef double known  # the exact value for the row on offer, if an index has it; else -1
+    cdef double _sum(self, int64_t row, int64_t query) noexcept nogil
     cdef double exact(self, int64_t row, int64_t query) noexcept nogil
     cdef double rough(self, int64_t row, int64_t query) noexcept nogil
     cdef bint within(self, int64_t row, int64_t query, double bound) noexcept nogil

@@ -32,6 +32,7 @@ cdef class Points:
         self.is_blank = <uint8_t*>address(blank)
         if self.sparse:
             self._arrays = np.asarray(matrix.indptr, np.int64), np.asarray(matrix.indices, np.int64)
+            matrix.indptr, matrix.indices = self._arrays  # it is our own, so keep just one copy
             self.indptr = <int64_t*>address(self._arrays[0])
             self.indices = <int64_t*>address(self._arrays[1])
 
@@ -170,6 +171,22 @@ cdef double _merged(Points X, int64_t row, Points Q, int64_t query) noexcept nog
     return total
 
 
+cdef double _product(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
+    """The inner product of two float64 rows, in column order."""
+    cdef Py_ssize_t x_count, q_count, a = 0, b = 0, step = 0
+    cdef const double* x = <double*>_values(X, row, &x_count)
+    cdef const double* q = <double*>_values(Q, query, &q_count)
+    cdef double total = 0
+    while a < x_count and b < q_count:
+        if X.sparse:
+            step = X.indices[X.indptr[row] + a] - Q.indices[Q.indptr[query] + b]
+        if step == 0:
+            total += x[a] * q[b]
+        a += step <= 0
+        b += step >= 0
+    return total
+
+
 cdef class Gauge:
     """Squared distances between rows of X and rows of Q, which are both dense or both sparse.
 
@@ -180,16 +197,26 @@ cdef class Gauge:
     def __cinit__(self, Points X, Points Q, *_):
         if X.sparse != Q.sparse or X.d != Q.d:
             raise ValueError("The kernel's points do not match.")
-        self.X, self.Q = X, Q
+        self.X, self.Q, self.known = X, Q, -1
         cdef bint single = X.size == 4 and Q.size == 4
-        self.tolerance = 1 + 2 * (X.d + 8) * (FLT_EPSILON if single else DBL_EPSILON)
+        cdef double epsilon = FLT_EPSILON if single else DBL_EPSILON
+        self.tolerance = 1 + (4 if X.is_blank else 2) * (X.d + 8) * epsilon
         self.smallest = 1e-25 if single else 1e-280  # below this, lost underflows could matter
         if X.sparse or self.tolerance > 1.1:
             self.tolerance = 1
 
     cdef double exact(self, int64_t row, int64_t query) noexcept nogil:
-        if self.X.is_blank and (self.X.is_blank[row] or self.Q.is_blank[query]):
+        if self.known >= 0:
+            return self.known
+        if not self.X.is_blank:
+            return self._sum(row, query)
+        if self.X.is_blank[row] or self.Q.is_blank[query]:
             return 2  # a cosine of 0
+        cdef double s = self._sum(row, query)
+        # Near a right angle, the rounding of the norms would decide among orthogonal rows.
+        return 2 - 2 * _product(self.X, row, self.Q, query) if fabs(s - 2) < 1e-6 else s
+
+    cdef double _sum(self, int64_t row, int64_t query) noexcept nogil:
         if self.X.sparse:
             return _merged(self.X, row, self.Q, query)
         cdef const char* x = self.X.data + row * self.X.stride

@@ -37,14 +37,15 @@ cdef _walk_all(Index index, Collector collector, Pulse pulse):
 
 
 cdef _walk_postings(Postings index, Collector collector, Pulse pulse):
-    cdef Scratch scratch = Scratch(index.count * sizeof(double))
+    cdef Scratch scratch = Scratch(index.count * (sizeof(double) + 1))
     cdef double* lower = <double*>scratch.data
+    cdef char* is_exact = <char*>(lower + index.count)
     cdef double least, low, high
     cdef Py_ssize_t p, slot
     cdef int _band
     with nogil:
         for slot in range(collector.count):
-            least = index.bounds(collector.Q, collector.queries[slot], lower)
+            least = index.bounds(collector.Q, collector.queries[slot], lower, is_exact)
             # Rows that share no column with the query often tie, and ties are dear to settle.
             # So go first through the rows that are clearly nearer than a typical one.
             high = max(least, lower[index.count // 2], lower[index.count // 3]) * (1 - 1e-6)
@@ -52,6 +53,7 @@ cdef _walk_postings(Postings index, Collector collector, Pulse pulse):
             for _band in range(2):
                 for p in range(index.count):
                     if lower[p] <= collector.limits[slot] and low <= lower[p] < high:
+                        collector.known = lower[p] if is_exact[p] else -1
                         collector.offer(slot, index.rows[p])
                         pulse.beat(2000)
                 low, high = high, INFINITY

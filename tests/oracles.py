@@ -89,7 +89,7 @@ def secants(X):
 
 SHAPES = (
     "isotropic", "decaying", "ties", "duplicates", "clusters", "outliers", "deficient", "far",
-    "column", "binary",
+    "column", "binary", "groups",
 )  # fmt: skip
 
 
@@ -107,6 +107,7 @@ def points(shape, n, d, rng):
         "deficient": X[:, :2] @ rng.standard_normal((min(d, 2), d)),
         "far": decaying + 3e4,
         "column": X * np.where(np.arange(d) == d // 2, 1e5, 1),
+        "groups": np.where(rng.random((n, d)) < 0.2 * (np.arange(d) < 2), -9999, decaying),
         "binary": (X > 1.2).astype(float),
     }[shape]
 

@@ -195,3 +195,17 @@ def test_estimate():
 def test_bad_arguments(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(np.eye(2))
+
+
+@both_forms
+@pytest.mark.parametrize("kind", ["sign", "sjlt", "srht"])
+def test_rounding_hides_no_tie(isa, form, kind):
+    rng = np.random.default_rng(0)
+    X, h = rng.random((200, 20)) < 0.2, rng.integers(-2, 3, 20)
+    whole, scaled = (flip_rate(form(X), each, 2, kind, n_trials=99, rng=0) for each in (h, h * 0.1))
+    assert_array_equal(scaled.samples, whole.samples)
+    assert scaled.tie_rate == whole.tie_rate > 0
+    seeds = trial_seeds(0, Purpose.FLIP_TRIAL, 99)
+    vanish = [~(X @ np.sign(Projection(20, 2, kind, rng=s).matrix().T)).any(axis=1) for s in seeds]
+    rate = flip_rate(form(X), rng.standard_normal(20), 2, kind, n_trials=99, rng=0)
+    assert rate.tie_rate == pytest.approx(np.mean(vanish & X.any(axis=1)))

@@ -292,6 +292,9 @@ def test_empty_queries():
         (lambda X: rerank(X, X, [[0], [2]]), "candidates holds 2"),
         (lambda X: rerank(X, X, [[0.0], [1.0]]), "integer"),
         (lambda X: rerank(X, X, [[0, 1], [1, 1]], 2), "row 1 of candidates has only 1"),
+        (lambda X: rerank(X, None, [[0], [1]]), "Q must be an array"),
+        (lambda X: fastrp.nn_margin(X, [1, "1"]), "y mixes labels"),
+        (lambda X: fastrp.nn_margin(X, [1, [2]]), "y is not rectangular"),
         (lambda X: fastrp.nn_margin(X, [1, 1]), "two classes, not 1"),
         (lambda X: fastrp.class_distances(X, [1]), "each of 2 rows"),
         (lambda X: fastrp.class_distances(X, ["a", np.nan]), "lacks a label in row 1"),
@@ -316,3 +319,22 @@ def test_fashion_mnist():
     assert_array_equal(distances[::50, 0], np.sqrt(squared.min(axis=1)))
     projected = nearest(X, Q, projection=Projection(784, 64, rng=0)).indices[:, 0]
     assert 0.815 < (y[projected] == answers).mean() < 0.835
+
+
+@both_forms
+def test_orthogonal_rows_tie_under_the_cosine(form):
+    X = (np.random.default_rng(0).random((200, 30)) < 0.1) * 1.0
+    index, shared = NeighborIndex(form(X), metric="cosine"), X @ X.T > 0
+    distances, indices = index.query(form(X), 200)
+    assert_array_equal(indices[distances == 1], np.nonzero(~shared)[1])
+    assert index.query_radius(form(X), 1).nnz == shared.sum()
+
+
+def test_far_groups_keep_their_resolution(isa):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 3)) + 1e7 * rng.integers(0, 3, (3000, 1))
+    index = NeighborIndex(X)
+    codes = index._searcher.frame.encode(X, fastrp._parallel.Team(1))[0]
+    assert len(np.unique(codes, axis=0)) > 2900
+    Q = np.vstack([X[:200] * 1.000001, rng.uniform(-1e7, 3e7, (50, 1)) + X[:50] % 1])
+    assert_array_equal(index.query(Q, 3), oracles.nearest(X, Q, 3))

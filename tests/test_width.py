@@ -174,3 +174,9 @@ def test_all_of_fashion_mnist_in_bounded_memory():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_zeros_written_differently_are_equal():
+    assert distance_ratios([[0.0, 1], [-0.0, 1], [3, 5]], [[0], [0], [5]]) == (1, 1)
+    X = sparse.csr_array(([1.0, 0, 1, 3], [0, 1, 0, 1], [0, 2, 3, 4]))
+    assert_allclose(distance_ratios(X, X.toarray()), 1)
