@@ -130,10 +130,12 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         k = self._dimension(*X.shape)
-        self.projection_ = Projection(X.shape[1], k, **self._law(), rng=seed_from(self.random_state))
+        self.projection_ = Projection(
+            X.shape[1], k, **self._law(), rng=seed_from(self.random_state)
+        )
         self.n_components_ = self._n_features_out = k
         self._dtype, self._drawn = _float_type(X).name, None
-        vars(self).pop("inverse_components_", None)
+        self.__dict__.pop("inverse_components_", None)
         if self.compute_inverse_components:
             self.inverse_components_ = self._pseudo_inverse()
         return self

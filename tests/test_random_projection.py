@@ -144,7 +144,9 @@ def test_jl_dimension():
             johnson_lindenstrauss_min_dim(bad)
 
 
-@pytest.mark.parametrize("cls", [GaussianRandomProjection, SparseRandomProjection, RandomProjection])
+@pytest.mark.parametrize(
+    "cls", [GaussianRandomProjection, SparseRandomProjection, RandomProjection]
+)
 def test_automatic_dimension_names_its_features(cls):
     X = pd.DataFrame(np.ones((10, 1000)), index=list("abcdefghij"))
     transformer = cls(eps=0.5).set_output(transform="pandas")
@@ -231,7 +233,11 @@ def test_other_bad_input():
     broken = sparse.csr_array(COUNTS)
     broken.indices[3] = 60
     huge = sparse.csr_array(np.full((2, 60), 3e38, np.float32))
-    for X, message in (broken, "broken"), (np.ma.masked_equal(COUNTS, 1), "masked"), (huge, "overf"):
+    for X, message in (
+        (broken, "broken"),
+        (np.ma.masked_equal(COUNTS, 1), "masked"),
+        (huge, "overf"),
+    ):
         with pytest.raises(ValueError, match=message):
             SparseRandomProjection(3, random_state=0).fit_transform(X)
 
@@ -257,7 +263,9 @@ def test_bad_parameters_are_named(name, value):
         RandomProjection(2).set_params(**{name: value}).fit(COUNTS)
 
 
-@pytest.mark.parametrize("cls", [GaussianRandomProjection, SparseRandomProjection, RandomProjection])
+@pytest.mark.parametrize(
+    "cls", [GaussianRandomProjection, SparseRandomProjection, RandomProjection]
+)
 def test_parallel_grid_search(cls):
     pipeline = make_pipeline(cls(random_state=0), RidgeClassifier())
     name = f"{cls.__name__.lower()}__n_components"

@@ -1,0 +1,45 @@
+"""scikit-learn estimators that learn from randomly projected data.
+
+Each takes these keywords besides its own:
+
+n_components : int, default None
+    The target dimension. None learns from the data as it is.
+kind, density, nonzeros
+    As for `fastrp.Projection`.
+random_state : None, int, RandomState or Generator
+    Seeds the projection, the starting weights and any validation split.
+n_jobs : int, default: every core
+    The number of threads. It never changes a result.
+
+Once fitted, each has `projection_` (a `Projection` or None) and `distortion(X)`, and each
+classifier has `certificate()`.
+"""
+
+import fastrp._sklearn  # noqa: F401  # says what to install if scikit-learn is missing
+from fastrp.learn._compressive import (
+    CompressiveLinearClassifier,
+    CompressiveMLPClassifier,
+    CompressiveMLPRegressor,
+    CompressiveQuadraticClassifier,
+)
+from fastrp.learn._lipschitz import LipschitzClassifier
+from fastrp.learn._neighbors import KNeighborsClassifier, KNeighborsTransformer
+from fastrp.learn._prototypes import GammaNetClassifier, MarginNearestNeighbor
+from fastrp.learn._regularized import DistortionRegularizedClassifier
+
+__all__ = [
+    "CompressiveLinearClassifier",
+    "CompressiveMLPClassifier",
+    "CompressiveMLPRegressor",
+    "CompressiveQuadraticClassifier",
+    "DistortionRegularizedClassifier",
+    "GammaNetClassifier",
+    "KNeighborsClassifier",
+    "KNeighborsTransformer",
+    "LipschitzClassifier",
+    "MarginNearestNeighbor",
+]
+
+# Pickles name a class by its module, which must be the one that is never renamed.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

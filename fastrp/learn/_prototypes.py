@@ -1,0 +1,225 @@
+"""1-NN on a chosen subset of the training rows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastrp import bounds
+from fastrp._arrays import Array, Matrix
+from fastrp._scalars import as_choice, as_real
+from fastrp.learn._base import Classifier
+from fastrp.neighbors import NeighborIndex, class_distances, nearest, rerank
+from fastrp.nets import gamma_net, separated_subset
+
+_PROBES = 256  # rows whose distances set the candidate scales
+_MOST_HELD = 5000
+_RADII = 20
+# Shares of the rows that have another class within each candidate separation.
+_CROWDED = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
+
+
+class _Prototypes(Classifier):
+    """A classifier that gives each row the label of its nearest prototype."""
+
+    def _keep(self, Z: Matrix, rows: Array, codes: Array) -> Self:
+        self.prototype_indices_, self._codes = rows, codes
+        self.index_ = NeighborIndex(Z[rows], workers=self._workers)
+        return self
+
+    @property
+    def prototype_labels_(self) -> Array:
+        """The label of each prototype."""
+        return self.classes_[self._codes]
+
+    def _nearest_codes(self, Z: Matrix) -> Array:
+        return self._codes[self.index_.query(Z, workers=self._workers).indices[:, 0]]
+
+    def _scores(self, Z: Matrix) -> Array:
+        return self._nearest_codes(Z)[:, None] == np.arange(len(self.classes_))
+
+    def predict(self, X: Matrix) -> Array:
+        """Return the label of each row's nearest prototype, the earliest on a tie."""
+        codes = self._nearest_codes(self._rows(X))
+        return self.classes_[codes]
+
+
+class _Validation:
+    """A random quarter of the rows, held out to compare sets of prototypes from the rest."""
+
+    def __init__(self, Z: Matrix, codes: Array, rng: np.random.Generator, workers: int) -> None:
+        order = rng.permutation(len(codes))
+        held, kept = np.split(order, [min(max(1, len(order) // 4), _MOST_HELD)])
+        kept.sort()
+        self.order = np.concatenate([kept, held])
+        self.rows, self.codes = Z[kept], codes[kept]
+        self.queries, self._answers, self._workers = Z[held], codes[held], workers
+
+    def errors(self, prototypes: Array, codes: Array) -> int:
+        if len(prototypes) == 0:
+            return len(self._answers) + 1
+        found = nearest(self.rows[prototypes], self.queries, workers=self._workers).indices[:, 0]
+        return int(np.count_nonzero(codes[found] != self._answers))
+
+
+@dataclass(eq=False, repr=False)
+class MarginNearestNeighbor(_Prototypes):
+    """1-NN after dropping rows until different classes are twice `margin` apart.
+
+    This is Kontorovich and Weiss's (2015) classifier, which undoes much of the harm of wrong
+    labels. With two classes it drops the fewest rows possible, else at most twice that many.
+
+    Parameters
+    ----------
+    margin : float or "auto"
+        "auto" compares a dozen margins, 0 among them, on a held-out quarter of the rows (at most
+        5,000), and then fits all the rows with the best.
+    n_components, kind, density, nonzeros, random_state, n_jobs
+        See `fastrp.learn`.
+
+    Attributes
+    ----------
+    margin_ : float
+    prototype_indices_, prototype_labels_ : the training rows that were kept, and their labels
+    classes_, index_, projection_
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [8], [9]], ["a", "b", "a", "b", "b"]
+    >>> MarginNearestNeighbor(margin=1).fit(X, y).prototype_indices_
+    array([0, 2, 3, 4])
+    """
+
+    margin: float | str = "auto"
+
+    def fit(self, X: Matrix, y: ArrayLike) -> Self:
+        """Project the rows of X and choose the prototypes."""
+        Z, rng = self._start(X)
+        codes = self._encode(y, Z.shape[0])
+        if isinstance(self.margin, str):
+            as_choice(self.margin, "margin, unless a number,", ["auto"])
+            margins = self._ranked_margins(_Validation(Z, codes, rng, self._workers))
+        else:
+            margins = [as_real(self.margin, "margin", 0, ends="[)")]
+        for margin in margins:  # the best may leave nothing of all the rows, but 0 cannot
+            kept = separated_subset(Z, codes, 2 * margin, workers=self._workers)
+            if len(kept):
+                self.margin_ = margin
+                return self._keep(Z, kept, codes[kept])
+        raise ValueError(f"margin={self.margin} leaves no training row; lower it, or use 'auto'.")
+
+    def _ranked_margins(self, split: _Validation) -> list[float]:
+        """Return the candidates, best first; of equally good ones, the widest first."""
+        rows, codes = split.rows, split.codes
+        apart = class_distances(rows, codes, split.queries[:_PROBES], workers=self._workers)
+        if apart.shape[1] < 2:
+            return [0.0]
+        levels = np.quantile(np.sort(apart, axis=1)[:, 1], _CROWDED)
+        separations = np.unique([0, *levels])[::-1]
+        subsets = separated_subset(rows, codes, separations, workers=self._workers)
+        errors = [split.errors(kept, codes[kept]) for kept in subsets]
+        return (separations[np.argsort(errors, kind="stable")] / 2).tolist()
+
+
+@dataclass(eq=False, repr=False)
+class GammaNetClassifier(_Prototypes):
+    """1-NN on a γ-net, each member labelled by the commonest class among the rows nearest to it.
+
+    This is the classifier of Kontorovich, Sabato and Urner (2016). A few rows and their labels
+    determine it, so `certificate()` bounds its error rate without held-out data.
+
+    Parameters
+    ----------
+    gamma : positive float, "auto" or "certificate"
+        The net's radius. "auto" compares 20 radii on a held-out quarter of the rows (at most
+        5,000), and takes the widest within a standard error of the best. "certificate" builds the
+        nets on a sixth of the rows and takes the least `bounds.split_compression`: a far smaller
+        net, which is less accurate but has a much stronger certificate.
+    n_components, kind, density, nonzeros, random_state, n_jobs
+        See `fastrp.learn`.
+
+    Attributes
+    ----------
+    gamma_ : float
+    prototype_indices_, prototype_labels_ : the net's rows, and the labels that the vote gave them
+    classes_, index_, projection_
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [8], [9]], ["b", "a", "a", "b", "b"]
+    >>> GammaNetClassifier(gamma=5).fit(X, y).prototype_labels_
+    array(['a', 'b'], dtype='<U1')
+    """
+
+    gamma: float | str = "auto"
+
+    def fit(self, X: Matrix, y: ArrayLike) -> Self:
+        """Project the rows of X, build the net and hold the vote."""
+        Z, rng = self._start(X)
+        codes = self._encode(y, Z.shape[0])
+        order = np.arange(len(codes))
+        if not isinstance(self.gamma, str):
+            self.gamma_ = as_real(self.gamma, "gamma", 0, ends="(]")
+        elif as_choice(self.gamma, "gamma, unless a number,", ["auto", "certificate"]) == "auto":
+            split = _Validation(Z, codes, rng, self._workers)
+            # The held-out rows come last, so that they only add to the net that was validated.
+            self.gamma_, order = self._validated(split, rng), split.order
+        else:
+            return self._fit_to_certify(Z, codes, rng)
+        net = gamma_net(Z[order], self.gamma_, workers=self._workers)
+        labels = self._vote(net.assignment, codes[order])
+        errors = np.delete(labels[net.assignment] != codes[order], net.indices).sum()
+        self._evidence, self._split = (int(errors), len(codes)), False
+        return self._keep(Z, order[net.indices], labels)
+
+    def _vote(self, cells: Array, codes: Array) -> Array:
+        """Return each cell's commonest class."""
+        count = len(self.classes_)
+        votes = np.bincount(cells * count + codes, minlength=(cells.max() + 1) * count)
+        return votes.reshape(-1, count).argmax(axis=1)
+
+    def _radii(self, Z: Matrix, rng: np.random.Generator) -> list[float]:
+        """Return falling radii, from a long distance between two rows to a short one."""
+        probes, others = rng.integers(Z.shape[0], size=(2, _PROBES))
+        far = rerank(Z, Z[probes], others[:, None], workers=self._workers).distances
+        near = nearest(Z, Z[probes], min(2, Z.shape[0]), workers=self._workers).distances
+        far, near = far[far > 0], near[near > 0]
+        if far.size == 0:
+            return [float(near.min(initial=1.0))]
+        least = min(far.min(), np.quantile(near, 0.1) if near.size else np.inf)
+        return np.unique(np.geomspace(least, np.quantile(far, 0.9), _RADII))[::-1].tolist()
+
+    def _validated(self, split: _Validation, rng: np.random.Generator) -> float:
+        radii, errors = self._radii(split.rows, rng), []
+        for gamma in radii:
+            net = gamma_net(split.rows, gamma, workers=self._workers)
+            errors.append(split.errors(net.indices, self._vote(net.assignment, split.codes)))
+        best = min(errors)
+        allowed = best + math.sqrt(best * (1 - best / split.queries.shape[0]))
+        return next(gamma for gamma, count in zip(radii, errors, strict=True) if count <= allowed)
+
+    def _fit_to_certify(self, Z: Matrix, codes: Array, rng: np.random.Generator) -> Self:
+        placing = np.sort(rng.permutation(len(codes))[: math.ceil(len(codes) / 6)])
+        P, n, least = Z[placing], len(codes) - len(placing), math.inf
+        for gamma in self._radii(P, rng):
+            members = placing[gamma_net(P, gamma, workers=self._workers).indices]
+            sizes = n, len(members), len(self.classes_)
+            if bounds.split_compression(0, *sizes, n_choices=_RADII).value >= least:
+                break  # a net this large would lose even without errors
+            cells = nearest(Z[members], Z, workers=self._workers).indices[:, 0]
+            labels = self._vote(cells, codes)
+            errors = int(np.delete(labels[cells] != codes, placing).sum())
+            if (risk := bounds.split_compression(errors, *sizes, n_choices=_RADII).value) < least:
+                least, best = risk, (members, labels)
+                self.gamma_, self._evidence, self._split = gamma, (errors, n), True
+        return self._keep(Z, *best)
+
+    def _training_certificate(self, delta: float, n_choices: int) -> bounds.Bound:
+        counts = *self._evidence, len(self._codes), len(self.classes_)
+        if self._split:
+            return bounds.split_compression(*counts, delta=delta, n_choices=n_choices * _RADII)
+        return bounds.sample_compression(*counts, delta=delta, n_choices=n_choices)

@@ -1,0 +1,201 @@
+"""Semi-supervised learning with the compressive distortion as the regulariser."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from fastrp._arrays import FLOAT64, Array, Matrix, as_matrix, check_values
+from fastrp._parallel import Team
+from fastrp._scalars import as_count, as_real
+from fastrp._sklearn import checked_rows
+from fastrp.distortion import Linear
+from fastrp.learn._compressive import Probabilistic, TwoLayers, affine, linear_start
+from fastrp.learn._network import (
+    Activation,
+    Layers,
+    Rows,
+    Term,
+    forward,
+    identity,
+    log_loss,
+    log_probabilities,
+    mean_loss,
+)
+
+_CORNER = 0.05  # |t| is rounded to √(t² + _CORNER²) - _CORNER, which L-BFGS can minimise
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DistortionRegularizedClassifier(TwoLayers, Probabilistic):
+    """Fit the labelled rows while keeping the model's distortion low on unlabelled ones too.
+
+    This is objective (45) of Kabán and Reeve (2024) in its practical form: the mean loss plus twice
+    the distortion. The distortion is the mean total-variation distance by which a projection would
+    move a row's class probabilities, so it pushes the boundary away from crowded regions. The
+    model itself sees every feature, and `projection_` is None. A low objective certifies nothing.
+
+    The objective alone can be least with every unlabelled row in one class. So training first fits
+    the labels only, and then also penalises a drift from the class shares that this fit predicts.
+    It simulates the plug-in's error on centred rows by normal noise, which has exactly that error's
+    covariance under a Gaussian projection; `kind` matters only to `distortion`.
+
+    Parameters
+    ----------
+    n_components : int or None
+        The k at which distortion is penalised; smaller is stricter. None leaves the term out.
+    distortion_weight : float
+    n_hidden : int
+        0 gives a linear model, and more the network of `CompressiveMLPClassifier`.
+    activation, output_norm, alpha, max_iter, tol
+        As for `CompressiveMLPClassifier`.
+    kind, density, nonzeros, random_state, n_jobs
+        See `fastrp.learn`.
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : lists of the weights and biases of the one or two layers
+    classes_, n_iter_, projection_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> sides = np.arange(400) % 2
+    >>> X = np.random.default_rng(0).normal(sides[:, None], 1.0, (400, 50))
+    >>> model = DistortionRegularizedClassifier(random_state=0)
+    >>> model.fit(X[:10], sides[:10], X_unlabeled=X[10:]).score(X, sides) > 0.99
+    True
+    """
+
+    n_components: int | None = 256
+    distortion_weight: float = 2.0
+    n_hidden: int = 0
+    alpha: float = 0.01
+
+    _projects = False
+
+    def fit(self, X: Matrix, y: ArrayLike, X_unlabeled: Matrix | None = None) -> Self:
+        """Find the weights. The distortion is measured on X and `X_unlabeled` together."""
+        X, rng = self._start(X)
+        codes, team = self._encode(y, X.shape[0]), Team(self._workers)
+        weight = as_real(self.distortion_weight, "distortion_weight", 0, 1e12, "[]")
+        everything = Rows(X if X_unlabeled is None else self._joined(X, X_unlabeled), team)
+        labelled = Rows(X, team, like=everything)
+        start, limit, activation = self._untrained(X.shape[1], rng)
+        terms = [mean_loss(labelled, codes, log_loss, activation)]
+        layers = self._train(start, terms, labelled, limit=limit)
+        if self.n_components is not None and weight:  # not convex, so it starts from that fit
+            shape = everything.n, 1 + len(start.b)
+            noise = rng.standard_normal(shape) / math.sqrt(self.n_components)
+            terms.append(mean_distortion(everything, noise, weight, activation))
+            terms.append(share_drift(everything, layers, weight, activation))
+            layers = self._train(layers, terms, labelled, limit=limit)
+        W, b, V, c = labelled.unscaled(layers)
+        self.coefs_, self.intercepts_ = ([W], [b + c]) if limit is None else ([W, V], [b, c])
+        return self
+
+    def _untrained(
+        self, d: int, rng: np.random.Generator
+    ) -> tuple[Layers, float | None, Activation]:
+        if as_count(self.n_hidden, "n_hidden", 0):
+            return *self._network_start(d, self._outputs, rng), self._activate
+        return linear_start(d, self._outputs, rng), None, identity
+
+    def _joined(self, X: Matrix, given: Matrix) -> Matrix:
+        more = as_matrix(given, "X_unlabeled")
+        if more.shape[1] != X.shape[1]:
+            raise ValueError(
+                f"X_unlabeled has {more.shape[1]} columns but X has {X.shape[1]}; "
+                "give it the same preprocessing as X."
+            )
+        check_values(more, "X_unlabeled")
+        if hasattr(given, "columns") and more.shape[0]:
+            checked_rows(self, given)  # compares the columns' names
+        if sparse.issparse(X) or sparse.issparse(more):
+            parts = [sparse.csr_array(part, dtype=FLOAT64) for part in (X, more)]
+            return sparse.vstack(parts, format="csr")
+        return np.vstack([X, more])
+
+    def _scores(self, Z: Matrix) -> Array:
+        if len(self.coefs_) == 2:
+            return super()._scores(Z)
+        return affine(Z, self.coefs_[0], self.intercepts_[0])
+
+    def _model(self) -> Any:
+        if len(self.coefs_) == 2:
+            return super()._model()
+        return Linear(self.coefs_[0].T, self.intercepts_[0])
+
+
+def mean_distortion(rows: Rows, noise: Array, weight: float, activation: Activation) -> Term:
+    """Return the term that is `weight` times the rows' mean change in class probabilities.
+
+    For Gaussian R, the error W'(R'R - I)x has covariance (W'xx'W + |x|² W'W) / k. Each row gets one
+    draw of it, e W'x + |x| √(W'W) g, from its row (e, g) of `noise`, whose variance is 1 / k.
+    """
+    noise = noise.astype(rows.dtype)
+    stretch, scatter = 1 + noise[:, :1], noise[:, 1:] * rows.norms[:, None]
+
+    def term(layers: Layers) -> tuple[float, Layers]:
+        values, vectors = np.linalg.eigh(layers.W.T @ layers.W)
+        roots = np.sqrt(np.maximum(values, 0) + 1e-6)
+        root = (vectors * roots @ vectors.T).astype(rows.dtype)
+
+        def part(products: Array, some: slice) -> list[Any]:
+            noisy = products * stretch[some] + scatter[some] @ root
+            before, from_before = forward(products, layers, activation)
+            after, from_after = forward(noisy, layers, activation)
+            value, in_before, in_after = _total_variation(before, after)
+            (own, *rest), (moved, *more) = from_before(in_before), from_after(in_after)
+            later = map(np.add, rest, more)
+            return [own + moved * stretch[some], *later, scatter[some].T @ moved, value]
+
+        W, *rest, in_root, value = (each * weight / rows.n for each in rows.total(layers.W, part))
+        # A matrix square root's derivative divides by sums of roots, in the eigenbasis.
+        turned = vectors.T @ (in_root + in_root.T) @ vectors / (roots + roots[:, None])
+        return value, Layers(W + layers.W @ (vectors @ turned @ vectors.T), *rest)
+
+    return term
+
+
+def share_drift(rows: Rows, start: Layers, weight: float, activation: Activation) -> Term:
+    """Return the term that is `weight` times the divergence of the class shares from `start`'s.
+
+    A class's share is its mean probability, taken a block of rows at a time.
+    """
+    targets: dict[int, Array] = {}
+
+    def term(layers: Layers) -> tuple[float, Layers]:
+        def part(products: Array, some: slice) -> list[Any]:
+            scores, backward = forward(products, layers, activation)
+            p = np.exp(log_probabilities(scores))
+            shares = p.mean(axis=0, dtype=FLOAT64) + 1e-9
+            target = targets.setdefault(some.start, shares)
+            slopes = (-target / shares).astype(p.dtype)
+            value = len(p) * (target @ np.log(target / shares))
+            return [*backward(_in_scores(p, slopes, scores.shape[1])), value]
+
+        *gradient, value = (each * weight / rows.n for each in rows.total(layers.W, part))
+        return value, Layers(*gradient)
+
+    term(start)  # records the targets
+    return term
+
+
+def _in_scores(p: Array, slopes: Array, outputs: int) -> Array:
+    """Turn a gradient in the probabilities p into one in the scores."""
+    return (p * (slopes - (p * slopes).sum(axis=1, keepdims=True)))[:, -outputs:]
+
+
+def _total_variation(before: Array, after: Array) -> tuple[float, Array, Array]:
+    """Return the summed distance between the probabilities of two scores, and both gradients."""
+    p, q = np.exp(log_probabilities(before)), np.exp(log_probabilities(after))
+    sizes = np.sqrt(np.square(q - p) + _CORNER**2)
+    slopes, outputs = (q - p) / (2 * sizes), before.shape[1]
+    value = (sizes - _CORNER).sum(dtype=FLOAT64) / 2
+    return value, _in_scores(p, -slopes, outputs), _in_scores(q, slopes, outputs)
