@@ -26,8 +26,17 @@ if TYPE_CHECKING:
     from fastrp.distortion import compressive_distortion, distortion_bound, rademacher_complexity
 
 # Loaded on first use, since they bring in Numba, more of SciPy or an extra.
-_LAZY_MODULES: tuple[str, ...] = ("bounds", "dask", "datasets", "distortion")
+_LAZY_MODULES: tuple[str, ...] = (
+    "bounds",
+    "dask",
+    "datasets",
+    "distortion",
+    "learn",
+    "random_projection",
+)
 _LAZY_NAMES: dict[str, str] = {
+    "Report": "report",
+    "analyze": "_analysis",
     "compressive_distortion": "distortion",
     "distortion_bound": "distortion",
     "rademacher_complexity": "distortion",

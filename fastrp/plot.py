@@ -1,0 +1,134 @@
+"""Draws a `Report`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+try:
+    from matplotlib import pyplot, ticker
+except ModuleNotFoundError as error:
+    raise ImportError("Plots need matplotlib; run: python -m pip install matplotlib") from error
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from fastrp.report import Report
+
+__all__ = ["plot_report"]
+
+
+def plot_report(report: Report, axes: Any = None) -> Figure:
+    """Draw a report, as `Report.plot` does. Bands are 95% intervals of the mean over the trials."""
+    panels = [_distances, _neighbors, _spectrum]
+    if report.margins is not None:
+        panels = [_errors, _distances, _neighbors, _spectrum, _margins, _flips]
+    if axes is None:
+        rows = len(panels) // 3
+        figure, axes = pyplot.subplots(
+            rows, 3, figsize=(12, 0.4 + 3.2 * rows), layout="constrained"
+        )
+        figure.suptitle(f"{report._title()}. {report._verdict()}", fontweight="bold")
+    flat = np.ravel(np.asarray(axes, dtype=object))
+    if len(flat) != len(panels):
+        raise ValueError(f"axes holds {len(flat)} axes, but this report needs {len(panels)}.")
+    for panel, ax in zip(panels, flat, strict=True):
+        panel(report, ax)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(alpha=0.25)
+        if ax.get_legend_handles_labels()[0]:
+            place = {_errors: "upper center", _margins: "upper left"}.get(panel, "lower left")
+            ax.legend(loc=place, fontsize="small", frameon=False)
+    return flat[0].figure
+
+
+def _curve(report: Report, ax: Axes, name: str, label: str | None, color: str = "C0") -> None:
+    estimates = report.curves[name]
+    ax.plot(report.k, [each.value for each in estimates], "o-", ms=4, color=color, label=label)
+    ax.fill_between(report.k, *np.transpose([e.interval() for e in estimates]), fc=color, alpha=0.2)
+
+
+def _bound(report: Report, ax: Axes, name: str) -> None:
+    if name in report.bounds:
+        label = "exact mean" if (name, report.n_classes) == ("flip_rate", 2) else "upper bound"
+        ax.plot(report.k, report.bounds[name], "--", color="C0", lw=1, label=label)
+
+
+def _against_k(
+    report: Report, ax: Axes, name: str, title: str, ylabel: str, top: float | None = None
+) -> None:
+    ax.set_xscale("log", base=2)
+    ax.set(title=title, xlabel="target dimension k", ylabel=ylabel, ylim=(0, top))
+    ax.xaxis.set_major_locator(ticker.FixedLocator(report.k, nbins=10))
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.0f}"))
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    ax.minorticks_off()
+    if report.recommended_k is not None:
+        ax.axvline(report.recommended_k, color="C2", lw=13, alpha=0.2, zorder=0)
+        where: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "ha": "center",
+            "rotation": 90,
+        }
+        low = report.curves[name][report.k.index(report.recommended_k)].value < ax.get_ylim()[1] / 2
+        height, side = (0.98, "top") if low else (0.02, "bottom")
+        ax.text(report.recommended_k, height, "recommended", va=side, color="C2", size=9, **where)
+
+
+def _errors(report: Report, ax: Axes) -> None:
+    for name, label, color in ("linear_error", "linear model", "C0"), ("nn_error", "1-NN", "C1"):
+        _curve(report, ax, name, label, color)
+        dashes = 3 * (name == "nn_error"), (2, 4)  # out of step, so that both show if they coincide
+        ax.axhline(report.uncompressed[name].value, color=color, ls=dashes)
+    ax.plot([], [], color="gray", ls=(0, (2, 4)), label="uncompressed")
+    _against_k(report, ax, "linear_error", "Accuracy: learning after projection", "hold-out error")
+
+
+def _distances(report: Report, ax: Axes) -> None:
+    _curve(report, ax, "distortion", "measured")
+    _bound(report, ax, "distortion")
+    if not report.uncompressed:
+        ax.axhline(report.tolerance, color="gray", ls=":", label="tolerance")
+    top = max(1, 1.1 * report.curves["distortion"][-1].value)
+    title = f"Distances (secant width {report.secant_width:.1f})"
+    _against_k(report, ax, "distortion", title, "worst change of a distance", top)
+
+
+def _neighbors(report: Report, ax: Axes) -> None:
+    _curve(report, ax, "recall", None)
+    _against_k(report, ax, "recall", "Nearest neighbours", "true neighbours still found", 1)
+
+
+def _flips(report: Report, ax: Axes) -> None:
+    _curve(report, ax, "flip_rate", "measured")
+    _bound(report, ax, "flip_rate")
+    _against_k(
+        report,
+        ax,
+        "flip_rate",
+        "Flips: projecting without refitting",
+        "linear predictions that change",
+    )
+
+
+def _spectrum(report: Report, ax: Axes) -> None:
+    ax.semilogx(1 + np.arange(len(report.spectrum)), np.cumsum(report.spectrum))
+    ax.set(title="Spectrum", xlabel="principal axes", ylabel="variance held", ylim=(0, 1.02))
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.0f}"))
+    ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+
+
+def _margins(report: Report, ax: Axes) -> None:
+    margins = np.asarray(report.margins)
+    step = (np.ptp(margins) or 1) / 40
+    edges = step * np.arange(np.floor(margins.min() / step), margins.max() / step + 2)  # one is 0
+    sides = [margins[margins >= 0], margins[margins < 0]]
+    weights = [np.full(len(side), 1 / len(margins)) for side in sides]
+    style: dict[str, Any] = {"stacked": True, "color": ["C0", "C3"], "label": ["right", "wrong"]}
+    ax.hist(sides, edges.tolist(), weights=weights, **style)
+    ax.set(title="Margins of the linear model", xlabel="normalised margin", ylabel="held-out rows")
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(6))
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
