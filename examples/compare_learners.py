@@ -16,7 +16,7 @@ from sklearn.metrics import r2_score
 
 from fastrp import learn
 
-PARTS = ("baselines", "neighbors", "trained", "other-tasks", "few-labels")
+PARTS = ("baselines", "neighbors", "trained", "other-tasks", "few-labels", "few-labels-pair")
 
 
 def supervised(part: str, k: int, effort: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -44,7 +44,7 @@ def supervised(part: str, k: int, effort: dict[str, Any]) -> Iterator[tuple[str,
 def with_few_labels(effort: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """Yield the name and the model of each row that learns from ten labels a class."""
     yield "ridge, tuned by leave-one-out", linear_model.RidgeClassifierCV(np.logspace(-3, 5, 17))
-    for shape, n_hidden in ("linear", 0), ("32 hidden units", 32):
+    for shape, n_hidden in ("linear", 0), ("16 hidden units", 16):
         for weight, term in (0, "without the regulariser"), (2, "with it"):
             model = learn.DistortionRegularizedClassifier(
                 n_hidden=n_hidden, distortion_weight=weight, random_state=0, **effort
@@ -104,8 +104,9 @@ def main() -> None:
             show(label, f"{len(y):,}", seen, runs, remark_on(model))
     if "other-tasks" in parts:
         compare_on_other_tasks(X, Q, k, effort)
-    if "few-labels" in parts:
-        for classes in np.unique(y), [5, 7]:  # in Fashion-MNIST, sandals and sneakers
+    # In Fashion-MNIST, the pair is sandals and sneakers.
+    for part, classes in ("few-labels", np.unique(y)), ("few-labels-pair", [5, 7]):
+        if part in parts:
             kept, tested = np.isin(y, classes), np.isin(answers, classes)
             data = X[kept], y[kept], Q[tested], answers[tested]
             compare_with_few_labels(*data, 1 if options.quick else 5, effort)
@@ -134,12 +135,12 @@ def compare_on_other_tasks(X: Any, Q: Any, k: int, effort: dict[str, Any]) -> No
 def compare_with_few_labels(
     X: Any, y: Any, Q: Any, answers: Any, repeats: int, effort: dict[str, Any]
 ) -> None:
-    """Average over some draws of ten labelled rows a class and of 5,000 unlabelled rows."""
+    """Average over some draws of ten labelled rows a class and of 4,000 unlabelled rows."""
     classes, rng, draws = np.unique(y), np.random.default_rng(0), []
     for _ in range(repeats):
         order = rng.permutation(len(y))
         chosen = np.concatenate([order[y[order] == label][:10] for label in classes])
-        draws.append((chosen, order[~np.isin(order, chosen)][:5000]))
+        draws.append((chosen, order[~np.isin(order, chosen)][:4000]))
     ridge = None
     for label, model in with_few_labels(effort):
         runs = []

@@ -129,8 +129,7 @@ def test_gradients_match_finite_differences(outputs, container):
     noise = rng.normal(0, 0.3, (300, 8))
     for term in (
         _network.mean_loss(rows, y % max(2, outputs), _network.log_loss, _network.logistic),
-        _regularized.mean_distortion(rows, noise, 2.0, _network.tanh),
-        _regularized.share_drift(rows, layers._replace(V=-layers.V), 2.0, _network.tanh),
+        _regularized.regularizer(rows, noise, layers._replace(V=-layers.V), 2.0, _network.tanh),
     ):
         for name, gradient in term(layers)[1]._asdict().items():
             step = 1e-5 * rng.standard_normal(gradient.shape)
@@ -145,13 +144,12 @@ def test_the_penalty_is_the_distortion_under_real_projections(monkeypatch):
     rng, k = np.random.default_rng(0), 40
     points = np.tile(X - X.mean(axis=0), (40, 1)) / SCALE
     W, b = rng.normal(0, 3, (5, 3)), rng.normal(size=3)
-    term = _regularized.mean_distortion(
-        _network.Rows(points, Team(1)), rng.normal(0, k**-0.5, (12000, 4)), 1, _network.identity
-    )
+    layers = _network.Layers(W, b, np.eye(3), np.zeros(3))
+    rows, noise = _network.Rows(points, Team(1)), rng.normal(0, k**-0.5, (12000, 4))
+    found = _regularized.regularizer(rows, noise, layers, 1, _network.identity)(layers)[0]
     R = rng.normal(0, k**-0.5, (12000, k, 5))
     seen = np.einsum("nkj,nk->nj", R, np.einsum("nkj,nj->nk", R, points))
     moved = special.softmax(seen @ W + b, axis=1) - special.softmax(points @ W + b, axis=1)
-    found = term(_network.Layers(W, b, np.eye(3), np.zeros(3)))[0]
     assert found == pytest.approx(np.abs(moved).sum(axis=1).mean() / 2, rel=0.04)
 
 

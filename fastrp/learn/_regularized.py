@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -92,8 +93,7 @@ class DistortionRegularizedClassifier(TwoLayers, Probabilistic):
         if self.n_components is not None and weight:  # not convex, so it starts from that fit
             shape = everything.n, 1 + len(start.b)
             noise = rng.standard_normal(shape) / math.sqrt(self.n_components)
-            terms.append(mean_distortion(everything, noise, weight, activation))
-            terms.append(share_drift(everything, layers, weight, activation))
+            terms.append(regularizer(everything, noise, layers, weight, activation))
             layers = self._train(layers, terms, labelled, limit=limit)
         W, b, V, c = labelled.unscaled(layers)
         self.coefs_, self.intercepts_ = ([W], [b + c]) if limit is None else ([W, V], [b, c])
@@ -132,26 +132,44 @@ class DistortionRegularizedClassifier(TwoLayers, Probabilistic):
         return Linear(self.coefs_[0].T, self.intercepts_[0])
 
 
-def mean_distortion(rows: Rows, noise: Array, weight: float, activation: Activation) -> Term:
-    """Return the term that is `weight` times the rows' mean change in class probabilities.
+def regularizer(
+    rows: Rows, noise: Array, start: Layers, weight: float, activation: Activation
+) -> Term:
+    """Return `weight` times the rows' distortion plus the drift of the class shares from `start`.
 
     For Gaussian R, the error W'(R'R - I)x has covariance (W'xx'W + |x|² W'W) / k. Each row gets one
     draw of it, e W'x + |x| √(W'W) g, from its row (e, g) of `noise`, whose variance is 1 / k.
+    The drift is the Kullback-Leibler divergence of a block's mean probabilities.
     """
     noise = noise.astype(rows.dtype)
     stretch, scatter = 1 + noise[:, :1], noise[:, 1:] * rows.norms[:, None]
+    first_shares: dict[int, Array] = {}
 
     def term(layers: Layers) -> tuple[float, Layers]:
         values, vectors = np.linalg.eigh(layers.W.T @ layers.W)
         roots = np.sqrt(np.maximum(values, 0) + 1e-6)
         root = (vectors * roots @ vectors.T).astype(rows.dtype)
 
+        def probabilities(products: Array) -> tuple[Array, Callable[[Array], list[Array]]]:
+            scores, backward = forward(products, layers, activation)
+            p = np.exp(log_probabilities(scores))
+
+            def from_slopes(slopes: Array) -> list[Array]:
+                centred = slopes - (p * slopes).sum(axis=1, keepdims=True)
+                return backward((p * centred)[:, -scores.shape[1] :])
+
+            return p, from_slopes
+
         def part(products: Array, some: slice) -> list[Any]:
-            noisy = products * stretch[some] + scatter[some] @ root
-            before, from_before = forward(products, layers, activation)
-            after, from_after = forward(noisy, layers, activation)
-            value, in_before, in_after = _total_variation(before, after)
-            (own, *rest), (moved, *more) = from_before(in_before), from_after(in_after)
+            p, from_p = probabilities(products)
+            q, from_q = probabilities(products * stretch[some] + scatter[some] @ root)
+            sizes = np.sqrt(np.square(q - p) + _CORNER**2)
+            slopes = (q - p) / (2 * sizes)
+            shares = p.mean(axis=0, dtype=FLOAT64) + 1e-9
+            ratios = first_shares.setdefault(some.start, shares) / shares
+            drift = len(p) * (shares * ratios) @ np.log(ratios)
+            value = (sizes - _CORNER).sum(dtype=FLOAT64) / 2 + drift
+            (own, *rest), (moved, *more) = from_p(-slopes - ratios.astype(p.dtype)), from_q(slopes)
             later = map(np.add, rest, more)
             return [own + moved * stretch[some], *later, scatter[some].T @ moved, value]
 
@@ -160,42 +178,5 @@ def mean_distortion(rows: Rows, noise: Array, weight: float, activation: Activat
         turned = vectors.T @ (in_root + in_root.T) @ vectors / (roots + roots[:, None])
         return value, Layers(W + layers.W @ (vectors @ turned @ vectors.T), *rest)
 
+    term(start)  # records the first shares
     return term
-
-
-def share_drift(rows: Rows, start: Layers, weight: float, activation: Activation) -> Term:
-    """Return the term that is `weight` times the divergence of the class shares from `start`'s.
-
-    A class's share is its mean probability, taken a block of rows at a time.
-    """
-    targets: dict[int, Array] = {}
-
-    def term(layers: Layers) -> tuple[float, Layers]:
-        def part(products: Array, some: slice) -> list[Any]:
-            scores, backward = forward(products, layers, activation)
-            p = np.exp(log_probabilities(scores))
-            shares = p.mean(axis=0, dtype=FLOAT64) + 1e-9
-            target = targets.setdefault(some.start, shares)
-            slopes = (-target / shares).astype(p.dtype)
-            value = len(p) * (target @ np.log(target / shares))
-            return [*backward(_in_scores(p, slopes, scores.shape[1])), value]
-
-        *gradient, value = (each * weight / rows.n for each in rows.total(layers.W, part))
-        return value, Layers(*gradient)
-
-    term(start)  # records the targets
-    return term
-
-
-def _in_scores(p: Array, slopes: Array, outputs: int) -> Array:
-    """Turn a gradient in the probabilities p into one in the scores."""
-    return (p * (slopes - (p * slopes).sum(axis=1, keepdims=True)))[:, -outputs:]
-
-
-def _total_variation(before: Array, after: Array) -> tuple[float, Array, Array]:
-    """Return the summed distance between the probabilities of two scores, and both gradients."""
-    p, q = np.exp(log_probabilities(before)), np.exp(log_probabilities(after))
-    sizes = np.sqrt(np.square(q - p) + _CORNER**2)
-    slopes, outputs = (q - p) / (2 * sizes), before.shape[1]
-    value = (sizes - _CORNER).sum(dtype=FLOAT64) / 2
-    return value, _in_scores(p, -slopes, outputs), _in_scores(q, slopes, outputs)
