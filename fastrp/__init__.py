@@ -23,7 +23,9 @@ from fastrp.projection import Projection, project
 from fastrp.width import distance_ratios, gaussian_width, secant_width
 
 if TYPE_CHECKING:
+    from fastrp._analysis import analyze
     from fastrp.distortion import compressive_distortion, distortion_bound, rademacher_complexity
+    from fastrp.report import Report
 
 # Loaded on first use, since they bring in Numba, more of SciPy or an extra.
 _LAZY_MODULES: tuple[str, ...] = (
@@ -49,6 +51,8 @@ __all__ = [
     "Neighbors",
     "Net",
     "Projection",
+    "Report",
+    "analyze",
     "class_distances",
     "compressive_distortion",
     "cosines",

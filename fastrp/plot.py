@@ -21,7 +21,7 @@ __all__ = ["plot_report"]
 
 
 def plot_report(report: Report, axes: Any = None) -> Figure:
-    """Draw a report, as `Report.plot` does. Bands are 95% intervals of the mean over the trials."""
+    """Draw a report, as `Report.plot` does. Bands reach two standard errors from the mean."""
     panels = [_distances, _neighbors, _spectrum]
     if report.margins is not None:
         panels = [_errors, _distances, _neighbors, _spectrum, _margins, _flips]
@@ -45,9 +45,9 @@ def plot_report(report: Report, axes: Any = None) -> Figure:
 
 
 def _curve(report: Report, ax: Axes, name: str, label: str | None, color: str = "C0") -> None:
-    estimates = report.curves[name]
-    ax.plot(report.k, [each.value for each in estimates], "o-", ms=4, color=color, label=label)
-    ax.fill_between(report.k, *np.transpose([e.interval() for e in estimates]), fc=color, alpha=0.2)
+    means, errors = np.transpose([(each.value, each.stderr) for each in report.curves[name]])
+    ax.plot(report.k, means, "o-", ms=4, color=color, label=label)
+    ax.fill_between(report.k, means - 2 * errors, means + 2 * errors, fc=color, alpha=0.2)
 
 
 def _bound(report: Report, ax: Axes, name: str) -> None:

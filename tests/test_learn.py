@@ -1,6 +1,7 @@
 """What every learner owes to scikit-learn and to its users."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -190,3 +191,13 @@ def test_a_parameter_that_an_older_pickle_lacks_takes_its_default():
     expected = model.predict(Q)
     del model.weights
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(Q), expected)
+
+
+def test_estimators_pickled_by_the_first_release_still_work():
+    # Never rewrite this file: add another when the fitted state changes.
+    rows, cases = pickle.loads((Path(__file__).parent / "stored/estimators1.pickle").read_bytes())
+    assert len(cases) == 15
+    for model, expected in cases:
+        found = model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
+        assert_allclose(found.toarray() if sparse.issparse(found) else found, expected, atol=1e-9)
+        clone(model)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from fastrp_ext.products import Strips
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.metrics import euclidean_distances
@@ -17,6 +16,7 @@ from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import as_real
 from fastrp.learn._base import Classifier
 from fastrp.neighbors import nearest
+from fastrp_ext.products import Strips
 
 _ANCHORS = 512  # training rows that are compared with a tile of queries at a time
 _QUERIES = 192
@@ -102,7 +102,7 @@ def _squared_distances(points: Matrix) -> Callable[[Matrix], Array]:
     """Return the function from a block of float64 rows to their squared distances to `points`."""
     if sparse.issparse(points):
         return lambda rows: euclidean_distances(rows, points, squared=True)
-    packed = Strips(*points.shape, FLOAT64).put(points)
+    packed = Strips(len(points), points.shape[1], FLOAT64).put(points)
 
     def squares(rows: Matrix) -> Array:
         out = np.empty((rows.shape[0], len(points)))

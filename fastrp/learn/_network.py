@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from fastrp._arrays import FLOAT64, Array, Matrix, allocate, row_block, working_type
 from fastrp._parallel import Team
@@ -210,7 +210,7 @@ def train(
     def objective(flat: Array) -> tuple[float, Array]:
         layers, pair = unpack(flat)
         values, gradients = zip(*(term(layers) for term in terms), strict=True)
-        W, b, V, c = map(sum, zip(*gradients, strict=True))
+        W, b, V, c = (np.sum(each, axis=0) for each in zip(*gradients, strict=True))
         W += decay * layers.W
         gradient = [W if whiten is None else whiten @ W, b, c]
         if limit is not None:
