@@ -4,12 +4,12 @@ import inspect
 import pickle
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import dense, peak_bytes
 from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn import random_projection as theirs
@@ -23,6 +23,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from fastrp import Projection
 from fastrp import random_projection as ours
+from fastrp._law import KINDS
 from fastrp.random_projection import (
     GaussianRandomProjection,
     RandomProjection,
@@ -31,12 +32,7 @@ from fastrp.random_projection import (
 )
 
 NAMES = ["GaussianRandomProjection", "SparseRandomProjection"]
-KINDS = ["gaussian", "sign", "sparse", "sjlt", "srht"]
 COUNTS = np.random.default_rng(0).poisson(0.7, (12, 60))
-
-
-def dense(X):
-    return X.toarray() if sparse.issparse(X) else X
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -182,14 +178,6 @@ def test_refitting_drops_the_old_inverse():
     assert_allclose(transformer.transform(transformer.inverse_transform(Y)), Y, atol=1e-9)
     with pytest.raises(ValueError, match="n_components_ is 5"):
         transformer.inverse_transform(COUNTS)
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        return call(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_sparse_output_takes_no_dense_step():

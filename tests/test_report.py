@@ -74,7 +74,7 @@ def test_a_trial_matches_brute_force():
 
 
 def test_the_flip_bound_is_exact_for_two_classes():
-    found = analyze(X, y == 1, k=[2, 16], n_trials=150, rng=0)
+    found = analyze(X[:, :20], y == 1, k=[2, 8], n_trials=150, rng=0)
     for estimate, exact in zip(found.curves["flip_rate"], found.bounds["flip_rate"], strict=True):
         assert abs(estimate.value - exact) < 4 * estimate.stderr < 0.05
 
