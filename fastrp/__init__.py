@@ -85,4 +85,4 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module 'fastrp' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LAZY_MODULES, *_LAZY_NAMES})
+        return sorted({*globals(), *_LAZY_NAMES})  # help() would import any module listed

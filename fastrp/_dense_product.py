@@ -19,7 +19,7 @@ from fastrp._law import Law
 from fastrp._parallel import INLINE_SECONDS, Team
 from fastrp_ext import isa
 from fastrp_ext.memory import readable
-from fastrp_ext.panels import Hadamard, Lookup, Scatter
+from fastrp_ext.panels import Gather, Hadamard, Lookup
 from fastrp_ext.products import Strips
 
 # Rough times on one core. They choose methods and tile sizes, and must not depend on the machine.
@@ -64,7 +64,7 @@ class _Plan:
         elif law.kind == "srht":
             costs["hadamard"] = panel(256, 30, k / 64)
         elif self.variates.listed:
-            costs["scatter"] = panel(1, 12, 3 * law.weight)
+            costs["gather"] = panel(1, 12, 2.5 * law.weight) + 20 * k * math.ceil(d / 2048)
         elif law.kind == "sparse":
             costs["lookup"] = panel(24, 30, 0.5 * k)
         self.method = min(costs, key=costs.__getitem__)
@@ -72,7 +72,7 @@ class _Plan:
         column_bytes = {
             "strips": k * dtype.itemsize,
             "lookup": k / (5 if law.kind == "sign" else 3),
-            "scatter": 4 * law.weight,
+            "gather": 2 * law.weight + 10 * k / min(d, 2048),
             "hadamard": dtype.itemsize,
         }[self.method]
         block_bytes, widest = (6 << 20, 1 << 18) if self.method == "strips" else (2 << 20, 1 << 16)
@@ -96,8 +96,8 @@ class _Plan:
         columns = np.arange(at * self.width, min((at + 1) * self.width, self.law.d))
         if self.method == "hadamard":
             return Hadamard(variates.picks, variates.signs(columns), at * self.width, dtype)
-        if self.method == "scatter":
-            return Scatter(k, dtype, *variates.entries(columns))
+        if self.method == "gather":
+            return Gather(k, dtype, *variates.entries(columns))
         if self.method == "lookup":
             table = Lookup(k, len(columns), dtype, 2 if self.law.kind == "sign" else 3)
             return draw_into(table, variates, columns, range(k), FLOAT32, team, table.step)

@@ -1,5 +1,5 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "tiles.h" nogil:
@@ -24,7 +24,9 @@ cdef extern from "tiles.h" nogil:
     ctypedef struct PanelTiles:
         int rows
         void (*lookup)(int, const void*, const uint8_t*, ptrdiff_t, void*) noexcept nogil
-        void (*scatter)(const void*, const uint32_t*, ptrdiff_t, ptrdiff_t, void*) noexcept nogil
+        void (*gather)(
+            const void*, const uint16_t*, const uint32_t*, ptrdiff_t, void*
+        ) noexcept nogil
         void (*hadamard)(
             void*, const void*, uint64_t, const int64_t*, ptrdiff_t, void*
         ) noexcept nogil

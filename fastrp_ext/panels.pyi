@@ -12,9 +12,9 @@ class Lookup(_PanelMatrix):
     def __init__(self, k: int, d: int, dtype: DTypeLike, base: int) -> None: ...
     def put(self, part: NDArray[Any], first: int = 0) -> None: ...
 
-class Scatter(_PanelMatrix):
+class Gather(_PanelMatrix):
     def __init__(
-        self, k: int, dtype: DTypeLike, indptr: NDArray[Any], codes: NDArray[Any]
+        self, k: int, dtype: DTypeLike, indptr: NDArray[Any], listed: NDArray[Any]
     ) -> None: ...
 
 class Hadamard(_PanelMatrix):

@@ -3,7 +3,7 @@
 Rows of X are transposed into a panel, so that one vector addition serves many rows.
 """
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
 from fastrp_ext.isa cimport (
@@ -12,6 +12,9 @@ from fastrp_ext.isa cimport (
 from fastrp_ext.memory cimport Scratch, View, address, view
 
 import numpy as np
+
+cdef enum:
+    GATHERED = 2048  # columns whose panel stays in the second-level cache
 
 
 cdef class _PanelMatrix:
@@ -37,9 +40,9 @@ cdef class _PanelMatrix:
         cdef View x = view(X), y = view(out)
         if (x.cols, y.rows, y.cols, y.size) != (self.d, x.rows, self.k, self.tiles.size):
             raise ValueError("The kernel's arrays do not match.")
-        cdef Scratch scratch = Scratch((2 * self.step + self.k) * LINE)
+        cdef Scratch scratch = Scratch((self.step + 1 + self.k + CHUNK) * LINE)
         cdef char* panel = scratch.data
-        cdef char* sums = panel + self.step * LINE
+        cdef char* sums = panel + (self.step + 1) * LINE
         cdef char* widened = sums + self.k * LINE
         cdef const PanelTiles* t
         cdef Py_ssize_t row = 0, turn
@@ -77,7 +80,7 @@ cdef class _PanelMatrix:
         cdef const RealTiles* t = self.tiles
         cdef Py_ssize_t cols = min(self.step, self.d - column), i, at
         cdef const char* source = x.data + row * x.stride + column * x.size
-        cdef double squares
+        cdef double squares = 0
         if rows < lanes or cols < self.step:
             memset(panel, 0, self.step * lanes * t.size)
         if lanes == 1:
@@ -85,8 +88,10 @@ cdef class _PanelMatrix:
         if x.type == (TYPE_F32 if t.size == 4 else TYPE_F64):
             squares = t.transpose(source, x.ld, rows, cols, 1, panel, lanes)
         else:
-            t.pack(source, x.type, x.stride, rows, cols, NULL, widened, self.step)
-            squares = t.transpose(widened, self.step, rows, cols, 1, panel, lanes)
+            for at from 0 <= at < cols by CHUNK:
+                i = min(CHUNK, cols - at)
+                t.pack(source + at * x.size, x.type, x.stride, rows, i, NULL, widened, i)
+                squares += t.transpose(widened, i, rows, i, 1, panel + at * LINE, lanes)
         if self.step < CHUNK and column + 3 * self.step <= self.d:
             for i in range(rows):
                 for at from 0 <= at < self.step * x.size by LINE:
@@ -137,40 +142,39 @@ cdef class Lookup(_PanelMatrix):
         t.lookup(self.base, panel, <uint8_t*>self.codes.data + turn * self.k * GROUPS, self.k, sums)
 
 
-cdef class Scatter(_PanelMatrix):
-    """A few entries +-1 a column, given as `Variates.entries` lists them."""
+cdef class Gather(_PanelMatrix):
+    """A few entries +-1 a column, given as `Variates.entries` lists them.
 
-    cdef Scratch entries, bounds  # each chunk's positive entries, then its negative ones
+    Each turn has a run of columns for each row and sign. The panel's zero line evens out its length.
+    """
 
-    def __cinit__(self, Py_ssize_t k, dtype, indptr, codes):
-        cdef Py_ssize_t turns = self._shape(k, len(indptr) - 1, dtype, CHUNK)
-        self.nbytes = len(codes) * sizeof(uint32_t) + (2 * turns + 1) * sizeof(int64_t)
-        self.entries = Scratch(len(codes) * sizeof(uint32_t))
-        self.bounds = Scratch((2 * turns + 1) * sizeof(int64_t))
-        cdef const int64_t* lists = <int64_t*>address(indptr)
-        cdef const uint32_t* listed = <uint32_t*>address(codes)
-        cdef uint32_t* entries = <uint32_t*>self.entries.data
-        cdef int64_t* bounds = <int64_t*>self.bounds.data
-        cdef Py_ssize_t turn, column, stop, e
-        cdef int64_t cursor[2]
+    cdef object arrays
+    cdef const uint32_t* bounds
+    cdef const uint16_t* codes
+
+    def __cinit__(self, Py_ssize_t k, dtype, indptr, listed):
+        cdef Py_ssize_t d = len(indptr) - 1, turns = self._shape(k, d, dtype, min(d, GATHERED))
+        columns = np.repeat(np.arange(d, dtype=np.uint32), np.diff(indptr))
+        runs = listed + 2 * k * (columns // self.step).astype(np.int64)
+        counts = np.bincount(runs, minlength=2 * k * turns)
+        bounds = np.concatenate([[0], np.cumsum(counts + counts % 2)]).astype(np.uint32)
+        codes, cursors = np.full(bounds[len(counts)], 8 * self.step, np.uint16), bounds.copy()
+        self.arrays, self.nbytes = (bounds, codes), bounds.nbytes + codes.nbytes
+        self.bounds, self.codes = <uint32_t*>address(bounds), <uint16_t*>address(codes)
+        cdef const uint32_t* column = <uint32_t*>address(columns)
+        cdef const int64_t* run = <int64_t*>address(runs)
+        cdef uint32_t* cursor = <uint32_t*>address(cursors)
+        cdef Py_ssize_t e, total = len(listed)
         with nogil:
-            for turn in range(turns):
-                stop = min(self.d, (turn + 1) * CHUNK)
-                cursor[0], cursor[1] = lists[turn * CHUNK], lists[stop]
-                for e in range(cursor[0], lists[stop]):
-                    cursor[1] -= listed[e] & 1
-                bounds[2 * turn], bounds[2 * turn + 1] = cursor[0], cursor[1]
-                for column in range(turn * CHUNK, stop):
-                    for e in range(lists[column], lists[column + 1]):
-                        entries[cursor[listed[e] & 1]] = (listed[e] >> 1) * CHUNK + column % CHUNK
-                        cursor[listed[e] & 1] += 1
-            bounds[2 * turns] = lists[self.d]
+            for e in range(total):
+                (<uint16_t*>self.codes)[cursor[run[e]]] = 8 * (column[e] % GATHERED)
+                cursor[run[e]] += 1
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
     ) noexcept nogil:
-        cdef const int64_t* at = <int64_t*>self.bounds.data + 2 * turn
-        t.scatter(panel, <uint32_t*>self.entries.data + at[0], at[1] - at[0], at[2] - at[1], sums)
+        memset(<char*>panel + self.step * t.rows * self.tiles.size, 0, LINE)
+        t.gather(panel, self.codes, self.bounds + 2 * turn * self.k, self.k, sums)
 
 
 cdef class Hadamard(_PanelMatrix):

@@ -1,6 +1,12 @@
 /* Tiles for matrices of 0 and +-1, on lines of PARTS values of type `part`, named through P. */
 #define EACH_PART UNROLL for (int h = 0; h < PARTS; h++)
 
+/* Line code / 8. On a full panel, that is an address which one instruction can form. */
+INLINE const part *P(line)(const void *lines, size_t code) {
+    enum { BYTES = PARTS * sizeof(part) };
+    return (const part *)((const char *)lines + (BYTES < 8 ? code / 2 : code * (BYTES / 8)));
+}
+
 INLINE void P(tabulate)(int base, const part *x, part *table) {
     if (base == 2) {
         part a = x[0], b = x[PARTS], c = x[2 * PARTS], d = x[3 * PARTS], e = x[4 * PARTS];
@@ -22,7 +28,6 @@ INLINE void P(tabulate)(int base, const part *x, part *table) {
 
 static void P(lookup)(int base, const void *panel, const uint8_t *codes, ptrdiff_t outputs,
                       void *sums) {
-    enum { BYTES = PARTS * sizeof(part) };
     part tables[GROUPS][32 * PARTS] __attribute__((aligned(LINE)));
     for (int g = 0; g < GROUPS; g++) EACH_PART {
         if (base == 2)
@@ -41,8 +46,7 @@ static void P(lookup)(int base, const void *panel, const uint8_t *codes, ptrdiff
             EACH_PART {
                 /* Hidden from the compiler, the whole address folds into each load. */
                 __asm__("" : "+r"(start), "+r"(code));
-                size_t offset = BYTES < 8 ? code / 2 : code * (BYTES / 8);
-                part entry = ((const part *)(start + offset))[g * 32 * PARTS + h];
+                part entry = P(line)(start, code)[g * 32 * PARTS + h];
                 if (g < 2)
                     sum[g][h] = entry;
                 else
@@ -53,15 +57,21 @@ static void P(lookup)(int base, const void *panel, const uint8_t *codes, ptrdiff
     }
 }
 
-static void P(scatter)(const void *panel, const uint32_t *entries, ptrdiff_t plus, ptrdiff_t minus,
-                       void *sums) {
-    UNROLL for (int negative = 0; negative < 2; negative++) {
-        const uint32_t *stop = entries + (negative ? minus : plus);
-        _Pragma("GCC unroll 2") for (; entries < stop; entries++) {
-            const part *x = (const part *)panel + (size_t)(*entries % CHUNK) * PARTS;
-            part *line = (part *)sums + (size_t)(*entries / CHUNK) * PARTS;
-            EACH_PART line[h] = negative ? line[h] - x[h] : line[h] + x[h];
+static void P(gather)(const void *panel, const uint16_t *codes, const uint32_t *bounds,
+                      ptrdiff_t outputs, void *sums) {
+    for (ptrdiff_t j = 0; j < outputs; j++) {
+        part sum[2][2][PARTS];
+        UNROLL for (int sign = 0; sign < 2; sign++) {
+            const uint16_t *code = codes + bounds[2 * j + sign];
+            const uint16_t *stop = codes + bounds[2 * j + sign + 1];
+            EACH_PART sum[sign][0][h] = sum[sign][1][h] = (part){0};
+            for (; code < stop; code += 2) UNROLL for (int i = 0; i < 2; i++) {
+                const part *line = P(line)(panel, code[i]);
+                EACH_PART sum[sign][i][h] += line[h];
+            }
         }
+        EACH_PART((part *)sums)[j * PARTS + h] +=
+            (sum[0][0][h] + sum[0][1][h]) - (sum[1][0][h] + sum[1][1][h]);
     }
 }
 

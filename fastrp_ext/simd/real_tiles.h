@@ -28,8 +28,8 @@ INLINE real R(total)(vec v) {
     {sizeof(type), HEIGHT, 2 * VECTOR_BYTES / sizeof(type), pack##T, transpose##T,           \
      product##T, difference##T, lone##T, span##T, combine##T, sign_gram##T, extremes##T,     \
      secants##T, gap##T, gap_to_float##T,                                                    \
-     {LINE / sizeof(type), lookup_panel##T, scatter_panel##T, hadamard_panel##T},            \
-     {1, lookup_single##T, scatter_single##T, hadamard_single##T}}
+     {LINE / sizeof(type), lookup_panel##T, gather_panel##T,  hadamard_panel##T},            \
+     {1, lookup_single##T, gather_single##T, hadamard_single##T}}
 
 #undef real
 #undef vec

@@ -18,7 +18,7 @@ enum {
     LONE_RUN = 3,     /* slivers of a single row that are summed at once */
     LINE = 64,        /* bytes in a panel line: one column of 16 float32 or 8 float64 rows */
     GROUPS = 8,       /* lookup tables in a pass */
-    CHUNK = 256,      /* columns in a scatter or Hadamard pass */
+    CHUNK = 256,      /* columns in a Hadamard pass */
     LEAF = 64,        /* points that the integer screen takes at once */
     BOX = 16,         /* leading coordinates in a bounding box */
     DRAW_BATCH = 16,  /* columns that the random tiles take at once */
@@ -35,10 +35,10 @@ typedef struct {
      * sums of 5 columns (base 2: digits mean -1, +1) or 3 columns (base 3: -1, 0, +1). */
     void (*lookup)(int base, const void *panel, const uint8_t *codes, ptrdiff_t outputs,
                    void *sums);
-    /* For the entries e in turn, sums[e / CHUNK] += panel[e % CHUNK] for the first `plus`,
-     * and -= for the next `minus`. */
-    void (*scatter)(const void *panel, const uint32_t *entries, ptrdiff_t plus, ptrdiff_t minus,
-                    void *sums);
+    /* sums[j] += the lines panel[code / 8] for the codes from bounds[2j] to bounds[2j + 1], less
+     * those from there to bounds[2j + 2]. Every run has an even length. */
+    void (*gather)(const void *panel, const uint16_t *codes, const uint32_t *bounds,
+                   ptrdiff_t outputs, void *sums);
     /* sums[j] += sum over c < CHUNK of H[picks[j]][chunk * CHUNK + c] * signs[c] * panel[c],
      * where H[r][c] = (-1)^popcount(r & c). Overwrites the panel. */
     void (*hadamard)(void *panel, const void *signs, uint64_t chunk, const int64_t *picks,
