@@ -145,7 +145,7 @@ cdef class Lookup(_PanelMatrix):
 cdef class Gather(_PanelMatrix):
     """A few entries +-1 a column, given as `Variates.entries` lists them.
 
-    Each turn has a run of columns for each row and sign. The panel's zero line evens out its length.
+    Each turn has a run of columns for each row and sign. A zero line evens out its length.
     """
 
     cdef object arrays

@@ -4,6 +4,8 @@
 #pragma GCC target("avx2,fma")
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
+#undef _mm512_madd_epi16 /* SIMDe 0.7 gives this alias the wrong number of arguments */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #else
 #include <immintrin.h>
 #define TARGET "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl"
