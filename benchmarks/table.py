@@ -23,7 +23,7 @@ def lines(rows: list[Row], cpu: str) -> list[str]:
     versions = [f"{name} {installed[name]}" for name in _PACKAGES if name in installed]
     cells = [["Row", "Work", "fastrp", "Rival", "Its time", "Ratio", "Bar", "Peak", "Agreement"]]
     for row in rows:
-        bar = "" if row.bar is None else f"{row.bar:.3g}" + " MISSED" * (row.ratio < row.bar)
+        bar = "" if row.bar is None else f"{row.bar:.3g}" + " MISSED" * bool(row.ratio < row.bar)
         peak = "" if row.peak_bytes is None else f"{row.peak_bytes / 1e6:.0f} MB"
         times = [duration(row.seconds), row.rival, duration(row.rival_seconds), f"{row.ratio:.3g}"]
         cells.append([row.name, row.work, *times, bar, peak, row.agreement])
