@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from fastrp_ext.products import Strips
 from numpy.typing import DTypeLike
 from scipy import sparse
 
@@ -30,6 +29,7 @@ from fastrp._dense_product import DRAW_SECONDS, MULTIPLY_SECONDS, apply_block
 from fastrp._law import Law, projection_law
 from fastrp._parallel import Team
 from fastrp._scalars import Rng, as_seed, check_format
+from fastrp_ext.products import Strips
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
