@@ -101,17 +101,13 @@ def secant_width(X: np.ndarray, trials: int) -> np.ndarray:
     X = X - X.mean(axis=0)
     P = X @ np.random.default_rng(0).standard_normal((X.shape[1], trials), np.float32)
     norms, best = np.einsum("ij,ij->i", X, X), np.zeros(trials, np.float32)
-    for start in range(0, len(X), 2048):
-        block = slice(start, start + 2048)
+    for start in range(0, len(X), 192):
+        block = slice(start, start + 192)
         squared = norms[start:, None] + norms[block] - 2 * (X[start:] @ X[block].T)
         weights = np.where(squared > 1e-4 * norms[block], squared, np.inf) ** -0.5
-        for first in range(0, trials, 16):
-            others = np.ascontiguousarray(P[block, first : first + 16].T)
-            room = np.empty((4, *others.shape), np.float32)
-            for i in range(0, len(weights), 4):
-                own = P[start + i : start + i + 4, first : first + 16, None]
-                steps = np.subtract(others, own, out=room[: len(own)])
-                steps *= weights[i : i + 4, None]
-                reached = np.abs(steps, out=steps).max(axis=(0, 2))
-                np.maximum(best[first : first + 16], reached, out=best[first : first + 16])
+        steps = np.empty_like(P[block])
+        for own, weight in zip(P[start:], weights[:, :, None], strict=True):
+            np.subtract(P[block], own, out=steps)
+            steps *= weight
+            np.maximum(best, np.abs(steps, out=steps).max(axis=0), out=best)
     return best
