@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from fastrp import Projection, learn
+from fastrp import Projection, bounds, learn
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -201,3 +201,18 @@ def test_estimators_pickled_by_the_first_release_still_work():
         found = model.predict(rows) if hasattr(model, "predict") else model.transform(rows)
         assert_allclose(found.toarray() if sparse.issparse(found) else found, expected, atol=1e-9)
         clone(model)
+
+
+def test_a_quadratic_form_that_would_overflow_is_refused():
+    X = np.random.default_rng(0).standard_normal((600, 2))
+    with pytest.raises(ValueError, match="rescale"):
+        learn.CompressiveQuadraticClassifier(random_state=0).fit(X * 1e-158, X.prod(axis=1) > 0)
+
+
+def test_the_linear_regularised_model_has_the_halfspace_certificate():
+    X = np.random.default_rng(0).standard_normal((400, 3))
+    model = learn.DistortionRegularizedClassifier(random_state=0).fit(X, y := X[:, 0] > 0)
+    errors = int((model.predict(X) != y).sum())
+    assert model.certificate().value == bounds.halfspace(errors, 400, 3).value
+    with pytest.raises(ValueError, match="cannot certify"):
+        model.set_params(n_hidden=2).fit(X, y).certificate()

@@ -100,6 +100,8 @@ def low_rank_distortion(
 ) -> Bound:
     """Bound the distortion of every linear model on almost low-rank data (Lemma 5).
 
+    It bounds the best mimic, not the plug-in.
+
     Parameters
     ----------
     theta : float in [0, 1]

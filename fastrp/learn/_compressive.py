@@ -68,13 +68,15 @@ class Probabilistic(Trained, Classifier):
         return np.exp(_network.log_probabilities(self._scores(self._rows(X))))
 
 
-class _Halfspace(Probabilistic):
+class Halfspace(Probabilistic):
     """A classifier that, for two classes, is a halfspace in some fixed features."""
 
-    def _count_errors(self, Z: Matrix, codes: Array, n_features: int) -> Self:
-        self._evidence: tuple[int, int, int] | None = None
-        if self._outputs == 1:
-            errors = np.count_nonzero(self._scores(Z)[:, 0] * (2 * codes - 1) <= 0)
+    _evidence: tuple[int, int, int] | None = None
+
+    def _count_errors(self, Z: Matrix, codes: Array, n_features: int | None) -> Self:
+        self._evidence = None
+        if self._outputs == 1 and n_features is not None:
+            errors = len(codes) - np.count_nonzero(self._scores(Z)[:, 0] * (2 * codes - 1) > 0)
             self._evidence = int(errors), len(codes), n_features
         return self
 
@@ -95,7 +97,7 @@ def affine(Z: Matrix, W: Array, b: Array) -> Array:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CompressiveLinearClassifier(_Halfspace):
+class CompressiveLinearClassifier(Halfspace):
     """Logistic regression on the projected rows. For two classes, `certificate()` needs no data.
 
     It minimises the summed log loss plus alpha |coef|² / 2, after the rows are centred and scaled
@@ -144,7 +146,7 @@ class CompressiveLinearClassifier(_Halfspace):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CompressiveQuadraticClassifier(_Halfspace):
+class CompressiveQuadraticClassifier(Halfspace):
     """Logistic regression on z'Az + w'z + b for projected rows z, with a nuclear-norm penalty.
 
     It minimises the summed log loss plus alpha (|A|_* + |w|² / 2), on rows scaled as in
@@ -211,6 +213,10 @@ class CompressiveQuadraticClassifier(_Halfspace):
         W, _, _, self.intercept_ = self._train(start, [unbiased], rows, decay=decay)
         self.mean_, self.weights_ = rows.mean, W[:, :outputs].T / rows.scale
         factors = W[:, outputs:] / rows.scale
+        if np.abs(factors).max(initial=0) > 1e150:
+            raise ValueError(
+                f"X has a spread of {rows.scale:.0e}, too small to square; rescale it."
+            )
         self.matrices_ = np.array([(factors * column) @ factors.T for column in signs.T])
         return self._count_errors(Z, codes, k * (k + 3) // 2)
 

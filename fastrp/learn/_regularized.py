@@ -16,7 +16,7 @@ from fastrp._parallel import Team
 from fastrp._scalars import as_count, as_real
 from fastrp._sklearn import checked_rows
 from fastrp.distortion import Linear
-from fastrp.learn._compressive import Probabilistic, TwoLayers, affine, linear_start
+from fastrp.learn._compressive import Halfspace, TwoLayers, affine, linear_start
 from fastrp.learn._network import (
     Activation,
     Layers,
@@ -33,7 +33,7 @@ _CORNER = 0.05  # |t| is rounded to √(t² + _CORNER²) - _CORNER, which L-BFGS
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class DistortionRegularizedClassifier(TwoLayers, Probabilistic):
+class DistortionRegularizedClassifier(TwoLayers, Halfspace):
     """Fit the labelled rows while keeping the model's distortion low on unlabelled ones too.
 
     This is objective (45) of Kabán and Reeve (2024) in its practical form: the mean loss plus twice
@@ -97,7 +97,7 @@ class DistortionRegularizedClassifier(TwoLayers, Probabilistic):
             layers = self._train(layers, terms, labelled, limit=limit)
         W, b, V, c = labelled.unscaled(layers)
         self.coefs_, self.intercepts_ = ([W], [b + c]) if limit is None else ([W, V], [b, c])
-        return self
+        return self._count_errors(X, codes, X.shape[1] if limit is None else None)
 
     def _untrained(
         self, d: int, rng: np.random.Generator
