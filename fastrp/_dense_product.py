@@ -60,18 +60,18 @@ class _Plan:
 
         costs = {"strips": d * (k + 8.0)}
         if law.kind == "sign":
-            costs["lookup"] = panel(40, 26, 0.3 * k)
+            costs["lookup"] = panel(42, 28, 0.25 * k)
         elif law.kind == "srht":
             costs["hadamard"] = panel(256, 30, k / 64)
         elif self.variates.listed:
             costs["gather"] = panel(1, 12, 2.5 * law.weight) + 20 * k * math.ceil(d / 2048)
         elif law.kind == "sparse":
-            costs["lookup"] = panel(24, 30, 0.5 * k)
+            costs["lookup"] = panel(24, 36, 0.4 * k)
         self.method = min(costs, key=costs.__getitem__)
         self.row_seconds = costs[self.method] * MULTIPLY_SECONDS * dtype.itemsize / 4
         column_bytes = {
             "strips": k * dtype.itemsize,
-            "lookup": k / (5 if law.kind == "sign" else 3),
+            "lookup": (k + 2) / (5.25 if law.kind == "sign" else 3),
             "gather": 2 * law.weight + 10 * k / min(d, 2048),
             "hadamard": dtype.itemsize,
         }[self.method]

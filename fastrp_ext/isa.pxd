@@ -1,5 +1,5 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "tiles.h" nogil:
@@ -13,7 +13,8 @@ cdef extern from "tiles.h" nogil:
         DEPTH
         LONE_RUN
         LINE
-        GROUPS
+        SHEET
+        SHEET_HEAD
         CHUNK
         LEAF
         BOX
@@ -21,9 +22,13 @@ cdef extern from "tiles.h" nogil:
         SIGN_BATCH
         TRIAL_BATCH
 
+    int TABLES(int)
+    int DIGITS(int)
+    int TABLE_SIZE(int)
+
     ctypedef struct PanelTiles:
         int rows
-        void (*lookup)(int, const void*, const uint8_t*, ptrdiff_t, void*) noexcept nogil
+        void (*lookup)(int, const void*, const uint64_t*, ptrdiff_t, void*) noexcept nogil
         void (*gather)(
             const void*, const uint16_t*, const uint32_t*, ptrdiff_t, void*
         ) noexcept nogil
@@ -69,6 +74,7 @@ cdef extern from "tiles.h" nogil:
     ctypedef struct Tiles:
         const char* name
         RealTiles f32, f64
+        void (*unpack)(const char*, int, ptrdiff_t, ptrdiff_t, float*) noexcept nogil
         void (*words)(
             uint64_t, uint32_t, uint32_t, const int64_t*, ptrdiff_t, uint32_t*
         ) noexcept nogil

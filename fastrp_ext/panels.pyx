@@ -3,11 +3,12 @@
 Rows of X are transposed into a panel, so that one vector addition serves many rows.
 """
 
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastrp_ext.isa cimport (
-    CHUNK, GROUPS, LINE, TYPE_F32, TYPE_F64, PanelTiles, RealTiles, prefetch, real_tiles,
+    CHUNK, DIGITS, LINE, SHEET, SHEET_HEAD, TABLE_SIZE, TABLES, TYPE_F32, TYPE_F64, PanelTiles,
+    RealTiles, prefetch, real_tiles, tiles,
 )
 from fastrp_ext.memory cimport Scratch, View, address, view
 
@@ -87,59 +88,98 @@ cdef class _PanelMatrix:
             return t.pack(source, x.type, 0, 1, cols, NULL, panel, 0)
         if x.type == (TYPE_F32 if t.size == 4 else TYPE_F64):
             squares = t.transpose(source, x.ld, rows, cols, 1, panel, lanes)
+        elif x.type > TYPE_F64 and rows == 16 and cols >= 16:
+            tiles().unpack(source, x.type, x.stride, cols, <float*>panel)
         else:
             for at from 0 <= at < cols by CHUNK:
                 i = min(CHUNK, cols - at)
                 t.pack(source + at * x.size, x.type, x.stride, rows, i, NULL, widened, i)
                 squares += t.transpose(widened, i, rows, i, 1, panel + at * LINE, lanes)
-        if self.step < CHUNK and column + 3 * self.step <= self.d:
+        if self.step < CHUNK and column + 2 * self.step <= self.d:
             for i in range(rows):
                 for at from 0 <= at < self.step * x.size by LINE:
-                    prefetch(source + i * x.stride + 2 * self.step * x.size + at)
+                    prefetch(source + i * x.stride + self.step * x.size + at)
         return squares
 
 
 cdef class Lookup(_PanelMatrix):
     """Entries +-1 (base 2) or 0 and +-1 (base 3), as indices into tables of signed sums."""
 
-    cdef int base, digits
-    cdef Scratch codes
+    cdef int base, span  # span: columns in a pass; a turn has two
+    cdef Py_ssize_t words  # in a pass
+    cdef Scratch records
 
     def __cinit__(self, Py_ssize_t k, Py_ssize_t d, dtype, int base):
-        self.base = base
-        self.digits = 5 if base == 2 else 3
-        self.nbytes = self._shape(k, d, dtype, GROUPS * self.digits) * k * GROUPS
-        self.codes = Scratch(self.nbytes)
+        self.base, self.span = base, TABLES(base) * DIGITS(base)
+        self._shape(k, d, dtype, 2 * self.span)
+        self.words = k + (k + SHEET - 1) // SHEET * SHEET_HEAD
+        self.nbytes = (d + self.span - 1) // self.span * self.words * sizeof(uint64_t)
+        self.records = Scratch(self.nbytes)
 
     def put(self, part, Py_ssize_t first=0):
         """Store the float32 `part` as the columns of M from `first`, a multiple of `step`."""
         cdef View source = view(part)
-        cdef Py_ssize_t turn, j, cols
-        cdef uint8_t* codes = <uint8_t*>self.codes.data + first // self.step * self.k * GROUPS
+        cdef uint64_t* out = <uint64_t*>self.records.data + first // self.span * self.words
         cdef const float* entries
-        cdef int digit[GROUPS * 5]
-        cdef int* v
-        cdef int g, c
+        cdef Py_ssize_t column, row
+        cdef int rows, cols
         with nogil:
-            for turn in range((source.cols + self.step - 1) // self.step):
-                cols = min(self.step, source.cols - turn * self.step)
-                memset(digit, 0, sizeof(digit))
-                for j in range(self.k):
-                    entries = <float*>source.data + j * source.ld + turn * self.step
-                    for c in range(cols):
-                        digit[c] = <int>entries[c] + 1
-                    for g in range(GROUPS):
-                        v = digit + g * self.digits
-                        if self.base == 2:
-                            codes[g] = 4 * (v[0] + 2 * v[1] + 4 * v[2] + 8 * v[3] + 16 * v[4])
-                        else:
-                            codes[g] = 8 * (v[0] + 3 * v[1] + 9 * v[2])
-                    codes += GROUPS
+            for column from 0 <= column < source.cols by self.span:
+                cols = min(self.span, source.cols - column)
+                for row from 0 <= row < self.k by SHEET:
+                    entries = <float*>source.data + row * source.ld + column
+                    rows = min(SHEET, self.k - row)
+                    if self.base == 2:
+                        _write_sheet(2, entries, source.ld, rows, cols, out)
+                    else:
+                        _write_sheet(3, entries, source.ld, rows, cols, out)
+                    out += SHEET_HEAD + rows
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
     ) noexcept nogil:
-        t.lookup(self.base, panel, <uint8_t*>self.codes.data + turn * self.k * GROUPS, self.k, sums)
+        cdef const uint64_t* records = <uint64_t*>self.records.data + 2 * turn * self.words
+        t.lookup(self.base, panel, records, self.k, sums)
+        if turn * self.step + self.span < self.d:
+            panel = <char*>panel + self.span * t.rows * self.tiles.size
+            t.lookup(self.base, panel, records + self.words, self.k, sums)
+
+
+cdef inline void _write_sheet(
+    int base, const float* entries, Py_ssize_t ld, int rows, int cols, uint64_t* out
+) noexcept nogil:
+    """Write the head and the sorted records of one sheet, as tiles.h describes them."""
+    cdef uint64_t records[SHEET]
+    cdef int added[SHEET]
+    cdef int starts[8]
+    cdef int digits[42]
+    cdef uint16_t* runs = <uint16_t*>out
+    cdef uint64_t plus, minus, line, positive
+    cdef int j, g, c, value, count
+    memset(runs, 0, SHEET_HEAD * sizeof(uint64_t))
+    for c in range(42):
+        digits[c] = 1  # past the last column the panel holds zeros, so any digit will do
+    for j in range(rows):
+        for c in range(cols):
+            digits[c] = <int>entries[j * ld + c]
+        plus = minus = count = 0
+        for g in range(TABLES(base)):
+            value = 0
+            for c in range(DIGITS(base) - 1, -1, -1):
+                value = value * base + digits[g * DIGITS(base) + c]
+            line = g * TABLE_SIZE(base) + (abs(value) >> (base == 2))
+            positive = value >= 0  # a coin toss, so no branch
+            plus = plus << 8 * positive | line & -positive
+            minus = minus << 8 * (1 - positive) | line & positive - 1
+            count += positive
+        records[j], added[j] = plus | minus << 8 * count | <uint64_t>j << 56, count
+        runs[count] += 1
+    starts[0] = SHEET_HEAD
+    for c in range(7):
+        starts[c + 1] = starts[c] + runs[c]
+    for j in range(rows):
+        out[starts[added[j]]] = records[j]
+        starts[added[j]] += 1
 
 
 cdef class Gather(_PanelMatrix):

@@ -8,7 +8,7 @@
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #else
 #include <immintrin.h>
-#define TARGET "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl"
+#define TARGET "avx2,fma,bmi2,avx512f,avx512bw,avx512dq,avx512vl"
 #endif
 #define VECTOR_BYTES 64
 #define TILES fastrp_avx512

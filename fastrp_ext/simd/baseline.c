@@ -8,7 +8,8 @@ extern const Tiles fastrp_avx2, fastrp_avx512;
 
 const Tiles *fastrp_tiles(int level) {
 #ifdef __x86_64__
-    int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+               __builtin_cpu_supports("bmi2");
 #ifdef FASTRP_EMULATE_AVX512
     int avx512 = avx2;
 #else

@@ -40,8 +40,21 @@ static double R(pack)(const char *src, int type, ptrdiff_t stride, ptrdiff_t row
     return R(total)(squares[0] + squares[1] + (squares[2] + squares[3])) + rest;
 }
 
-/* Each 16-byte piece of a vector is loaded from a different row, which leaves only a square of
- * SIDE x SIDE to transpose within the pieces. */
+/* x[j] = column j of LANES rows of 16 bytes. Each 16-byte piece of a vector is loaded from a
+ * different row, which leaves only a small square to transpose within the pieces. */
+INLINE void R(columns)(const char *src, ptrdiff_t stride, vec *x) {
+    enum { SIDE = 16 / sizeof(real) };
+    vec zipped[SIDE];
+    UNROLL for (int r = 0; r < SIDE; r++) x[r] = (vec)pieces(src + r * stride, SIDE * stride);
+    UNROLL for (int round = 1; round < SIDE; round *= 2) {
+        UNROLL for (int r = 0; r < SIDE / 2; r++) {
+            zipped[2 * r] = R(zip_low)(x[r], x[r + SIDE / 2]);
+            zipped[2 * r + 1] = R(zip_high)(x[r], x[r + SIDE / 2]);
+        }
+        UNROLL for (int r = 0; r < SIDE; r++) x[r] = zipped[r];
+    }
+}
+
 INLINE double R(transpose_as)(const real *src, ptrdiff_t lds, ptrdiff_t rows, ptrdiff_t cols,
                               real scale, real *dst, ptrdiff_t ldd) {
     enum { SIDE = 16 / sizeof(real) };
@@ -49,19 +62,12 @@ INLINE double R(transpose_as)(const real *src, ptrdiff_t lds, ptrdiff_t rows, pt
     vec squares[SIDE] = {{0}};
     for (ptrdiff_t i = 0; i < whole_rows; i += LANES)
         for (ptrdiff_t j = 0; j < whole_cols; j += SIDE) {
-            vec x[SIDE], zipped[SIDE];
+            vec x[SIDE];
+            R(columns)((const char *)(src + i * lds + j), lds * (int)sizeof(real), x);
             UNROLL for (int r = 0; r < SIDE; r++) {
-                x[r] = (vec)pieces((const char *)(src + (i + r) * lds + j), 16 * lds);
                 squares[r] = R(fma)(x[r], x[r], squares[r]);
+                *(vec *)(dst + (j + r) * ldd + i) = x[r] * scale;
             }
-            UNROLL for (int round = 1; round < SIDE; round *= 2) {
-                UNROLL for (int r = 0; r < SIDE / 2; r++) {
-                    zipped[2 * r] = R(zip_low)(x[r], x[r + SIDE / 2]);
-                    zipped[2 * r + 1] = R(zip_high)(x[r], x[r + SIDE / 2]);
-                }
-                UNROLL for (int r = 0; r < SIDE; r++) x[r] = zipped[r];
-            }
-            UNROLL for (int r = 0; r < SIDE; r++) *(vec *)(dst + (j + r) * ldd + i) = x[r] * scale;
         }
     real rest = 0;
     for (ptrdiff_t i = whole_cols < cols ? 0 : whole_rows; i < rows; i++) {

@@ -25,14 +25,16 @@ USE_TARGET(TARGET)
 #define R(name) name##_f32
 #include "real_tiles.h"
 
+#include "integer_tiles.h"
+
 #define real double
 #define vec vf64
 #define R(name) name##_f64
 #include "real_tiles.h"
 
 const Tiles TILES = {TILES_NAME, REAL_TILES(_f32, float), REAL_TILES(_f64, double),
-                     words,      normals,                 screen,
-                     reaching,   near_box};
+                     unpack,     words,                   normals,
+                     screen,     reaching,                near_box};
 
 #if defined(TARGET) && defined(__clang__)
 #pragma clang attribute pop

@@ -7,54 +7,74 @@ INLINE const part *P(line)(const void *lines, size_t code) {
     return (const part *)((const char *)lines + (BYTES < 8 ? code / 2 : code * (BYTES / 8)));
 }
 
+/* The offset in bytes of the line that byte g of a record names: a rotation and a mask. */
+INLINE size_t P(offset)(uint64_t record, int g) {
+    const int bits = __builtin_ctz(PARTS * sizeof(part)), turn = (8 * g - bits) & 63;
+    return (record >> turn | record << (-turn & 63)) & 255u << bits;
+}
+
+/* Entry i weighs the columns by the digits of 2i + 1 in base 2 (each -1 or 1), or of i in base 3
+ * (each -1, 0 or 1), lowest first. Every other signed sum is the negative of one of these. */
 INLINE void P(tabulate)(int base, const part *x, part *table) {
+    part a = x[0], b = x[PARTS], c = x[2 * PARTS], d = x[3 * PARTS], zero = {0};
     if (base == 2) {
-        part a = x[0], b = x[PARTS], c = x[2 * PARTS], d = x[3 * PARTS], e = x[4 * PARTS];
         part low[4] = {-a - b, a - b, b - a, a + b}, middle[4] = {-c - d, c - d, d - c, c + d};
+        part e = x[4 * PARTS], f = x[5 * PARTS], top[2] = {f - e, f + e};
         UNROLL for (int i = 0; i < 8; i++) {
-            part high = i < 4 ? middle[i] - e : middle[i - 4] + e;
+            part high = middle[i % 4] + top[i / 4];
             UNROLL for (int j = 0; j < 4; j++) table[(4 * i + j) * PARTS] = high + low[j];
         }
     } else {
-        part a = x[0], b = x[PARTS], c = x[2 * PARTS], zero = {0};
-        part low[9] = {-a - b, -b, a - b, -a, zero, a, b - a, b, a + b};
-        UNROLL for (int j = 0; j < 9; j++) {
-            table[j * PARTS] = low[j] - c;
-            table[(9 + j) * PARTS] = low[j];
-            table[(18 + j) * PARTS] = low[j] + c;
+        part low[5] = {zero, a, b - a, b, a + b}, high[5] = {zero, c, d - c, d, c + d};
+        UNROLL for (int j = 0; j < 5; j++) table[j * PARTS] = low[j];
+        UNROLL for (int i = 1; i < 5; i++) {
+            table[9 * i * PARTS] = high[i];
+            UNROLL for (int j = 1; j < 5; j++) {
+                table[(9 * i - j) * PARTS] = high[i] - low[j];
+                table[(9 * i + j) * PARTS] = high[i] + low[j];
+            }
         }
     }
 }
 
-static void P(lookup)(int base, const void *panel, const uint8_t *codes, ptrdiff_t outputs,
-                      void *sums) {
-    part tables[GROUPS][32 * PARTS] __attribute__((aligned(LINE)));
-    for (int g = 0; g < GROUPS; g++) EACH_PART {
-        if (base == 2)
-            P(tabulate)(2, (const part *)panel + 5 * g * PARTS + h, tables[g] + h);
-        else
-            P(tabulate)(3, (const part *)panel + 3 * g * PARTS + h, tables[g] + h);
-    }
-    for (part *line = sums, *end = line + outputs * PARTS; line < end; line += PARTS) {
-        part sum[2][PARTS];
-        const char *start = (const char *)tables;
-        uint64_t eight; /* loads are the limit, so take all the codes in one */
-        memcpy(&eight, codes, GROUPS);
-        codes += GROUPS;
-        UNROLL for (int g = 0; g < GROUPS; g++) {
-            size_t code = eight >> 8 * g & 255;
-            EACH_PART {
-                /* Hidden from the compiler, the whole address folds into each load. */
-                __asm__("" : "+r"(start), "+r"(code));
-                part entry = P(line)(start, code)[g * 32 * PARTS + h];
-                if (g < 2)
-                    sum[g][h] = entry;
-                else
-                    sum[g % 2][h] += entry;
+/* Loads are the limit, so one brings a whole record, and signs come from the loop it falls in. */
+INLINE void P(lookup_in)(int base, const part *panel, const uint64_t *record, ptrdiff_t outputs,
+                         part *sums) {
+    const int count = TABLES(base), size = TABLE_SIZE(base);
+    part tables[256 * PARTS] __attribute__((aligned(LINE)));
+    for (int g = 0; g < count; g++, panel += DIGITS(base) * PARTS)
+        EACH_PART P(tabulate)(base, panel + h, tables + g * size * PARTS + h);
+    const char *start = (const char *)tables;
+    __asm__("" : "+r"(start) : : "memory");
+    for (; outputs > 0; outputs -= SHEET, sums += SHEET * PARTS) {
+        const uint16_t *runs = (const uint16_t *)record;
+        record += SHEET_HEAD;
+        UNROLL for (int added = 0; added <= count; added++)
+            for (const uint64_t *end = record + runs[added]; record < end; record++) {
+                part sum[PARTS], *line = sums + (*record >> 56) * PARTS;
+                UNROLL for (int g = 0; g < count; g++) {
+                    size_t at = P(offset)(*record, g);
+                    EACH_PART {
+                        __asm__("" : "+r"(at)); /* hidden, the whole address folds into each load */
+                        part entry = ((const part *)(start + at))[h];
+                        if (g == 0)
+                            sum[h] = entry;
+                        else
+                            sum[h] = g < added || !added ? sum[h] + entry : sum[h] - entry;
+                        if (g) KEEP_ORDER(sum[h]);
+                    }
+                }
+                EACH_PART line[h] = added ? line[h] + sum[h] : line[h] - sum[h];
             }
-        }
-        EACH_PART line[h] += sum[0][h] + sum[1][h];
     }
+}
+
+static void P(lookup)(int base, const void *panel, const uint64_t *records, ptrdiff_t outputs,
+                      void *sums) {
+    if (base == 2)
+        P(lookup_in)(2, panel, records, outputs, sums);
+    else
+        P(lookup_in)(3, panel, records, outputs, sums);
 }
 
 static void P(gather)(const void *panel, const uint16_t *codes, const uint32_t *bounds,

@@ -17,7 +17,8 @@ enum {
     DEPTH = 256,      /* columns in a packed sliver, and the usual distance between its rows */
     LONE_RUN = 3,     /* slivers of a single row that are summed at once */
     LINE = 64,        /* bytes in a panel line: one column of 16 float32 or 8 float64 rows */
-    GROUPS = 8,       /* lookup tables in a pass */
+    SHEET = 256,      /* outputs whose lookups are sorted together */
+    SHEET_HEAD = 2,   /* words before a sheet's records */
     CHUNK = 256,      /* columns in a Hadamard pass */
     LEAF = 64,        /* points that the integer screen takes at once */
     BOX = 16,         /* leading coordinates in a bounding box */
@@ -26,14 +27,21 @@ enum {
     TRIAL_BATCH = 32  /* trial counts are padded to a multiple of this */
 };
 
+/* A lookup pass has TABLES tables, each of the signed sums of DIGITS columns. */
+#define TABLES(base) ((base) == 2 ? 7 : 6)
+#define DIGITS(base) ((base) == 2 ? 6 : 4)
+#define TABLE_SIZE(base) ((base) == 2 ? 32 : 41)
+
 /* Tiles on a panel: a few rows of X, transposed so that each column is one line.
  * `sums` has a line for each output. A one-row table does the same arithmetic on lines of a
  * single element, so a row gets the same bits from either. */
 typedef struct {
     int rows;
-    /* sums[j] += table[g][codes[j][g] / 8] for each g < GROUPS in turn. Table g holds the signed
-     * sums of 5 columns (base 2: digits mean -1, +1) or 3 columns (base 3: -1, 0, +1). */
-    void (*lookup)(int base, const void *panel, const uint8_t *codes, ptrdiff_t outputs,
+    /* One pass, for entries +-1 (base 2) or 0 and +-1 (base 3). Each output has a record: its low
+     * bytes name a line in each table, counted from the first table, and its top byte the output's
+     * place in its sheet. The first few of those lines are added and the rest subtracted. A sheet's
+     * records are sorted by how many they add, and its head holds the uint16 count of each sort. */
+    void (*lookup)(int base, const void *panel, const uint64_t *records, ptrdiff_t outputs,
                    void *sums);
     /* sums[j] += the lines panel[code / 8] for the codes from bounds[2j] to bounds[2j + 1], less
      * those from there to bounds[2j + 2]. Every run has an even length. */
@@ -105,6 +113,8 @@ typedef struct {
 typedef struct {
     const char *name;
     RealTiles f32, f64;
+    /* Fill a float32 panel from 16 rows of 8- or 16-bit integers, with at least 16 columns. */
+    void (*unpack)(const char *src, int type, ptrdiff_t stride, ptrdiff_t cols, float *panel);
     /* Philox4x32-10 under `seed` of the counters (block, column's low word, its high word,
      * purpose), for a multiple of DRAW_BATCH columns: out[w][c] is word w of column c. */
     void (*words)(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,

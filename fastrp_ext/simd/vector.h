@@ -137,3 +137,10 @@ INLINE vf64 abs_f64(vf64 a) { return (vf64)((vu64)a & INT64_MAX); }
 #define ADD_PRODUCT_f64(sum, a, b) sum = fma_f64(a, b, sum)
 #define ADD_WORDS(sum, x) sum += x
 #endif
+
+/* x is computed here and no later. Left alone, GCC groups the loads of each half of a line. */
+#if VECTOR_BYTES == 32
+#define KEEP_ORDER(x) __asm__ volatile("" : "+x"(x))
+#else
+#define KEEP_ORDER(x) (void)0
+#endif
