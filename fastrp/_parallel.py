@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 INLINE_SECONDS = 4e-4  # below this, waking a thread costs more than it saves
 _TILE_SECONDS = 0.02
+_LAST_SECONDS = 1e-3  # the shortest that the last tiles shrink to
 
 _pool: ThreadPoolExecutor
 _running = threading.local()
@@ -86,17 +87,31 @@ class Team:
         finally:
             self.shows_progress = True
 
-    def tiles(self, n: int, seconds: float, multiple: int = 1, most: int = 2**62) -> list[slice]:
-        """Cut range(n), which takes one thread about `seconds`, into even slices.
+    def tiles(
+        self,
+        n: int,
+        seconds: float,
+        multiple: int = 1,
+        most: int = 2**62,
+        longest: float = _TILE_SECONDS,
+    ) -> list[slice]:
+        """Cut range(n), which takes one thread about `seconds`, into slices of at most `longest`.
 
-        Their length is a multiple of `multiple` and, where that allows, at most `most`.
+        Their length is a multiple of `multiple` and, where that allows, at most `most`. The last
+        ones shrink, so that the threads finish together.
         """
-        count = math.ceil(n / most)
+        count, least = math.ceil(n / most), float(n)
         if seconds >= INLINE_SECONDS:
-            rounds = max(2, math.ceil(max(seconds / _TILE_SECONDS, count) / self.workers))
+            rounds = max(2, math.ceil(max(seconds / longest, count) / self.workers))
             count = rounds * self.workers
-        step = multiple * max(1, math.ceil(n / max(count, 1) / multiple))
-        return [slice(start, min(start + step, n)) for start in range(0, n, step)]
+            if self.workers > 1:
+                least = n * max(_LAST_SECONDS / seconds, 1 / (16 * count))
+        cut, start = [], 0
+        while start < n:
+            size = min(n / count, max(least, (n - start) / (2 * self.workers)))
+            cut.append(slice(start, min(start + multiple * math.ceil(size / multiple), n)))
+            start = cut[-1].stop
+        return cut
 
     def split(
         self,

@@ -167,8 +167,8 @@ class Searcher:
             after(chosen[part])
 
         # Tiles are not cut down to a time: they would share less, and a walk can be interrupted.
-        seconds = min(len(chosen) * self.query_seconds, 0.01)
-        team.split(tile, len(chosen), seconds, most=min(most, _TILE))
+        seconds = len(chosen) * self.query_seconds
+        team.map(tile, team.tiles(len(chosen), seconds, most=min(most, _TILE), longest=math.inf))
 
     def merge_nearest(
         self,
