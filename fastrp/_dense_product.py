@@ -19,8 +19,8 @@ from fastrp._law import Law
 from fastrp._parallel import INLINE_SECONDS, Team
 from fastrp_ext import isa
 from fastrp_ext.memory import readable
-from fastrp_ext.panels import Gather, Hadamard, Lookup
-from fastrp_ext.products import Strips
+from fastrp_ext.panels import Gather, Hadamard, Lookup, Scatter
+from fastrp_ext.products import FEW_OUTPUTS, Rows, Strips
 
 # Rough times on one core. They choose methods and tile sizes, and must not depend on the machine.
 MULTIPLY_SECONDS = 2e-11
@@ -59,23 +59,29 @@ class _Plan:
             return math.ceil(d / step) * step * per_column + d * per_entry + 6 * k
 
         costs = {"strips": d * (k + 8.0)}
+        if k <= FEW_OUTPUTS:
+            costs["dots"] = d * (k + 4.0) + 150 * k + 400
         if law.kind == "sign":
             costs["lookup"] = panel(42, 28, 0.25 * k)
         elif law.kind == "srht":
             costs["hadamard"] = panel(256, 30, k / 64)
         elif self.variates.listed:
-            costs["gather"] = panel(1, 12, 2.5 * law.weight) + 20 * k * math.ceil(d / 2048)
+            costs["gather"] = panel(1, 12, 2.5 * law.weight) + 30 * k * math.ceil(d / 2048)
+            costs["scatter"] = panel(1, 12, 9 * law.weight)
         elif law.kind == "sparse":
             costs["lookup"] = panel(24, 36, 0.4 * k)
         self.method = min(costs, key=costs.__getitem__)
         self.row_seconds = costs[self.method] * MULTIPLY_SECONDS * dtype.itemsize / 4
         column_bytes = {
             "strips": k * dtype.itemsize,
+            "dots": k * dtype.itemsize,
             "lookup": (k + 2) / (5.25 if law.kind == "sign" else 3),
             "gather": 2 * law.weight + 10 * k / min(d, 2048),
+            "scatter": 5 * law.weight + 1 / 32,
             "hadamard": dtype.itemsize,
         }[self.method]
-        block_bytes, widest = (6 << 20, 1 << 18) if self.method == "strips" else (2 << 20, 1 << 16)
+        block_bytes = 6 << 20 if self.method in ("strips", "dots") else 2 << 20
+        widest = 1 << 18 if self.method in ("strips", "dots", "scatter") else 1 << 16
         step = 256 if column_bytes <= 1 << 16 else 16
         self.count = math.ceil(d / min(max(block_bytes / column_bytes, step), widest))
         self.width = step * math.ceil(d / self.count / step)
@@ -96,12 +102,14 @@ class _Plan:
         columns = np.arange(at * self.width, min((at + 1) * self.width, self.law.d))
         if self.method == "hadamard":
             return Hadamard(variates.picks, variates.signs(columns), at * self.width, dtype)
-        if self.method == "gather":
-            return Gather(k, dtype, *variates.entries(columns))
+        if self.method in ("gather", "scatter"):
+            listed = Gather if self.method == "gather" else Scatter
+            return listed(k, dtype, *variates.entries(columns))
         if self.method == "lookup":
             table = Lookup(k, len(columns), dtype, 2 if self.law.kind == "sign" else 3)
             return draw_into(table, variates, columns, range(k), FLOAT32, team, table.step)
-        return draw_into(Strips(k, len(columns), dtype), variates, columns, range(k), dtype, team)
+        block = (Rows if self.method == "dots" else Strips)(k, len(columns), dtype)
+        return draw_into(block, variates, columns, range(k), dtype, team)
 
 
 def _plan(law: Law, dtype: np.dtype[Any]) -> _Plan:

@@ -1,5 +1,5 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "tiles.h" nogil:
@@ -12,6 +12,7 @@ cdef extern from "tiles.h" nogil:
         TYPE_I16
         DEPTH
         LONE_RUN
+        MOST_DOTS
         LINE
         SHEET
         SHEET_HEAD
@@ -31,6 +32,9 @@ cdef extern from "tiles.h" nogil:
         void (*lookup)(int, const void*, const uint64_t*, ptrdiff_t, void*) noexcept nogil
         void (*gather)(
             const void*, const uint16_t*, const uint32_t*, ptrdiff_t, void*
+        ) noexcept nogil
+        void (*scatter)(
+            const void*, const uint8_t*, const uint32_t*, ptrdiff_t, void*
         ) noexcept nogil
         void (*hadamard)(
             void*, const void*, uint64_t, const int64_t*, ptrdiff_t, void*
@@ -54,7 +58,13 @@ cdef extern from "tiles.h" nogil:
             ptrdiff_t, const int64_t*, const int32_t*, const void*, const void*, ptrdiff_t, double,
             void*, ptrdiff_t,
         ) noexcept nogil
+        void (*shallow)(
+            ptrdiff_t, int, const void*, const void*, double, void*, ptrdiff_t
+        ) noexcept nogil
         void (*lone)(int, const void*, const void*, ptrdiff_t, int, double, void*) noexcept nogil
+        double (*dots)(
+            int, ptrdiff_t, const void*, const void*, ptrdiff_t, int, double, void*
+        ) noexcept nogil
         void (*span)(int, int, const void*, const void*, void*, ptrdiff_t) noexcept nogil
         void (*sign_gram)(
             const uint32_t*, ptrdiff_t, int, const void*, double, void*

@@ -7,6 +7,9 @@ from fastrp_ext.isa cimport LINE, TYPE_F32, TYPE_F64, TYPE_I8, TYPE_I16, TYPE_U8
 
 import numpy as np
 
+cdef enum:
+    HUGE_PAGE = 1 << 21
+
 cdef dict _TYPES = {
     np.dtype(np.float32): TYPE_F32,
     np.dtype(np.float64): TYPE_F64,
@@ -56,16 +59,17 @@ cdef class Scratch:
     """Uninitialised bytes that start on a cache line and have a spare line after them."""
 
     def __cinit__(self, Py_ssize_t size):
-        cdef size_t start
-        if size >= 1 << 22:  # NumPy asks for huge pages, which fault in far faster
-            self._array = np.empty(size + 2 * LINE, np.uint8)
+        cdef size_t start, boundary = LINE
+        if size >= 1 << 22:  # NumPy asks for huge pages, which are faster to fault in and to read
+            boundary = HUGE_PAGE
+            self._array = np.empty(size + LINE + HUGE_PAGE, np.uint8)
             start = <size_t>address(self._array)
         else:
             self._allocation = PyMem_RawMalloc(size + 2 * LINE)
             if self._allocation == NULL:
                 raise MemoryError()
             start = <size_t>self._allocation
-        self.data = <char*>((start + LINE - 1) // LINE * LINE)
+        self.data = <char*>((start + boundary - 1) // boundary * boundary)
 
     def __dealloc__(self):
         PyMem_RawFree(self._allocation)

@@ -17,6 +17,11 @@ class Gather(_PanelMatrix):
         self, k: int, dtype: DTypeLike, indptr: NDArray[Any], listed: NDArray[Any]
     ) -> None: ...
 
+class Scatter(_PanelMatrix):
+    def __init__(
+        self, k: int, dtype: DTypeLike, indptr: NDArray[Any], listed: NDArray[Any]
+    ) -> None: ...
+
 class Hadamard(_PanelMatrix):
     def __init__(
         self, picks: NDArray[Any], signs: NDArray[Any], first: int, dtype: DTypeLike

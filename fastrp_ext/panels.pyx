@@ -3,7 +3,7 @@
 Rows of X are transposed into a panel, so that one vector addition serves many rows.
 """
 
-from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastrp_ext.isa cimport (
@@ -215,6 +215,33 @@ cdef class Gather(_PanelMatrix):
     ) noexcept nogil:
         memset(<char*>panel + self.step * t.rows * self.tiles.size, 0, LINE)
         t.gather(panel, self.codes, self.bounds + 2 * turn * self.k, self.k, sums)
+
+
+cdef class Scatter(_PanelMatrix):
+    """The same, entry by entry, for matrices so thin that most runs would be empty."""
+
+    cdef object arrays
+    cdef const int64_t* bounds
+    cdef const uint8_t* columns
+    cdef const uint32_t* codes
+
+    def __cinit__(self, Py_ssize_t k, dtype, indptr, listed):
+        cdef Py_ssize_t d = len(indptr) - 1
+        self._shape(k, d, dtype, min(d, CHUNK))
+        bounds = np.append(indptr[:d:CHUNK], len(listed))
+        columns, codes = np.repeat(np.arange(d).astype(np.uint8), np.diff(indptr)), listed.copy()
+        self.arrays = bounds, columns, codes
+        self.nbytes = bounds.nbytes + columns.nbytes + codes.nbytes
+        self.bounds, self.columns = <int64_t*>address(bounds), <uint8_t*>address(columns)
+        self.codes = <uint32_t*>address(codes)
+
+    cdef void _add(
+        self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
+    ) noexcept nogil:
+        cdef int64_t first = self.bounds[turn]
+        t.scatter(
+            panel, self.columns + first, self.codes + first, self.bounds[turn + 1] - first, sums
+        )
 
 
 cdef class Hadamard(_PanelMatrix):

@@ -3,6 +3,7 @@ from typing import Any, Self
 from numpy.typing import DTypeLike, NDArray
 
 SPAN_DEPTH: int
+FEW_OUTPUTS: int
 
 class Strips:
     nbytes: int
@@ -18,6 +19,12 @@ class Strips:
     ) -> float: ...
     def distances(self, X: NDArray[Any], out: NDArray[Any], scale: float = 1) -> None: ...
     def span(self, X: NDArray[Any], ends: NDArray[Any], centre: NDArray[Any] | None) -> float: ...
+
+class Rows:
+    height: int
+    def __init__(self, k: int, d: int, dtype: DTypeLike) -> None: ...
+    def put(self, part: NDArray[Any], first: int = 0) -> None: ...
+    def apply(self, X: NDArray[Any], out: NDArray[Any], scale: float = 1) -> float: ...
 
 class Columns:
     nbytes: int

@@ -3,15 +3,20 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
-from fastrp_ext.isa cimport DEPTH, LINE, LONE_RUN, RealTiles, prefetch, real_tiles
+from fastrp_ext.isa cimport (
+    DEPTH, LINE, LONE_RUN, MOST_DOTS, TYPE_F32, TYPE_F64, RealTiles, prefetch, real_tiles,
+)
 from fastrp_ext.memory cimport Scratch, View, address, real, view
 
 import numpy as np
 
 SPAN_DEPTH = DEPTH
+FEW_OUTPUTS = MOST_DOTS
 
 cdef enum:
     RESIDENT = 1 << 17  # bytes of strips that stay in the second-level cache while rows stream by
+    SHALLOW = 64  # columns up to which one call takes many strips
+    DOTTED = 2048  # columns of a few rows of M that stay in the second-level cache
     SLIVERS = 32  # slivers that share one load of those strips
 
 
@@ -124,12 +129,14 @@ cdef class Strips:
         char* sliver,
     ) noexcept nogil:
         cdef const RealTiles* t = self.tiles
-        cdef Py_ssize_t output = 0, count = LONE_RUN * DEPTH
+        cdef Py_ssize_t output = 0, count = LONE_RUN * DEPTH, at
         if shift:
             shift += column * t.size
         cdef double squares = t.pack(
             x.data + column * x.size, x.type, 0, 1, count, shift, sliver, 0
         )
+        for at from 0 <= at < count * x.size by LINE:
+            prefetch(x.data + (column + count) * x.size + at)
         while output < self.k:
             t.lone(
                 min(t.width, self.k - output), sliver,
@@ -170,6 +177,13 @@ cdef class Strips:
                 squares += t.pack(source, x.type, x.stride, rows, depth, shift, sliver, lda)
             ahead, fetched = 0 if flat else min(height, stop - row - rows), 0
             output = first
+            if self.d <= SHALLOW and rows == t.height and not flat and not differ:
+                t.shallow(
+                    (last - first) // t.width, depth, sliver,
+                    self.packed.data + first * depth * t.size, scale,
+                    y.data + row * y.stride + first * t.size, y.ld,
+                )
+                output, ahead = last - (last - first) % t.width, 0
             while output < last:
                 if fetched < ahead:  # a row of the next sliver arrives during each tile
                     for at from 0 <= at < depth * x.size by LINE:
@@ -183,6 +197,60 @@ cdef class Strips:
                 )
                 output += width
             row += rows
+        return squares
+
+
+cdef class Rows:
+    """A matrix M of at most FEW_OUTPUTS rows, which would leave most of a strip's lanes idle.
+
+    Columns lie across the lanes instead. It is filled and applied as `Strips` is.
+    """
+
+    cdef const RealTiles* tiles
+    cdef Scratch stored
+    cdef Py_ssize_t k, d, ld
+    cdef readonly int height
+
+    def __cinit__(self, Py_ssize_t k, Py_ssize_t d, dtype):
+        self.tiles = real_tiles(np.dtype(dtype).itemsize)
+        cdef Py_ssize_t size = self.tiles.size, j
+        # An odd number of lines, so that the rows do not compete for the same places in the cache.
+        self.k, self.d, self.ld, self.height = k, d, (d * size // LINE + 1 | 1) * LINE // size, 1
+        self.stored = Scratch(k * self.ld * size)
+        for j in range(k):
+            memset(self.stored.data + (j * self.ld + d) * size, 0, (self.ld - d) * size)
+
+    def put(self, part, Py_ssize_t first=0):
+        """Store `part` as the columns of M from `first`."""
+        cdef View v = view(part)
+        cdef char* target = self.stored.data + first * self.tiles.size
+        with nogil:
+            self.tiles.pack(v.data, v.type, v.stride, self.k, v.cols, NULL, target, self.ld)
+
+    def apply(self, X, out, double scale=1):
+        """Set out = scale * X @ M.T, and return the sum of squares of X."""
+        cdef View x = view(X), y = view(out)
+        cdef const RealTiles* t = self.tiles
+        if (x.cols, y.rows, y.cols, y.size) != (self.d, x.rows, self.k, t.size):
+            raise ValueError("The kernel's arrays do not match.")
+        cdef Scratch widened = Scratch(DOTTED * t.size)
+        cdef Py_ssize_t band, column, row, depth
+        cdef const char* source
+        cdef double squares = 0
+        with nogil:
+            for band from 0 <= band < x.rows by SLIVERS:
+                for column from 0 <= column < self.d by DOTTED:
+                    depth = min(DOTTED, self.d - column)
+                    for row in range(band, min(band + SLIVERS, x.rows)):
+                        source = x.data + row * x.stride + column * x.size
+                        if x.type != (TYPE_F32 if t.size == 4 else TYPE_F64):
+                            t.pack(source, x.type, 0, 1, depth, NULL, widened.data, 0)
+                            source = widened.data
+                        squares += t.dots(
+                            self.k, depth, source, self.stored.data + column * t.size, self.ld,
+                            column > 0, scale if column + depth == self.d else 1,
+                            y.data + row * y.stride,
+                        )
         return squares
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import KINDS, dense, peak_bytes
 from scipy import sparse, stats
 
-from fastrp import Projection, _cache, _sparse_product, project
+from fastrp import Projection, _cache, _dense_product, _sparse_product, project
 
 every_kind = pytest.mark.parametrize("options", KINDS.values(), ids=KINDS)
 pytestmark = pytest.mark.filterwarnings("ignore:About .* of the rows")
@@ -46,6 +46,40 @@ def test_product_and_adjoint(isa, options, dtype, n, d, k):
     X[rng.random((n, d)) < 0.9] = 0
     assert_product(R(sparse.csr_array(X)), X, M, dtype)
     assert np.vdot(dense(R(X)), Z) == pytest.approx(np.vdot(dense(X), back), abs=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("method", "d", "k", "options"),
+    [
+        *(("dots", 2200 + k, k, {}) for k in range(1, 13)),
+        ("strips", 8, 257, {}),
+        ("strips", 64, 2100, {}),
+        ("strips", 1600, 19, {}),
+        *(("lookup", d, k, {"kind": "sign"}) for d, k in [(84, 256), (85, 257), (127, 600)]),
+        ("lookup", 73, 513, {"kind": "sparse", "density": 1 / 3}),
+        ("lookup", 96, 256, {"kind": "sparse", "density": 1}),
+        ("gather", 2063, 90, {"kind": "sjlt"}),
+        ("scatter", 61, 257, {"kind": "sjlt"}),
+        ("scatter", 700, 300, {"kind": "sparse", "density": 1e-3}),
+        ("hadamard", 527, 90, {"kind": "srht"}),
+    ],
+)
+def test_each_method_at_its_edges(isa, method, d, k, options, dtype):
+    R, rng = Projection(d, k, **options, rng=2), np.random.default_rng(0)
+    assert _dense_product._plan(R._law, np.dtype(dtype)).method == method
+    X = rng.standard_normal((37, d), dtype)
+    Y = R(X)
+    assert_product(Y, X, R.matrix(), dtype)
+    assert_array_equal([R(x) for x in X[:13]], Y[:13])
+    for limits in map(np.iinfo, "bBhH"):
+        narrow = rng.integers(limits.min, limits.max, (37, d), limits.dtype, endpoint=True)
+        assert_array_equal(R(narrow[::-1], dtype=dtype), R(narrow[::-1].astype(dtype)))
+    for column in 0, d - 1:
+        broken = X.copy()
+        broken[20, column] = np.nan
+        with pytest.raises(ValueError, match="NaN in row 20"):
+            R(broken)
 
 
 @every_kind

@@ -95,6 +95,18 @@ static void P(gather)(const void *panel, const uint16_t *codes, const uint32_t *
     }
 }
 
+static const real P(sign_of_bit)[2] = {1, -1};
+
+static void P(scatter)(const void *panel, const uint8_t *columns, const uint32_t *codes,
+                       ptrdiff_t count, void *sums) {
+    for (ptrdiff_t e = 0; e < count; e++) {
+        const part *x = (const part *)panel + columns[e] * PARTS;
+        part *line = (part *)sums + (size_t)(codes[e] / 2) * PARTS;
+        real sign = P(sign_of_bit)[codes[e] % 2];
+        EACH_PART line[h] += x[h] * sign;
+    }
+}
+
 /* Transform each run of `size` lines that lie `step` apart, in registers. */
 INLINE void P(butterflies)(int size, int step, const real *signs, part *panel) {
     for (int start = 0; start < CHUNK; start += size * step)
@@ -117,13 +129,12 @@ INLINE void P(butterflies)(int size, int step, const real *signs, part *panel) {
 
 static void P(hadamard)(void *panel, const void *signs, uint64_t chunk, const int64_t *picks,
                         ptrdiff_t outputs, void *sums) {
-    static const real sign_of_parity[2] = {1, -1};
     P(butterflies)(8, 1, signs, panel);
     P(butterflies)(8, 8, signs, panel);
     P(butterflies)(4, 64, signs, panel);
     for (ptrdiff_t j = 0; j < outputs; j++) {
         uint64_t pick = picks[j];
-        real sign = sign_of_parity[__builtin_parityll(pick / CHUNK & chunk)];
+        real sign = P(sign_of_bit)[__builtin_parityll(pick / CHUNK & chunk)];
         const part *x = (const part *)panel + pick % CHUNK * PARTS;
         EACH_PART((part *)sums)[j * PARTS + h] += x[h] * sign;
     }

@@ -36,6 +36,7 @@ INLINE void R(sum_strip)(int differ, int rows, int narrow, int width, int depth,
     int p = 0;
     _Pragma("GCC unroll 4") for (; p < depth - narrow; p += 1 + narrow, b += width << narrow) {
         if (!apart) __builtin_prefetch(b + 32 * LANES);
+        UNROLL for (int i = 0; i < rows * !!apart; i++) __builtin_prefetch(b + (rows + i) * apart);
         UNROLL for (int i = 0; i < rows; i++) UNROLL for (int v = 0; v < 2; v++) {
             vec entries = *(const vec *)(b + i * apart + v * (narrow ? width : LANES));
             sums[i][v] = R(term)(differ, a[i * lda + p + v * narrow], entries, sums[i][v]);
@@ -95,6 +96,19 @@ static void R(difference)(int rows, int width, int depth, const void *a, ptrdiff
     R(sliver)(1, rows, width, depth, a, lda, b, carry, scale, c, ldc);
 }
 
+static void R(shallow)(ptrdiff_t strips, int depth, const void *a, const void *b, double scale,
+                       void *c, ptrdiff_t ldc) {
+    for (ptrdiff_t j = 0; j < strips * 2 * LANES; j += 2 * LANES) {
+        vec sums[HEIGHT][2];
+        real *to = (real *)c + j;
+        R(sum_strip)(0, HEIGHT, 0, 2 * LANES, depth, a, DEPTH, (const real *)b + j * depth, 0, sums);
+        UNROLL for (int i = 0; i < HEIGHT; i++, to += ldc) {
+            __builtin_prefetch(to + HEIGHT * ldc);
+            UNROLL for (int v = 0; v < 2; v++) ((vec *)to)[v] = sums[i][v] * (real)scale;
+        }
+    }
+}
+
 static void R(lone)(int width, const void *a, const void *b, ptrdiff_t apart, int onto,
                     double factor, void *out) {
     const int depth = DEPTH, carry = 0, ldc = 2 * LANES;
@@ -108,6 +122,33 @@ static void R(lone)(int width, const void *a, const void *b, ptrdiff_t apart, in
     }
 }
 #undef TILE
+
+INLINE void R(add_dots)(int count, vec x, const real *b, ptrdiff_t ldb, vec *sums) {
+    UNROLL for (int j = 0; j < count; j++) sums[j] = R(fma)(x, *(const vec *)(b + j * ldb), sums[j]);
+    sums[count] = R(fma)(x, x, sums[count]);
+}
+
+INLINE double R(dots_as)(int count, ptrdiff_t depth, const real *a, const real *b, ptrdiff_t ldb,
+                         int carry, real scale, real *c) {
+    vec sums[MOST_DOTS + 1] = {{0}}, edge = {0}; /* the last sum is of squares */
+    const ptrdiff_t whole = depth - depth % LANES;
+    UNROLL for (int i = 0; i < LANES - 1; i++) edge[i] = whole + i < depth ? a[whole + i] : 0;
+    for (ptrdiff_t p = 0; p < whole; p += LANES) {
+        __builtin_prefetch(a + p + 32 * LANES);
+        R(add_dots)(count, *(const vec *)(a + p), b + p, ldb, sums);
+    }
+    if (whole < depth) R(add_dots)(count, edge, b + whole, ldb, sums);
+    UNROLL for (int j = 0; j < count; j++) c[j] = ((carry ? c[j] : 0) + R(total)(sums[j])) * scale;
+    return R(total)(sums[count]);
+}
+
+static double R(dots)(int count, ptrdiff_t depth, const void *a, const void *b, ptrdiff_t ldb,
+                      int carry, double scale, void *c) {
+#define DOTS(n) count == n ? R(dots_as)(n, depth, a, b, ldb, carry, scale, c) :
+    return DOTS(1) DOTS(2) DOTS(3) DOTS(4) DOTS(5) DOTS(6) DOTS(7) DOTS(8) DOTS(9) DOTS(10) DOTS(11)
+        R(dots_as)(MOST_DOTS, depth, a, b, ldb, carry, scale, c);
+#undef DOTS
+}
 
 INLINE void R(span_rows)(int rows, int depth, const real *a, const real *b, vec *low, vec *high) {
     vec sums[HEIGHT][2];

@@ -24,12 +24,12 @@ INLINE real R(total)(vec v) {
 #define P(name) R(name##_single)
 #include "panel_tiles.h"
 
+#define PANEL_TILES(rows, T) {rows, lookup##T, gather##T, scatter##T, hadamard##T}
 #define REAL_TILES(T, type)                                                                  \
     {sizeof(type), HEIGHT, 2 * VECTOR_BYTES / sizeof(type), pack##T, transpose##T,           \
-     product##T, difference##T, lone##T, span##T, combine##T, sign_gram##T, extremes##T,     \
-     secants##T, gap##T, gap_to_float##T,                                                    \
-     {LINE / sizeof(type), lookup_panel##T, gather_panel##T,  hadamard_panel##T},            \
-     {1, lookup_single##T, gather_single##T, hadamard_single##T}}
+     product##T, difference##T, shallow##T, lone##T, dots##T, span##T, combine##T,           \
+     sign_gram##T, extremes##T, secants##T, gap##T, gap_to_float##T,                         \
+     PANEL_TILES(LINE / sizeof(type), _panel##T), PANEL_TILES(1, _single##T)}
 
 #undef real
 #undef vec

@@ -16,6 +16,7 @@ enum { TYPE_F32, TYPE_F64, TYPE_U8, TYPE_I8, TYPE_U16, TYPE_I16 };
 enum {
     DEPTH = 256,      /* columns in a packed sliver, and the usual distance between its rows */
     LONE_RUN = 3,     /* slivers of a single row that are summed at once */
+    MOST_DOTS = 12,   /* inner products that one pass over a row gives */
     LINE = 64,        /* bytes in a panel line: one column of 16 float32 or 8 float64 rows */
     SHEET = 256,      /* outputs whose lookups are sorted together */
     SHEET_HEAD = 2,   /* words before a sheet's records */
@@ -47,6 +48,9 @@ typedef struct {
      * those from there to bounds[2j + 2]. Every run has an even length. */
     void (*gather)(const void *panel, const uint16_t *codes, const uint32_t *bounds,
                    ptrdiff_t outputs, void *sums);
+    /* sums[codes[e] / 2] += panel[columns[e]] for e < count in turn; odd codes subtract. */
+    void (*scatter)(const void *panel, const uint8_t *columns, const uint32_t *codes,
+                    ptrdiff_t count, void *sums);
     /* sums[j] += sum over c < CHUNK of H[picks[j]][chunk * CHUNK + c] * signs[c] * panel[c],
      * where H[r][c] = (-1)^popcount(r & c). Overwrites the panel. */
     void (*hadamard)(void *panel, const void *signs, uint64_t chunk, const int64_t *picks,
@@ -73,10 +77,18 @@ typedef struct {
     /* The same with (a[i][p] - b[p][j])^2 in place of the product. */
     void (*difference)(int rows, int width, int depth, const void *a, ptrdiff_t lda,
                        const void *b, int carry, double scale, void *c, ptrdiff_t ldc);
+    /* The same bits as `product` on a whole sliver and some whole strips in turn, with no carry.
+     * At a small depth, a call for each strip would cost more than its sums. */
+    void (*shallow)(ptrdiff_t strips, int depth, const void *a, const void *b, double scale,
+                    void *c, ptrdiff_t ldc);
     /* The same bits as `product` on LONE_RUN consecutive slivers of one row in turn, whose strips
      * lie `apart`. One row alone has too few sums in flight to keep the multipliers busy. */
     void (*lone)(int width, const void *a, const void *b, ptrdiff_t apart, int carry, double scale,
                  void *c);
+    /* c[j] = scale * ((carry ? c[j] : 0) + sum over p < depth of a[p] * b[j][p]), for j < count.
+     * Finite values follow each row of b up to a whole LINE. Returns the sum of squares of a. */
+    double (*dots)(int count, ptrdiff_t depth, const void *a, const void *b, ptrdiff_t ldb,
+                   int carry, double scale, void *c);
     /* Widen c[0][j] and c[1][j] to cover the products of a whole strip, and store no product. */
     void (*span)(int rows, int depth, const void *a, const void *b, void *c, ptrdiff_t ldc);
     /* c[i] = scale * sum over CSR row i of values[e] * b[slots[e]], for `width` outputs.
