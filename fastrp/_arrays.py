@@ -50,7 +50,7 @@ def as_array(values: Any, name: str) -> Array:
 
 def _from_objects(array: Array, name: str) -> Array:
     """Convert what a DataFrame with mixed or nullable columns gives."""
-    if array.ndim == 0:
+    if array.ndim == 0 and not isinstance(array.item(), numbers.Real):
         raise TypeError(f"{name} must be an array of real numbers, not {array.item()!r}.")
     kinds = set(map(type, array.flat))
     wrong = {

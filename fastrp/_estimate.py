@@ -45,6 +45,8 @@ class Estimate:
             as_vector(self.samples, "samples")  # names the row
         self.samples.flags.writeable = False
         if limits is not None:
+            if not np.iterable(limits) or len(limits) != 2:
+                raise ValueError(f"limits must be a pair (low, high) or None, not {limits!r}.")
             low = as_real(limits[0], "limits[0]", high=self.samples.min(), ends="(]")
             high = as_real(limits[1], "limits[1]", low=self.samples.max(), ends="[)")
             limits = low, high

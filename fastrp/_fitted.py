@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from fastrp._arrays import Array, Matrix, as_array
+from fastrp._arrays import Array, Matrix
 from fastrp._models import (
     Function,
     Layered,
@@ -17,6 +16,7 @@ from fastrp._models import (
     Lipschitz,
     NearestNeighbor,
     Network,
+    as_weights,
     check_features,
 )
 from fastrp.width import distance_ratios
@@ -37,7 +37,7 @@ def as_model(model: Any, X: Matrix, given: Any) -> Layered | NearestNeighbor:
     if callable(model):
         return Function(model)
     if isinstance(model, list | tuple) or hasattr(model, "shape"):
-        weights = model if sparse.issparse(model) else as_array(model, "model")
+        weights = as_weights(model, "model", (1, -1))
         return Linear(weights.T if weights.shape == (X.shape[1], 1) else weights)
     raise TypeError(
         "model must be a weight vector, a fitted estimator, a function of rows or a model from "

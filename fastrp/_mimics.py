@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -68,7 +67,7 @@ class Trials:
             return self._deal(score, k, size, self.team)
         # The user's own function may not be safe to call from two threads.
         dealer, workers = (Team(1), self.team.workers) if W is None else (self.team, 1)
-        size = min(_batch_size(k * (k + m + d)), math.ceil(len(self.seeds) / dealer.workers))
+        size = min(_batch_size(k * (k + m + d)), -(-len(self.seeds) // dealer.workers))
         score = partial(self._projected, model, head, fit_on, split, workers)
         return self._deal(score, k, size, dealer)
 

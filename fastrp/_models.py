@@ -69,7 +69,7 @@ class Linear(Layered):
     _first: Array
 
     def __init__(self, weights: Matrix, intercept: ArrayLike = 0.0) -> None:
-        self._first = np.ascontiguousarray(_as_weights(weights, "weights", (1, -1)).T)
+        self._first = np.ascontiguousarray(as_weights(weights, "weights", (1, -1)).T)
         self._bias = _as_bias(intercept, "intercept", self._first.shape[1])
 
     def _head(self) -> Head:
@@ -107,7 +107,7 @@ class Network(Layered):
         hidden_bias: ArrayLike = 0.0,
         intercept: ArrayLike = 0.0,
     ) -> None:
-        self._first = _as_weights(hidden, "hidden", (-1, 1))
+        self._first = as_weights(hidden, "hidden", (-1, 1))
         self._bias = _as_bias(hidden_bias, "hidden_bias", self._first.shape[1])
         self._activation = (
             activation if isinstance(activation, Activation) else Activation(activation)
@@ -117,7 +117,7 @@ class Network(Layered):
 
     def _append(self, output: ArrayLike, intercept: ArrayLike) -> None:
         """Add a layer that reads the activations of the last one."""
-        weights = _as_weights(output, "output", (-1, 1))
+        weights = as_weights(output, "output", (-1, 1))
         units = len(self._layers[-1][1] if self._layers else self._bias)
         if len(weights) != units:
             raise ValueError(
@@ -160,7 +160,7 @@ class Quadratic(Layered):
     def __init__(
         self, matrix: Matrix, weights: ArrayLike | None = None, intercept: ArrayLike = 0.0
     ) -> None:
-        A = _as_weights(matrix, "matrix", (1, -1))
+        A = as_weights(matrix, "matrix", (1, -1))
         d = len(A)
         if A.shape != (d, d):
             raise ValueError(f"matrix must be square, but has shape {A.shape}.")
@@ -262,7 +262,7 @@ def check_features(X: Matrix, d: int) -> None:
         )
 
 
-def _as_weights(values: Any, name: str, vector_shape: Sequence[int]) -> Array:
+def as_weights(values: Any, name: str, vector_shape: Sequence[int]) -> Array:
     """Return a checked float64 copy of a matrix, or of a vector in the given shape."""
     weights = (
         as_matrix(values, name).toarray() if sparse.issparse(values) else as_array(values, name)

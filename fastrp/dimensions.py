@@ -12,9 +12,9 @@ from fastrp._scalars import as_count, as_real
 _LARGEST = 2**53
 
 
-def _whole(k: float, eps: float) -> int:
+def _whole(k: float, eps: float, given: str = "") -> int:
     if not k <= _LARGEST:
-        raise ValueError(f"eps={eps} needs more than 2**53 dimensions; allow a larger eps.")
+        raise ValueError(f"eps={eps}{given} needs more than 2**53 dimensions; allow a larger eps.")
     return max(1, math.ceil(k))
 
 
@@ -87,4 +87,4 @@ def gordon_dim(width: float | Estimate, eps: float, delta: float = 0.05) -> int:
         width = width.value + math.sqrt(2 * surprise / len(width.samples))
         surprise += math.log(2)
     root = (as_real(width, "width", 0, ends="[)") + math.sqrt(2 * surprise) + 0.21) / eps
-    return _whole(root * root, eps)
+    return _whole(root * root, eps, f" at width={width}")

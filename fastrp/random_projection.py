@@ -13,7 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._arrays import FLOAT32, FLOAT64, Array, Matrix, as_array, check_values, row_block
+from fastrp._arrays import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    Matrix,
+    as_array,
+    as_matrix,
+    check_values,
+    row_block,
+)
 from fastrp._law import MAX_K
 from fastrp._parallel import Team
 from fastrp._scalars import as_choice, as_count, as_real
@@ -95,6 +104,8 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         Unless `compute_inverse_components` was set, each call computes a pseudo-inverse.
         """
         check_is_fitted(self)
+        if sparse.issparse(X) or np.ma.isMaskedArray(X):  # scikit-learn checks neither
+            X = as_matrix(X, "X")
         X = check_array(X, dtype=[FLOAT64, FLOAT32], accept_sparse=["csr", "csc"], input_name="X")
         if X.shape[1] != self.n_components_:
             raise ValueError(

@@ -257,7 +257,7 @@ def test_progress_is_shown(capsys):
         (lambda: measured(Linear), "not the class"),
         (lambda: measured(H, X[:0]), "0 rows"),
         (lambda: measured(H, np.where(X == 3, np.nan, X)), "NaN in row"),
-        (lambda: measured(H * np.nan), "weights holds NaN"),
+        (lambda: measured(H * np.nan), "model holds NaN"),
         (lambda: measured(H, k=0), "k must be"),
         (lambda: measured(H, k=[2, 2.5]), "k must be an integer"),
         (lambda: measured(H, kind="normal"), "kind"),

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from odd import DTYPES, FAULTS, FORMATS, LAYOUTS, SPARSE_LAYOUTS, broken, filled, working_type
 from scipy import sparse
 
 import fastrp
@@ -57,44 +58,11 @@ CALLS = {
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 
 
-def read_only(X):
-    X.flags.writeable = False
-    return X
-
-
-def unsorted(X):
-    S = sparse.csr_matrix(X[:, ::-1])
-    return sparse.csr_matrix((S.data, X.shape[1] - 1 - S.indices, S.indptr), X.shape)
-
-
-LAYOUTS = [
-    np.asfortranarray,
-    read_only,
-    pd.DataFrame,
-    lambda X: X.repeat(2, axis=1)[:, ::2],
-    lambda X: X.repeat(2, axis=0)[::2],
-    lambda X: X[::-1].copy()[::-1],
-    lambda X: X[:, ::-1].copy()[:, ::-1],
-    lambda X: X.astype(X.dtype.newbyteorder()),
-    lambda X: np.frombuffer(b"." + X.tobytes(), X.dtype, offset=1).reshape(X.shape),
-]
-SPARSE_LAYOUTS = [sparse.csc_matrix, sparse.coo_array, sparse.lil_array, unsorted]
-
-
 @st.composite
 def arrays(draw):
     rng = np.random.default_rng(draw(st.integers(0, 999)))
     shape = draw(st.sampled_from([1, 2, 5, 17, 70])), draw(st.sampled_from([1, 2, 15, 33, 257]))
-    dtype = np.dtype(draw(st.sampled_from("?bBhHiIlLefdg")))
-    X = (rng.integers(0, 5, shape) * (rng.random(shape) < 0.6)).astype(dtype)
-    if dtype.kind != "b" and draw(st.booleans()):
-        limits = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype)
-        extremes = [limits.min, limits.max]
-        if dtype.kind == "f":
-            extremes = [limits.smallest_subnormal, -limits.tiny]
-            extremes += [1e150, -1e150] if dtype.itemsize > 4 else [limits.max, limits.min]
-        X.flat[rng.integers(X.size, size=3)] = rng.choice(np.array(extremes, dtype), 3)
-    return X
+    return filled(rng, shape, draw(st.sampled_from(DTYPES)), draw(st.booleans()))
 
 
 def outcome(call, X):
@@ -108,7 +76,7 @@ def outcome(call, X):
 @every_call
 @given(X=arrays(), choice=st.integers(0, 12))
 def test_any_layout_gives_the_clean_answer(call, X, choice):
-    working = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
+    working = working_type(X)
     if choice < len(LAYOUTS) or X.dtype == np.float16:
         form, plain = LAYOUTS[choice % len(LAYOUTS)](X.copy()), X.astype(working)
     else:
@@ -144,24 +112,12 @@ def test_bad_values_name_the_first_row(call, form, bad, name):
 
 @every_call
 @given(
-    form=st.sampled_from(["csr", "csc", "coo", "bsr"]),
-    fault=st.sampled_from(["high", "negative", "falling", "long", "short data", "short indptr"]),
+    form=st.sampled_from(FORMATS),
+    fault=st.sampled_from(FAULTS),
     at=st.integers(1, 5),
 )
 def test_broken_sparse_structures_are_refused(call, form, fault, at):
-    X = sparse.csr_array(np.tri(7)).asformat(form)
-    if fault == "short data":
-        X.data = X.data[:-at]
-    elif fault in ("high", "negative") or form == "coo":
-        (X.col if form == "coo" else X.indices)[at] = (
-            -1 if fault == "negative" else 7 ** (2 * at - 1)
-        )
-    elif fault == "short indptr":
-        X.indptr = X.indptr[:-at]
-    elif fault == "falling":
-        X.indptr[at] = X.indptr[at + 1] + 1
-    else:
-        X.indptr[-1] += at
+    X = broken(np.tri(7), form, fault, at)
     with pytest.raises(ValueError, match=f"is a broken {form.upper()} matrix"):
         call(X)
 

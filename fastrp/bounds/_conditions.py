@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastrp._estimate import Estimate
-from fastrp._law import check_kind
-from fastrp._scalars import as_count, as_real
+from fastrp._law import KINDS, check_kind
+from fastrp._scalars import as_choice, as_count, as_real
 from fastrp.bounds._bound import Bound, summed
 
 KR = "Kabán and Reeve 2024"
@@ -41,15 +41,14 @@ def iid_entries(
     k = as_size(k, "k")
     if kind == "sparse" and density is None and d is None:
         raise ValueError("This bound depends on the density of kind='sparse'; pass density.")
-    kind, density, _ = check_kind(d or k, k, kind, density, nonzeros)
-    if kind == "sparse":
-        assert density is not None
-        return Entries(k, kind, 1 / density)
-    if kind not in ("gaussian", "sign"):
+    if as_choice(kind, "kind", KINDS) not in ("gaussian", "sign", "sparse"):
         raise ValueError(
             f"This bound needs a projection with i.i.d. entries, which kind={kind!r} lacks; "
             "use 'gaussian', 'sign' or 'sparse', or measure with compressive_distortion."
         )
+    kind, density, _ = check_kind(d or k, k, kind, density, nonzeros)
+    if density is not None:
+        return Entries(k, kind, 1 / density)
     return Entries(k, kind, 3.0 if kind == "gaussian" else 1.0)
 
 

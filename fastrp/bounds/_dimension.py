@@ -96,5 +96,8 @@ def network_output_dim(
 def _enough(factor: float, ratio: float) -> int:
     needed = factor * ratio * ratio
     if not needed < 2**53:
-        raise ValueError(f"This would need k = {needed:.3g}, above 2**53; raise tolerance.")
+        raise ValueError(
+            f"This would need k = {needed:.3g}, which overflows the limit of 2**53; "
+            "raise tolerance, or lower the norms and Lipschitz constants."
+        )
     return max(1, math.ceil(needed))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fastrp._scalars import as_choice, as_real
-from fastrp.bounds._bound import Bound
+from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import (
     K19,
     KR,
@@ -196,7 +196,8 @@ def perceptron_risk(
     rademacher = _unit_rademacher(activation_ceiling, lipschitz, n, k, intercept)
     rademacher *= 1 + as_amount(output_l1, "output_l1")
     source = f"{K19}, Thm 2.1, with explicit constants"
-    return _apply("compressive", source, distortion, rademacher, n, baseline, delta, ceiling)
+    mean = summed({"distortion": distortion}, source, math.inf)
+    return _apply("compressive", source, mean, rademacher, n, baseline, delta, ceiling)
 
 
 def quadratic_risk(
@@ -348,6 +349,7 @@ def _apply(
 ) -> Bound:
     theorem = _FORMS[as_choice(form, "form", _FORMS)]
     distortion = as_amount(distortion, "distortion")
+    summed({"rademacher": rademacher}, source, ceiling)  # the user never passed what may overflow
     bound = theorem(distortion, rademacher, n, baseline=baseline, delta=delta, ceiling=ceiling)
     return replace(bound, source=source)
 

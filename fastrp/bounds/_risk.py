@@ -242,8 +242,8 @@ def separable_risk(
     least = separable_dim(n, cosine=cosine, delta=delta)
     if not least <= k <= n:
         raise ValueError(
-            f"This bound needs k of at least {least}, to keep the sample separable, "
-            f"and at most n={n}, but k={k}."
+            f"This bound needs k of at least {least}, to keep the sample separable at "
+            f"cosine={float(cosine):g} and delta={delta:g}, and at most n={n}, but k={k}."
         )
     terms = {
         "capacity": 2 * k * math.log(2 * math.e * n / k) / n,

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._arrays import Array, Matrix, as_vector
+from fastrp._arrays import Array, Matrix, as_array, as_vector
 from fastrp._blocks import as_rows, blocks, squared_norms
 from fastrp._parallel import Team
 from fastrp._scalars import as_count
@@ -50,10 +50,7 @@ class Spectrum:
     """
 
     def __init__(self, eigenvalues: ArrayLike, *, rest: float = 0.0, d: int | None = None) -> None:
-        values = np.sort(as_vector(eigenvalues, "eigenvalues"))[::-1]
-        if values.size == 0 or values[-1] < -1e-12 * values[0]:
-            raise ValueError(f"eigenvalues must be one or more numbers from 0 up, not {values}.")
-        self.eigenvalues: Array = np.maximum(values, 0)
+        self.eigenvalues = values = _as_eigenvalues(eigenvalues, "eigenvalues")
         self.eigenvalues.flags.writeable = False
         self.rest = as_amount(rest, "rest")
         if d is None and self.rest:
@@ -96,12 +93,21 @@ def as_spectrum(value: Any) -> Spectrum:
     """Return a Spectrum, given one or all the eigenvalues."""
     if isinstance(value, Spectrum):
         return value
-    if np.ndim(value) != 1:
+    values = as_array(value, "spectrum")
+    if values.ndim != 1:
         raise ValueError(
             f"spectrum must be a Spectrum or a list of all the eigenvalues, but has shape "
-            f"{np.shape(value)}; bounds.spectrum(X) finds them from data."
+            f"{values.shape}; bounds.spectrum(X) finds them from data."
         )
-    return Spectrum(value)
+    return Spectrum(_as_eigenvalues(values, "spectrum"))
+
+
+def _as_eigenvalues(given: ArrayLike, name: str) -> Array:
+    """Return the values largest first, with any that rounding made negative set to 0."""
+    values = np.sort(as_vector(given, name))[::-1]
+    if values.size == 0 or values[-1] < -1e-12 * values[0]:
+        raise ValueError(f"{name} must be one or more numbers from 0 up, not {values}.")
+    return np.maximum(values, 0)
 
 
 def spectrum(X: Matrix, n_leading: int = 128, *, progress: bool = False) -> Spectrum:

@@ -39,6 +39,7 @@ class Learner(BaseEstimator):
     n_jobs: int | None = None
 
     _projects: ClassVar[bool] = True
+    _searches: ClassVar[bool] = False
 
     @property
     def _workers(self) -> int:
@@ -64,7 +65,10 @@ class Learner(BaseEstimator):
 
     def _project(self, X: Matrix) -> Matrix:
         if self.projection_ is not None:
-            return self.projection_(X, workers=self._workers)
+            Z = self.projection_(X, workers=self._workers)
+            if self._searches:  # the search would refuse these under a name that the user never saw
+                check_values(Z, "The projection of X")
+            return Z
         if sparse.issparse(X):
             return as_points(X, "X")
         check_values(X, "X", Team(self._workers))

@@ -326,7 +326,7 @@ class CompressiveMLPRegressor(RegressorMixin, TwoLayers):
         """Project the rows of X and find the weights."""
         Z, rng = self._start(X)
         y = as_vector(y if np.ma.isMaskedArray(y) else self._column(y), "y", Z.shape[0])
-        mean, spread = y.mean(), y.std()
+        mean, spread = y.mean(), y.std() or np.ptp(y)  # the squares of tiny values underflow
         targets = (y - mean) / (spread or 1)
         W, b, V, c = self._fit_network(Z, targets, _network.squared_loss, 1, rng)
         return self._store(W, b, V * spread, c * spread + mean)

@@ -54,6 +54,8 @@ class LipschitzClassifier(Classifier):
 
     constant: float = 1.0
 
+    _searches = True
+
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and measure their margins."""
         as_real(self.constant, "constant", 0.5, 1e100, "[]")
@@ -75,13 +77,13 @@ class LipschitzClassifier(Classifier):
     def _scores(self, Z: Matrix) -> Array:
         m, team = Z.shape[0], Team(self._workers)
         scores = np.full((m, len(self.classes_)), -np.inf)
-        heights = self.margins_ / self.constant
+        heights = self.margins_ / float(self.constant)
         for code, best in enumerate(scores.T):
             members = np.flatnonzero(self._codes == code)
             for anchors in np.split(members, range(_ANCHORS, len(members), _ANCHORS)):
                 checkpoint()
                 _raise_to_cones(best, Z, self._points[anchors], heights[anchors], team)
-        return scores * self.constant
+        return scores * float(self.constant)
 
 
 def _raise_to_cones(best: Array, Z: Matrix, apexes: Matrix, heights: Array, team: Team) -> None:

@@ -33,6 +33,8 @@ class _Searching(Learner):
     _: KW_ONLY
     metric: str = "euclidean"
 
+    _searches = True
+
     def _index(self, Z: Matrix) -> Self:
         as_count(self.n_neighbors, "n_neighbors")
         self.index_ = NeighborIndex(Z, metric=self.metric, workers=self._workers)
@@ -164,7 +166,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
     def transform(self, X: Matrix) -> Matrix:
         """Return a CSR matrix of shape (n, n_samples_fit_), each row's entries closest first."""
         check_is_fitted(self)
-        count = self.n_neighbors + (self.mode == "distance")
+        count = as_count(self.n_neighbors, "n_neighbors") + (self.mode == "distance")
         if count > self.n_samples_fit_:
             raise ValueError(
                 f"n_neighbors={self.n_neighbors} with mode={self.mode!r} needs {count} training "

@@ -97,7 +97,10 @@ class Rows:
 
         self.mean: Array = like.mean if like else sum(block(s).sum(0) for s in self.slices) / self.n
         squares = np.concatenate([_squares_about(block(s), self.mean) for s in self.slices])
-        self.scale: float = like.scale if like else math.sqrt((squares / self.n).sum()) or 1.0
+        spread = like.scale if like else math.sqrt((squares / self.n).sum())
+        if not spread and 0 < abs(Z).max() < 1e-150:
+            raise ValueError("X has a spread too small to square; rescale it.")
+        self.scale: float = spread or 1.0
         self.norms = (np.sqrt(squares) / self.scale).astype(self.dtype)
         self.shift = self.mean / self.scale * sparse.issparse(Z)
         self.blocks = [

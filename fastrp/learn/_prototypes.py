@@ -26,6 +26,8 @@ _CROWDED = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
 class _Prototypes(Classifier):
     """A classifier that gives each row the label of its nearest prototype."""
 
+    _searches = True
+
     def _keep(self, Z: Matrix, rows: Array, codes: Array) -> Self:
         self.prototype_indices_, self._codes = rows, codes
         self.index_ = NeighborIndex(Z[rows], workers=self._workers)

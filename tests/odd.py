@@ -1,0 +1,73 @@
+"""Odd forms of an array: layouts, dtypes, extreme values and broken sparse structures."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+DTYPES = "?bBhHiIlLefdg"
+FORMATS = ["csr", "csc", "coo", "bsr"]
+FAULTS = ["high", "negative", "falling", "long", "short data", "short indptr"]
+
+
+def read_only(X):
+    X.flags.writeable = False
+    return X
+
+
+def unsorted(X):
+    S = sparse.csr_matrix(X[:, ::-1])
+    return sparse.csr_matrix((S.data, X.shape[1] - 1 - S.indices, S.indptr), X.shape)
+
+
+LAYOUTS = [
+    np.asfortranarray,
+    read_only,
+    pd.DataFrame,
+    lambda X: X.repeat(2, axis=1)[:, ::2],
+    lambda X: X.repeat(2, axis=0)[::2],
+    lambda X: X[::-1].copy()[::-1],
+    lambda X: X[:, ::-1].copy()[:, ::-1],
+    lambda X: X.astype(X.dtype.newbyteorder()),
+    lambda X: np.frombuffer(b"." + X.tobytes(), X.dtype, offset=1).reshape(X.shape),
+]
+SPARSE_LAYOUTS = [sparse.csc_matrix, sparse.coo_array, sparse.lil_array, unsorted]
+
+
+def filled(rng, shape, dtype, extreme):
+    """Small whole numbers, many of them 0, and perhaps three at the ends of the allowed range."""
+    dtype = np.dtype(dtype)
+    X = (rng.integers(0, 5, shape) * (rng.random(shape) < 0.6)).astype(dtype)
+    if dtype.kind != "b" and extreme:
+        limits = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype)
+        extremes = [limits.min, limits.max]
+        if dtype.kind == "f":
+            extremes = [limits.smallest_subnormal, -limits.tiny]
+            extremes += [1e150, -1e150] if dtype.itemsize > 4 else [limits.max, limits.min]
+        X.flat[rng.integers(X.size, size=3)] = rng.choice(np.array(extremes, dtype), 3)
+    return X
+
+
+def working_type(X):
+    return np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
+
+
+def dense(X):
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def broken(X, form, fault, at):
+    X = sparse.csr_array(X)
+    X = X.tobsr((1, 1)) if form == "bsr" else X.asformat(form)
+    if fault == "short data":
+        X.data = X.data[:-at]
+    elif fault in ("high", "negative") or form == "coo":
+        (X.col if form == "coo" else X.indices)[at] = (
+            -1 if fault == "negative" else max(X.shape) ** (2 * at - 1)
+        )
+    elif fault == "short indptr":
+        X.indptr = X.indptr[:-at]
+    elif fault == "falling":
+        X.indptr[at] = X.indptr[at + 1] + 1
+    else:
+        X.indptr[-1] += at
+    return X
