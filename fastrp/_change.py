@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ def measure(original: Array, loss: Loss | None, y: Any, classes: Array | None) -
     def change(found: Array, rows: Any) -> float:
         after = [losses(found, targets[rows]) for targets in choices]
         moved = [np.abs(new - old[rows]) for new, old in zip(after, before, strict=True)]
+        if np.max(moved) > loss.ceiling:  # clipping the mean to the ceiling would understate it
+            raise ValueError(
+                "loss gives a negative value on the mimic's input; it must be at least 0."
+            )
         # A loss may map NaN to a number, which would hide it.
         return np.max(moved, axis=0).sum() if np.isfinite(found).all() else np.nan
 
@@ -48,7 +53,12 @@ def measure(original: Array, loss: Loss | None, y: Any, classes: Array | None) -
 def _class_changes(original: Array, loss: Loss, y: Any, classes: Array | None) -> Change:
     """Count the rows whose top class changes or, given y, whose correctness does."""
     n, outputs = original.shape
-    if loss.function != "zero_one" or (classes is not None and len(classes) != outputs):
+    if classes is not None and len(classes) != outputs:
+        raise ValueError(
+            f"The largest of this model's {outputs} outputs does not name its class, as with "
+            "several labels a row or decision_function_shape='ovo'; pass loss=None."
+        )
+    if loss.function != "zero_one":
         raise ValueError(
             f"A model with {outputs} outputs takes loss=None or, if each scores one class, "
             f"'zero_one'; not {loss.function!r}."
@@ -79,7 +89,10 @@ def _targets(loss: Loss, y: Any, n: int, classes: Array | None) -> list[Array]:
 
 
 def _is_numeric(y: Any) -> bool:
-    return np.asarray(y).dtype.kind in "fiu"
+    values = np.asarray(y)
+    if values.dtype == object:  # as a column cut from a mixed table is
+        return all(isinstance(v, Number) and not isinstance(v, bool) for v in values.flat)
+    return values.dtype.kind in "fiu"
 
 
 def _positions(y: Any, n: int, classes: Array | None, count: int) -> Array:

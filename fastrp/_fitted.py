@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastrp._arrays import Array, Matrix
 from fastrp._models import (
@@ -62,8 +63,10 @@ def lipschitz_constant(model: Lipschitz, X: Matrix, values: Array, workers: int 
 
 def _from_estimator(estimator: Any, X: Matrix, given: Any) -> Layered:
     check_features(X, getattr(estimator, "n_features_in_", X.shape[1]))
-    scores = _scorer(estimator, given)
+    classes = _classes(estimator, X, given)
+    scores = _scorer(estimator, given, classes)
     probe = np.random.default_rng(0).random((_PROBE_ROWS, X.shape[1]))
+    probe[0] = 0  # shows a wrong intercept, which large weights would hide in their rounding
     model: Layered | None = None
     if getattr(estimator, "out_activation_", None) in ("identity", "logistic", "softmax"):
         weights, biases = estimator.coefs_, estimator.intercepts_
@@ -83,11 +86,39 @@ def _from_estimator(estimator: Any, X: Matrix, given: Any) -> Layered:
         if ours.size != theirs.size or not (np.abs(ours - theirs) <= rounding).all():
             model = None
     model = model or Function(scores)
-    model._classes = getattr(estimator, "classes_", None)
+    model._classes = classes
     return model
 
 
-def _scorer(estimator: Any, given: Any) -> Callable[[Array], Array]:
+def _classes(estimator: Any, X: Matrix, given: Any) -> Array | None:
+    """Return the class that each score stands for: none if the top score names no class."""
+    classes = getattr(estimator, "classes_", None)
+    if classes is None:
+        return None
+    row = X[:1].toarray() if sparse.issparse(X) else X[:1]
+    labels = _ask(estimator, "predict", row.astype(np.float64), given)
+    if math.prod(np.shape(labels)) > 1 or (_scores_pairs(estimator) and len(classes) > 2):
+        return np.empty(0)
+    return classes
+
+
+def _scores_pairs(estimator: Any) -> bool:
+    """Say whether each score sets one class against one other."""
+    if hasattr(estimator, "steps"):
+        return _scores_pairs(estimator.steps[-1][1])
+    if hasattr(estimator, "best_estimator_"):
+        return _scores_pairs(estimator.best_estimator_)
+    return getattr(estimator, "decision_function_shape", None) == "ovo"
+
+
+def _ask(estimator: Any, method: str, rows: Array, given: Any) -> Any:
+    """Call the estimator on some rows, under the user's column names if it knows any."""
+    if hasattr(estimator, "feature_names_in_") and hasattr(given, "iloc"):
+        rows = type(given)(rows, columns=given.columns)
+    return getattr(estimator, method)(rows)
+
+
+def _scorer(estimator: Any, given: Any, classes: Array | None) -> Callable[[Array], Array]:
     """Return the estimator's real-valued output, which for two classes is signed."""
     name = next(
         n for n in ("decision_function", "predict_proba", "predict") if hasattr(estimator, n)
@@ -97,13 +128,10 @@ def _scorer(estimator: Any, given: Any) -> Callable[[Array], Array]:
             f"{type(estimator).__name__} gives labels but no scores; "
             "pass a function that returns a number for each row."
         )
-    named = hasattr(estimator, "feature_names_in_")
+    signed = name == "predict_proba" and (classes is None or len(classes) == 2)
 
     def scores(rows: Array) -> Array:
-        if named and hasattr(given, "iloc"):
-            rows = type(given)(rows, columns=given.columns)
-        found = np.asarray(getattr(estimator, name)(rows))
-        two = name == "predict_proba" and found.shape[1:] == (2,)
-        return found[:, 1] - found[:, 0] if two else found
+        found = np.asarray(_ask(estimator, name, rows, given))
+        return found[:, 1] - found[:, 0] if signed and found.shape[1:] == (2,) else found
 
     return scores

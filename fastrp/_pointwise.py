@@ -171,7 +171,7 @@ def compiled(pointwise: Loss | Activation) -> Any:
     # Numba freezes the globals that a function reads, so the user's is compiled afresh each time.
     try:
         return loop(_loops.inlined(function))
-    except (_loops.CompileError, TypeError) as error:
+    except Exception as error:  # Numba's errors have no common base
         name, takes = ("loss", "two floats") if is_loss else ("activation", "one float")
         raise TypeError(
             f"Numba cannot compile the {name} {function!r}; it must take {takes}, return one, "

@@ -32,6 +32,8 @@ def plot_report(report: Report, axes: Any = None) -> Figure:
         )
         figure.suptitle(f"{report._title()}. {report._verdict()}", fontweight="bold")
     flat = np.ravel(np.asarray(axes, dtype=object))
+    if not all(isinstance(ax, pyplot.Axes) for ax in flat):
+        raise TypeError(f"axes must hold matplotlib axes, as pyplot.subplots gives, not {axes!r}.")
     if len(flat) != len(panels):
         raise ValueError(f"axes holds {len(flat)} axes, but this report needs {len(panels)}.")
     for panel, ax in zip(panels, flat, strict=True):
@@ -123,9 +125,9 @@ def _spectrum(report: Report, ax: Axes) -> None:
 
 def _margins(report: Report, ax: Axes) -> None:
     margins = np.asarray(report.margins)
-    step = (np.ptp(margins) or 1) / 40
-    edges = step * np.arange(np.floor(margins.min() / step), margins.max() / step + 2)  # one is 0
-    sides = [margins[margins >= 0], margins[margins < 0]]
+    step = (np.ptp(margins) if np.ptp(margins) > 1e-9 else 1) / 40  # less is only rounding
+    edges = step * np.arange(margins.min() // step - 1, margins.max() / step + 2)  # one is 0
+    sides = [margins[margins > 0], margins[margins <= 0]]
     weights = [np.full(len(side), 1 / len(margins)) for side in sides]
     style: dict[str, Any] = {"stacked": True, "color": ["C0", "C3"], "label": ["right", "wrong"]}
     ax.hist(sides, edges.tolist(), weights=weights, **style)

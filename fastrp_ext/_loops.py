@@ -13,11 +13,9 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-CompileError = NumbaError
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}  # 1 / 0 gives infinity, which the caller refuses
 

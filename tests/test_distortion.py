@@ -180,6 +180,18 @@ def test_labels_come_as_they_are(labels):
     assert_array_equal(measured(H, y=labels, loss="ramp"), measured(H, y=Y, loss="ramp"))
 
 
+def test_numbers_held_as_objects_are_targets_and_not_labels():
+    y = 15.0 + 5 * Y
+    found = measured(H, y=y.astype(object), loss=lambda p, y: (p - y) ** 2)
+    assert_allclose(found, measured(H, y=y, loss="squared"))
+
+
+def importing_loss(p, y):
+    import math
+
+    return math.fabs(p - y)
+
+
 def test_weights_come_as_they_are():
     for weights in (H.tolist(), H[None], H[:, None], sparse.csr_array(H[None])):
         assert_array_equal(measured(weights), measured(H))
@@ -277,6 +289,11 @@ def test_progress_is_shown(capsys):
         (lambda: measured(Linear(W.T), loss="ramp"), "4 outputs"),
         (lambda: measured(H, y=Y, loss=lambda p, y: stats.norm.pdf(p)), "cannot compile the loss"),
         (lambda: measured(H, y=Y, loss=lambda p, y: math.sqrt(p * y)), "loss gives nan in row"),
+        (lambda: measured(H, y=Y, loss=importing_loss), "cannot compile the loss"),
+        (
+            lambda: measured(H, y=X @ H, loss=Loss(lambda p, y: 0.5 - abs(p - y), ceiling=1)),
+            "negative",
+        ),
         (lambda: measured(lambda x: x.sum()), "one prediction"),
         (lambda: measured(lambda x: np.sqrt(x).sum(axis=1)), "on the mimic's input"),
         (lambda: measured(lambda x: np.sqrt(x).sum(axis=1), loss="zero_one"), "mimic's input"),

@@ -8,6 +8,8 @@ from sklearn import linear_model, svm
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -87,6 +89,7 @@ def test_prediction_changes(model, y, has_bound):
         (linear_model.LogisticRegression(), THREE),
         (mlp(MLPClassifier, (6,), "tanh"), THREE),
         (mlp(MLPClassifier, (6,), "tanh"), TWO),
+        (OneVsRestClassifier(svm.SVC(decision_function_shape="ovo")), THREE),
     ],
 )
 def test_label_changes(model, y):
@@ -112,6 +115,35 @@ def test_data_frames_keep_their_column_names(model):
     assert_allclose(measured(model.fit(frame, TARGET), frame), expected)
     with pytest.raises(ValueError, match="feature names"):
         measured(model, frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (svm.SVC(kernel="linear", decision_function_shape="ovo"), THREE),
+        (make_pipeline(StandardScaler(), svm.SVC(decision_function_shape="ovo")), THREE),
+        (mlp(MLPClassifier, (6,), "tanh"), X[:, :3] > 0),
+        (linear_model.RidgeClassifier(), 1 * (X[:, :3] > 0)),
+        (GridSearchCV(svm.SVC(), {"decision_function_shape": ["ovo"]}), THREE),
+    ],
+)
+def test_scores_that_are_not_rivals_have_no_top_class(model, y):
+    assert measured(model.fit(X, y)).min() > 0
+    with pytest.raises(ValueError, match="does not name its class"):
+        measured(model, loss="zero_one")
+
+
+def test_two_labels_a_row_are_not_two_classes():
+    model = OneVsRestClassifier(DecisionTreeClassifier(random_state=0)).fit(X, X[:, :2] > 0)
+    changes = [model.predict_proba(x) - model.predict_proba(X) for x in RESTORED]
+    assert_allclose(measured(model), np.linalg.norm(changes, axis=2).mean(axis=1))
+
+
+def test_hidden_centring_is_noticed_in_small_units():
+    model = PLSRegression(2).fit(X / 1e8, TARGET)
+    errors = np.abs([model.predict(x / 1e8) - TARGET for x in [X, *RESTORED]])
+    found = measured(model, X / 1e8, y=TARGET, loss="absolute")
+    assert_allclose(found, np.abs(errors[1:] - errors[0]).mean(axis=1))
 
 
 def test_sparse_coefficients():

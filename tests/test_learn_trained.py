@@ -194,3 +194,15 @@ def test_bad_unlabelled_rows():
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(frame, y, X_unlabeled=rows)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_rows_whose_squares_underflow_are_refused(container):
+    with pytest.raises(ValueError, match="X has a spread too small"):
+        CompressiveLinearClassifier().fit(container(X * 1e-170), y)
+    assert not CompressiveLinearClassifier().fit(container(0 * X), y).coef_.any()
+
+
+def test_targets_whose_squares_underflow_are_learnt():
+    model = CompressiveMLPRegressor(n_hidden=4, random_state=0).fit(X, X[:, 0] * 1e-170)
+    assert np.corrcoef(model.predict(X) * 1e170, X[:, 0])[0, 1] > 0.99

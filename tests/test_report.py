@@ -222,10 +222,23 @@ def test_plot(report):
     assert all(ax.get_title() and ax.get_xlabel() and ax.get_ylabel() for ax in axes.flat)
     with pytest.raises(ValueError, match="needs 6"):
         report.plot(axes[0])
+    with pytest.raises(TypeError, match="axes must hold matplotlib axes"):
+        report.plot(figure)
     unlabelled = analyze(X, eps=0.9, **FEW).plot()
     unlabelled.canvas.draw()
     assert len(unlabelled.axes) == 3
     pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    ("margins", "right"),
+    [([1, 1 - 2e-16], 1), ([-1, -1], 0), ([0, 0], 0), ([-0.9, 0, 0.3, 0.3], 0.5)],
+)
+def test_the_histogram_holds_every_margin_and_a_tie_is_wrong(report, margins, right):
+    figure = dataclasses.replace(report, margins=np.array(margins, float)).plot()
+    shares = [sum(bar.get_height() for bar in bars) for bars in figure.axes[4].containers]
+    assert_allclose(shares, [right, 1 - right])
+    pyplot.close(figure)
 
 
 def test_analyze_needs_no_extra():
