@@ -129,6 +129,13 @@ def test_every_public_argument_is_covered():
     assert missing == []
 
 
+def test_the_clean_arguments_are_accepted():
+    for call in TESTED:
+        found = call(call.arguments())
+        assert found.size > 0, call
+        assert np.isfinite(found).all(), call
+
+
 @each(DISTINCT)
 def test_odd_scalars(call):
     for name in DISTINCT[call]:
