@@ -325,9 +325,8 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, way_out: str) -> Array:
             return np.empty(shape, dtype)
         except MemoryError:
             pass
-    raise ValueError(
-        f"A result of shape {shape} takes {size / 1e9:,.1f} GB, more than memory holds; {way_out}."
-    )
+    room = f"{size / 1e9:,.1f} GB, " if size < 1e300 else ""
+    raise ValueError(f"A result of shape {shape} takes {room}more than memory holds; {way_out}.")
 
 
 def check_room(X: Matrix, name: str, bytes_a_row: float, way_out: str = "pass fewer rows") -> None:

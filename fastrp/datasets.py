@@ -29,8 +29,6 @@ __all__ = [
     "make_spectrum",
 ]
 
-_LARGEST = 10**18  # rows or columns; memory runs out long before
-
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -130,9 +128,7 @@ def make_minimax(n: int, d: int, k: int, theta: float, *, rng: Rng = None) -> Mi
     (0.4605, 0.0)
     """
     n = _size(n, "n")
-    d, k = _size(d, "d"), as_count(k, "k")
-    if not k <= n <= d:
-        raise ValueError(f"This data needs k <= n <= d, but k={k}, n={n} and d={d}.")
+    d, k = _size(d, "d", n), as_count(k, "k", 1, n)
     theta = as_real(theta, "theta", 0, 1, "[]")
     used, mass = (d, theta) if theta >= math.sqrt(k / n) else (k, 1.0)
     bias = min(1, math.sqrt(used / (mass * n))) / 4
@@ -286,14 +282,13 @@ def _generator(rng: Rng) -> np.random.Generator:
 
 def _size(value: int, name: str, low: int = 1) -> int:
     """Return a count of which a few vectors fit in memory."""
-    count = as_count(value, name, low, _LARGEST)
+    count = as_count(value, name, low)
     allocate((count, 8), FLOAT64, f"lower {name}")
     return count
 
 
 def _empty(n: int, d: int) -> Array:
-    shape = as_count(n, "n", 1, _LARGEST), as_count(d, "d", 1, _LARGEST)
-    return allocate(shape, FLOAT64, "lower n or d")
+    return allocate((as_count(n, "n"), as_count(d, "d")), FLOAT64, "lower n or d")
 
 
 def _signs(draw: np.random.Generator, n: int) -> Array:

@@ -27,7 +27,7 @@ N, D = 24, 6
 
 # Counts are large where they can be, so that arithmetic on a narrow NumPy integer would overflow.
 SCALARS = {
-    **dict.fromkeys(["n", "d", "errors", "n_units"], 120),
+    **dict.fromkeys(["n", "errors", "n_units"], 120),
     **dict.fromkeys(["n_trials", "n_neighbors", "n_components", "n_hidden", "rank"], 2),
     **dict.fromkeys(["dimension", "n_prototypes", "n_classes"], 20),
     **dict.fromkeys(["rng", "random_state", "workers", "n_jobs"], 1),
@@ -35,6 +35,7 @@ SCALARS = {
     **dict.fromkeys(["distortion", "complexity", "rademacher", "margin", "gamma"], 0.5),
     **dict.fromkeys(["norm", "mean_norm", "path_norm", "max_norm", "constant", "radius"], 3.0),
     **dict.fromkeys(["width", "secant_width", "diameter", "projected_diameter", "separation"], 2.0),
+    "d": 127,
     "k": 4,
     "max_iter": 3,
 }

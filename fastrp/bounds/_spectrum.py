@@ -106,7 +106,7 @@ def _as_eigenvalues(given: ArrayLike, name: str) -> Array:
     """Return the values largest first, with any that rounding made negative set to 0."""
     values = np.sort(as_vector(given, name))[::-1]
     if values.size == 0 or values[-1] < -1e-12 * values[0]:
-        raise ValueError(f"{name} must be one or more numbers from 0 up, not {values}.")
+        raise ValueError(f"{name} must hold one or more eigenvalues from 0 up, not {values}.")
     return np.maximum(values, 0)
 
 
