@@ -5,13 +5,16 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from functools import partial
+from itertools import chain
 
 import dask
 import dask.array as da
 import numpy as np
 import pytest
 from dask.callbacks import Callback
+from dask.sizeof import sizeof
 from distributed import Client, Event, LocalCluster
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -19,6 +22,7 @@ from scipy import sparse
 import fastrp
 import fastrp.dask
 from fastrp import Projection, _parallel, _search
+from fastrp._dask_tasks import index
 from fastrp.dask import class_distances, nearest
 
 same = partial(assert_array_equal, strict=True)
@@ -118,9 +122,11 @@ def test_sparse_chunks(form, columns):
 
 
 @pytest.mark.parametrize("chunks", [-1, (9, 3), (UNEVEN, -1)])
-@pytest.mark.parametrize("config", [{}, SMALL_BATCHES])
+@pytest.mark.parametrize(
+    ("config", "keep"), [({}, None), (SMALL_BATCHES, True), (SMALL_BATCHES, False)]
+)
 @pytest.mark.parametrize("own", [False, True])
-def test_search_matches_integer_arithmetic(chunks, config, own):
+def test_search_matches_integer_arithmetic(chunks, config, keep, own):
     X, y = tied(100, 4), np.array(["b"] * 60 + ["a"] * 39 + ["lone"])
     Q = X if own else tied(70, 4, 1)
     squared = ((Q[:, None] - X) ** 2).sum(axis=2).astype(float)
@@ -130,8 +136,8 @@ def test_search_matches_integer_arithmetic(chunks, config, own):
     by_class = np.stack([squared[:, y == c].min(axis=1) for c in ("a", "b", "lone")], axis=1)
     references, queries = da.from_array(X, chunks), None if own else da.from_array(Q, (16, 3))
     with dask.config.set(config):
-        found = nearest(references, queries, 5)
-        classes = class_distances(references, da.from_array(y, 13), queries)
+        found = nearest(references, queries, 5, keep_indexes=keep)
+        classes = class_distances(references, da.from_array(y, 13), queries, keep_indexes=keep)
     assert found.indices.chunks[0] == (references if own else queries).chunks[0]
     assert_neighbors(found, (np.sqrt(np.take_along_axis(squared, order, 1)), order))
     same(classes.compute(), np.sqrt(by_class))
@@ -165,10 +171,11 @@ def test_search_has_the_local_bits(metric, R, local):
         lambda X: da.random.default_rng(0).random((100, 4), chunks=30),
     ],
 )
-def test_batches_of_queries_over_arrays_made_in_any_way(history):
+@pytest.mark.parametrize("keep", [True, False])
+def test_batches_of_queries_over_arrays_made_in_any_way(history, keep):
     X = history(da.from_array(normal(100, 4), (30, -1)))
     with dask.config.set(SMALL_BATCHES):
-        found = nearest(X, None, 3)
+        found = nearest(X, None, 3, keep_indexes=keep)
     assert_neighbors(found, fastrp.nearest(X.compute(), None, 3))
 
 
@@ -186,26 +193,68 @@ def test_merge_ranks_squares_that_share_a_root():
     assert_neighbors(found, (np.array([[1.0, 1.0]]), np.array([[1, 0]])))
 
 
-def test_each_chunk_is_indexed_once_on_one_thread(monkeypatch):
-    built, build = [], _search.Searcher.__init__
+@pytest.fixture
+def built(monkeypatch):
+    """The rows in each index that this process builds."""
+    sizes, build = [], _search.Searcher.__init__
 
     def record(self, points, *arguments):
-        built.append(points.n)
+        sizes.append(points.n)
         build(self, points, *arguments)
 
     monkeypatch.setattr(_search.Searcher, "__init__", record)
     monkeypatch.setattr(_parallel, "_pool", None)  # so that asking for a thread fails
-    X = da.from_array(normal(6000, 64), ((1000, 2000, 3000), 32))
-    R = Projection(64, 32, rng=0)
-    dask.compute(*nearest(X, X[:1000].rechunk(100), 3, projection=R), R(X))
-    assert sorted(built) == [1000, 2000, 3000]
-    built.clear()
-    class_distances(X, np.arange(6000) % 2).compute()
-    assert sorted(built) == [500, 500, 1000, 1000, 1500, 1500]
+    return sizes
 
 
-@pytest.mark.parametrize("job", ["one batch", "three batches", "unknown sizes"])
-def test_memory_holds_a_small_part_of_the_data(job):
+@pytest.mark.parametrize("scheduler", ["synchronous", "threads"])
+@pytest.mark.parametrize("size", ["128 MiB", "100 kB"])  # one batch, or many
+def test_each_chunk_is_indexed_once_on_one_thread(built, scheduler, size):
+    X = da.from_array(normal(6000, 32), ((1000, 2000, 3000), -1))
+    R = Projection(32, 32, rng=0)
+    with dask.config.set({"scheduler": scheduler, "array.chunk-size": size}):
+        dask.compute(*nearest(X, X[:1000].rechunk(100), 3, projection=R), R(X))
+        assert sorted(built) == [1000, 2000, 3000]
+        built.clear()
+        class_distances(X, np.arange(6000) % 2).compute()
+        assert sorted(built) == [500, 500, 1000, 1000, 1500, 1500]
+
+
+@pytest.mark.parametrize(
+    ("memory", "keep", "times"), [(10**4, None, 3), (10**4, True, 1), (10**9, False, 3)]
+)
+def test_indexes_that_are_not_kept_are_built_for_each_batch(
+    built, monkeypatch, memory, keep, times
+):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", memory)
+    with dask.config.set(SMALL_BATCHES):  # 35 queries in each
+        nearest(da.from_array(normal(100, 12), (50, -1)), keep_indexes=keep).indices.compute()
+    assert built == [50] * 2 * times
+
+
+@pytest.mark.parametrize("form", [np.float32, np.uint8, sparse.csr_array])
+@pytest.mark.parametrize(("cosine", "labels"), [(False, False), (True, False), (False, True)])
+def test_a_kept_index_tells_dask_a_bound_on_its_size(form, cosine, labels):
+    dense, codes = normal(20_000, 40) * 20 + 128, np.arange(20_000) % 2 if labels else None
+    tracemalloc.start()
+    try:
+        chunk = index(True, cosine, form(dense), codes, block_info=[{"array-location": [(0, 0)]}])
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < sizeof(chunk) < 3 * held
+
+
+def test_worker_processes_rebuild_the_indexes_that_they_are_sent():
+    X = tied(100, 4)
+    with dask.config.set({**SMALL_BATCHES, "scheduler": "processes", "num_workers": 1}):
+        assert_neighbors(nearest(da.from_array(X, (50, -1)), None, 5), fastrp.nearest(X, None, 5))
+
+
+@pytest.mark.parametrize("job", ["one batch", "three batches", "few references", "unknown sizes"])
+def test_memory_holds_a_small_part_of_the_data(job, monkeypatch):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 2_000_000)  # a quarter of X
+
     def read(block_id=None):
         return np.random.default_rng(block_id).random((500, 32))
 
@@ -213,11 +262,13 @@ def test_memory_holds_a_small_part_of_the_data(job):
     with dask.config.set({"array.chunk-size": "128 kB"}):
         if job == "unknown sizes":
             lazy = Projection(32, 32, rng=0)(X[X[:, 0] > 0.1]).sum()
+        elif job == "few references":
+            lazy = nearest(normal(100, 32), X).distances.sum()
         else:
             lazy = nearest(X, X[: 400 if job == "one batch" else 1400]).indices
 
     def weigh(key, result, graph, state, worker):
-        held.append(sum(getattr(value, "nbytes", 0) for value in state["cache"].values()))
+        held.append(sum(map(sizeof, state["cache"].values())))
 
     with Callback(posttask=weigh):
         lazy.compute()
@@ -266,6 +317,7 @@ def test_other_faults_are_named_by_their_row_too():
         (lambda X: nearest(X, X[:, :5]), ValueError, "Q has 5 columns but X has 6"),
         (lambda X: nearest(X, None, 10), ValueError, "only 9 other rows"),
         (lambda X: nearest(X, metric="l1"), ValueError, "metric must be"),
+        (lambda X: nearest(X, keep_indexes="no"), TypeError, "True, False or None, not 'no'"),
         (lambda X: nearest(X, projection=3), TypeError, "must be a Projection"),
         (lambda X: nearest(X, projection=Projection(5, 2)), ValueError, "projection takes 5"),
         (lambda X: class_distances(X, X[:9, 0]), ValueError, "each of 10 rows"),
@@ -300,7 +352,8 @@ def client(tmp_path):
         yield client
 
 
-def test_a_cluster_gives_the_local_bits_although_a_worker_dies(client, tmp_path):
+@pytest.mark.parametrize("size", ["128 MiB", "100 kB"])
+def test_a_cluster_gives_the_local_bits_although_a_worker_dies(client, tmp_path, size):
     X, Q, y = tied(6000, 24).astype(np.float32), tied(300, 24, 1), np.arange(6000) % 7
     R, victim = Projection(24, 8, "sign", rng=0), tmp_path / "victim"
     references, queries = da.from_array(X, (250, 16)), da.from_array(Q, 70)
@@ -315,7 +368,9 @@ def test_a_cluster_gives_the_local_bits_although_a_worker_dies(client, tmp_path)
         return block
 
     fragile = references.map_blocks(read, meta=X[:0])
-    lazy = [*nearest(fragile, queries, 5, projection=R), class_distances(fragile, y), R(fragile)]
+    with dask.config.set({"array.chunk-size": size}):
+        classes = class_distances(fragile, y)
+    lazy = [*nearest(fragile, queries, 5, projection=R), classes, R(fragile)]
     running = client.compute(lazy)
     assert Event("halfway").wait(30)
     assert int(victim.read_text()) in workers
@@ -328,3 +383,30 @@ def test_a_cluster_gives_the_local_bits_although_a_worker_dies(client, tmp_path)
     with dask.config.set({"array.chunk-size": "30 kB"}):
         found = nearest(references.persist(), queries.persist(), 5)
     assert_neighbors(found, fastrp.nearest(X, Q, 5))
+
+
+def test_a_cluster_indexes_a_chunk_at_most_once_in_each_worker(client):
+    def count_builds(dask_worker):
+        dask_worker.built, build = [], _search.Searcher.__init__
+
+        def record(self, points, *arguments):
+            dask_worker.built.append(points.n)
+            build(self, points, *arguments)
+
+        _search.Searcher.__init__ = record
+
+    def builds(size):
+        client.run(lambda dask_worker: dask_worker.built.clear())
+        with dask.config.set({"array.chunk-size": size}):
+            assert_neighbors(nearest(da.from_array(X, (sizes, -1)), None, 5), expected)
+        return list(client.run(lambda dask_worker: dask_worker.built).values())
+
+    sizes = tuple(range(500, 506))
+    X = tied(sum(sizes), 24)
+    expected = fastrp.nearest(X, None, 5)
+    client.run(count_builds)
+    client.amm.stop()  # or a spare copy could be dropped, and later fetched again
+    assert sorted(chain(*builds("128 MiB"))) == [*sizes]
+    by_worker = builds("100 kB")  # nine batches
+    assert set(chain(*by_worker)) == {*sizes}
+    assert all(len(built) == len(set(built)) for built in by_worker)
