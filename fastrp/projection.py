@@ -318,6 +318,8 @@ def project(
         X = as_array(X, "X")
     if len(X.shape) not in (1, 2) or X.shape[-1] == 0:
         as_matrix(X, "X")  # says what is wrong
+    if math.isnan(X.shape[-1]):  # a Dask array, which must be read to learn its width
+        X = X.copy().compute_chunk_sizes()
     R = Projection(X.shape[-1], k, kind, density=density, nonzeros=nonzeros, rng=rng)
     return R(X, dtype=dtype, workers=workers, progress=progress)
 
