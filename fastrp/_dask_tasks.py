@@ -33,19 +33,16 @@ def _rows_from(start: int) -> Iterator[None]:
         raise
 
 
-def at_row(
-    task: Callable[[Matrix], Matrix], block: Matrix, start: Array | None, block_info: Any = None
-) -> Matrix:
-    with _rows_from(_first_row(block_info) if start is None else start.item()):
-        return task(block)
-
-
 def _first_row(block_info: Any) -> int:
     return int(block_info[0]["array-location"][0][0])
 
 
 def row_count(block: Matrix) -> Array:
     return np.array([[block.shape[0]]])
+
+
+def sliceable(block: Matrix) -> Matrix:
+    return block.tocsr() if sparse.issparse(block) else block
 
 
 def join(blocks: list[Matrix], axis: int) -> Matrix:
@@ -58,24 +55,44 @@ def join(blocks: list[Matrix], axis: int) -> Matrix:
     return (np.ma.concatenate if masked else np.concatenate)(blocks, axis)
 
 
-def project_chunk(R: Projection, dtype: DTypeLike, block: Matrix) -> Array:
-    return R(block, dtype=dtype, workers=1)
+def project(
+    R: Projection, dtype: DTypeLike, block: Matrix, start: Array | None, block_info: Any = None
+) -> Array:
+    """Project one chunk. `start` gives its first row where the graph cannot."""
+    with _rows_from(_first_row(block_info) if start is None else start.item()):
+        return R(block, dtype=dtype, workers=1)
 
 
-def check_chunk(name: str, R: Projection | None, dtype: DTypeLike, block: Matrix) -> Matrix:
-    block = as_matrix(block, name)
-    if R is None or name == "Q":  # a projection checks its input too, but calls it X
-        check_values(block, name)
-    if R is None:
-        return block.tocsr() if sparse.issparse(block) else block
-    block = project_chunk(R, dtype, block)
-    check_values(block, f"projection({name})")
-    return block
-
-
-def classes_of(labels: Array, start: int) -> Array:
+def check(
+    name: str, R: Projection | None, dtype: DTypeLike, block: Matrix, block_info: Any = None
+) -> Matrix:
+    """Return one chunk of a search's X or Q, checked, and projected if there is an R."""
+    start, stop = block_info[0]["array-location"][0]
     with _rows_from(start):
-        return as_labels(labels, len(labels))[0]
+        block = as_matrix(block, name)
+        _check_length(name, block, start, stop - start)
+        if R is None or name == "Q":  # a projection checks its input too, but calls it X
+            check_values(block, name)
+        if R is None:
+            return sliceable(block)
+        block = R(block, dtype=dtype, workers=1)
+        check_values(block, f"projection({name})")
+        return block
+
+
+def classes_of(labels: Array, start: int, length: int) -> Array:
+    _check_length("y", labels, start, length)
+    with _rows_from(start):
+        return as_labels(labels, length)[0]
+
+
+def _check_length(name: str, block: Matrix, start: int, length: int) -> None:
+    """Refuse a chunk that would shift the row numbers of all that follow it."""
+    if block.shape[0] != length:
+        raise ValueError(
+            f"The chunk at row {start} of {name} has {block.shape[0]} rows, but {name}.chunks says "
+            f"{length}; call {name}.compute_chunk_sizes() first."
+        )
 
 
 class Chunk:
@@ -137,6 +154,7 @@ def kept_bytes(n: int, size: float) -> int:
 def index(
     keep: bool, cosine: bool, X: Matrix, codes: Array | None = None, *, block_info: Any
 ) -> Chunk:
+    """Make one chunk ready to be searched, building its indexes now if they are to be kept."""
     arguments = X, codes, _first_row(block_info), cosine
     if not keep:
         return Chunk(*arguments)

@@ -140,8 +140,13 @@ def project_lazily(R: Projection, X: Lazy, dtype: DTypeLike | None, out: Any) ->
     k, d = R.shape
     no_rows = _stand_in(X, "X", d)[:0]
     chosen = R(no_rows, dtype=dtype).dtype
-    task = partial(tasks.project_chunk, R, chosen)
-    return _map_rows(task, _whole_rows(X, d), k, np.empty((0, 0), chosen))
+    task = partial(tasks.project, R, chosen)
+    X, starts = _whole_rows(X, d), None
+    if math.isnan(X.shape[0]):
+        sizes = X.map_blocks(tasks.row_count, chunks=(1, 1), meta=np.empty((0, 0), np.int64))
+        starts = sizes.cumsum(axis=0) - sizes
+    meta = np.empty((0, 0), chosen)
+    return da.map_blocks(task, X, starts, chunks=(X.chunks[0], (k,)), meta=meta, token="project")
 
 
 def _stand_in(X: Lazy, name: str, d: int = 1) -> Array:
@@ -151,8 +156,13 @@ def _stand_in(X: Lazy, name: str, d: int = 1) -> Array:
     return as_matrix(np.broadcast_to(np.zeros((), dtype), shape), name)
 
 
-def _measured(X: Any) -> Lazy:
+def _measured(X: Any, name: str) -> Lazy:
     """Return a Dask collection as an array of known shape, reading it if that is the only way."""
+    if not hasattr(type(X), "shape"):
+        raise TypeError(
+            f"{name} must be a Dask array or DataFrame, not {type(X).__name__}; "
+            "make one, such as with dask.array.from_delayed."
+        )
     X = da.asarray(X)
     return X.copy().compute_chunk_sizes() if math.isnan(X.size) else X
 
@@ -171,7 +181,7 @@ def _rows_that_fit(X: Matrix, extra_bytes: int = 0) -> int:
 def _chunked(X: Matrix, name: str) -> Lazy:
     """Return a Dask or local matrix as a Dask array of known shape."""
     if dask.is_dask_collection(X):
-        X = _measured(X)
+        X = _measured(X, name)
         _stand_in(X, name)
         return X
     X = as_matrix(X, name)
@@ -190,21 +200,9 @@ def _whole_rows(X: Lazy, d: int) -> Lazy:
         return X
     dense = not sparse.issparse(X._meta)
     if dense and not math.isnan(X.size) and max(X.chunks[0]) > _rows_that_fit(X):
-        X = X.rechunk({0: _rows_that_fit(X)})
+        # Dask takes chunks for dense if it cannot slice them, as with COO, BSR and DIA.
+        X = X.map_blocks(tasks.sliceable, meta=X._meta).rechunk({0: _rows_that_fit(X)})
     return da.blockwise(tasks.join, "ik", X, "ij", axis=1, new_axes={"k": d}, meta=X._meta)
-
-
-def _map_rows(task: Callable[[Matrix], Matrix], X: Lazy, width: int, meta: Matrix) -> Lazy:
-    """Apply `task` to each chunk of whole rows; its errors name rows of the whole array."""
-    starts = None
-    if math.isnan(X.shape[0]):
-        sizes = X.map_blocks(tasks.row_count, chunks=(1, 1), meta=np.empty((0, 0), np.int64))
-        starts = sizes.cumsum(axis=0) - sizes
-    chunks = X.chunks[0], (width,)
-    label = getattr(task, "func", task).__name__.strip("_")
-    return da.map_blocks(
-        partial(tasks.at_row, task), X, starts, chunks=chunks, meta=meta, token=label
-    )
 
 
 def _searched_space(
@@ -219,10 +217,11 @@ def _searched_space(
     def space(A: Lazy, name: str) -> Lazy:
         A = _whole_rows(A, A.shape[1])
         dtype = working_type(A)
-        task = partial(tasks.check_chunk, name, projection, dtype)
+        task = partial(tasks.check, name, projection, dtype)
         if projection is None:
-            return _map_rows(task, A, A.shape[1], A._meta)
-        return _map_rows(task, A, projection.shape[0], np.empty((0, 0), dtype))
+            return A.map_blocks(task, meta=A._meta, token="check")
+        chunks = A.chunks[0], projection.shape[:1]
+        return A.map_blocks(task, chunks=chunks, meta=np.empty((0, 0), dtype), token="project")
 
     return space(X, "X"), None if Q is None else space(Q, "Q")
 
@@ -233,11 +232,11 @@ def _class_codes(y: Any, chunks: tuple[int, ...]) -> tuple[int, Lazy]:
     if not dask.is_dask_collection(y):
         classes, codes = as_labels(y, n)
         return len(classes), da.from_array(codes, chunks=(chunks,), name=False)
-    y = _measured(y)
+    y = _measured(y, "y")
     if y.shape not in ((n,), (n, 1)):
         raise ValueError(f"y must hold one label for each of {n} rows, not {y.shape}.")
     y = y.ravel().rechunk((chunks,))
-    blocks = zip(y.to_delayed(), np.cumsum([0, *chunks[:-1]]), strict=True)
+    blocks = zip(y.to_delayed(), np.cumsum([0, *chunks[:-1]]), chunks, strict=True)
     seen = np.concatenate(
         dask.compute(*(dask.delayed(tasks.classes_of)(*block) for block in blocks))
     )

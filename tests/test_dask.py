@@ -101,20 +101,41 @@ def test_unknown_chunk_sizes():
     lazy, kept = da.from_array(X, (UNEVEN, 4)), X[:, 0] > 0
     rows, labels = lazy[lazy[:, 0] > 0], da.from_array(y, (UNEVEN,))[lazy[:, 0] > 0]
     same(R(rows).compute(), R(X[kept]))
-    same(R(lazy[:, da.ones(6, dtype=bool, chunks=4)]).compute(), R(X))
+    columns = lazy[:, da.ones(6, dtype=bool, chunks=4)]
+    same(R(columns).compute(), R(X))
+    same(fastrp.project(columns, 3, rng=0).compute(), R(X))
     assert_neighbors(nearest(rows, rows, 3), fastrp.nearest(X[kept], X[kept], 3))
     same(class_distances(rows, labels).compute(), fastrp.class_distances(X[kept], y[kept]))
-    assert math.isnan(rows.shape[0])
+    assert math.isnan(rows.shape[0]) and math.isnan(columns.shape[1])
 
 
-@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def test_chunks_of_another_size_than_declared_are_refused():
+    X, y = normal(100, 6), np.arange(100) % 3
+
+    def shortened(A):
+        return da.from_array(A, 30).map_blocks(lambda block: block[:25])
+
+    for name, call in [
+        ("X", lambda: nearest(shortened(X)[:30], X).indices.compute()),
+        ("Q", lambda: nearest(X, shortened(X)[:30]).indices.compute()),
+        ("y", lambda: class_distances(X[:30], shortened(y)[:30])),
+    ]:
+        with pytest.raises(ValueError, match=f"row 0 of {name} has 25 rows, but .* says 30"):
+            call()
+    kept = np.arange(100) % 30 < 25
+    assert_neighbors(nearest(shortened(X).compute_chunk_sizes()), fastrp.nearest(X[kept]))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_matrix])
 @pytest.mark.parametrize("columns", [-1, 7])
 def test_sparse_chunks(form, columns):
     dense, y, R = normal(100, 20) * tied(100, 20), np.arange(100) % 3, Projection(20, 4, rng=0)
-    X, lazy = form(dense), da.from_array(dense, (30, columns)).map_blocks(form)
+    X, lazy = form(dense), da.from_array(dense, (30, columns))
+    lazy = lazy.map_blocks(form, meta=form((0, 0)))
     same(R(lazy).compute(), R(X))
     with dask.config.set(SMALL_BATCHES):
-        assert_neighbors(nearest(lazy, None, 3), fastrp.nearest(X, None, 3))
+        for keep in True, False:
+            assert_neighbors(nearest(lazy, None, 3, keep_indexes=keep), fastrp.nearest(X, None, 3))
     expected = fastrp.nearest(X, dense, 3, metric="cosine")
     assert_neighbors(nearest(lazy, dense, 3, metric="cosine"), expected)
     assert_neighbors(nearest(X, lazy, projection=R), fastrp.nearest(X, X, projection=R))
@@ -316,6 +337,7 @@ def test_other_faults_are_named_by_their_row_too():
         (lambda X: nearest(X, X[0]), ValueError, "Q must be 2-D"),
         (lambda X: nearest(X, X[:, :5]), ValueError, "Q has 5 columns but X has 6"),
         (lambda X: nearest(X, None, 10), ValueError, "only 9 other rows"),
+        (lambda X: nearest(dask.delayed(X)), TypeError, "X must be a Dask array or DataFrame"),
         (lambda X: nearest(X, metric="l1"), ValueError, "metric must be"),
         (lambda X: nearest(X, keep_indexes="no"), TypeError, "True, False or None, not 'no'"),
         (lambda X: nearest(X, projection=3), TypeError, "must be a Projection"),
