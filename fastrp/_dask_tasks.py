@@ -113,6 +113,11 @@ class Chunk:
             self.X, Q, count, Team(1), cosine=self.cosine, excluded=own, among=self.groups[group]
         )
 
+    def __sizeof__(self) -> int:
+        """Tell Dask what it holds, so that it can spill it."""
+        n = self.X.shape[0]
+        return n and int(n * row_bytes(self.X))
+
 
 class KeptChunk(Chunk):
     """A chunk whose indexes serve every search. Dask's threads may share it.

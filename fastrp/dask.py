@@ -259,7 +259,7 @@ def _read_afresh(X: Lazy) -> Lazy:
     """
     layers = X.dask.layers.items()
     shared = [Delayed(name, X.dask) for name, layer in layers if type(layer) is not Blockwise]
-    return clone(X, omit=shared) if type(X.dask.layers[X.name]) is Blockwise else X
+    return clone(X, omit=shared)
 
 
 def _worker_bytes() -> int:
