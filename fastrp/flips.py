@@ -208,7 +208,7 @@ def flip_rate(
     n, d = X.shape
     check_room(X, "X", 48)
     law = projection_law(d, k, kind, density, nonzeros, as_seed(rng))
-    padded = padded_trials(n_trials)
+    padded, n_trials = padded_trials(n_trials), int(n_trials)
     normal, exponent = _normal_vector(h, d)
     given = as_array(intercept, "intercept")
     shift = as_real(

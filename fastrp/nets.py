@@ -46,7 +46,7 @@ class _Space:
 
     def __init__(self, X: Matrix, projection: Projection | None, team: Team) -> None:
         self.team = team
-        copies = 0 if projection else 0.5 if X.dtype == working_type(X) else 1.5
+        copies = 0 if projection is not None else 0.5 if X.dtype == working_type(X) else 1.5
         check_room(X, "X", 100 + copies * row_bytes(X))
         self.points = prepare(searched_space(X, None, projection, team)[0], team)
         self.frame, self.queries = fit_frame(self.points, team)

@@ -153,7 +153,7 @@ def test_odd_scalars(call):
             assert given(value) is None, (name, value)
         for value in EXTREMES:
             given(value)
-        for value in NARROW[(call.name, name) == ("flip_rate", "n_trials") :]:
+        for value in NARROW:
             assert_array_equal(given(value), given(value.item()), name)
         assert given(True) is None or np.array_equal(given(True), given(1)), name
         usual = arguments.get(name, call.parameters[name].default)
@@ -264,7 +264,7 @@ def test_odd_limits_are_refused(limits):
 
 
 @pytest.mark.parametrize("name", ["dtype", "projection"])
-@pytest.mark.parametrize("value", [np.nan, 3, "text", np.int64])
+@pytest.mark.parametrize("value", [np.nan, 3, "text", np.eye(6), np.int64])
 def test_what_is_no_dtype_or_projection_is_refused(name, value):
     for call in TESTED:
         if name in call.parameters:
