@@ -10,6 +10,7 @@ import pytest
 
 import fastrp
 from benchmarks.race import PAUSE, Row
+from fastrp._dense_product import _plan
 
 SHAPES = [
     (n, d, k)
@@ -18,7 +19,7 @@ SHAPES = [
         [8, 61, 785, 20_001, 1_000_000],
         [2, 9, 37, 257, 2048],
     )
-    if max(n * d, d * k, n * k) <= 2**28 and max(n, 8) * d * (k + 8) > 2e5 and n * d * k < 2e10
+    if max(n * d, d * k, n * k) <= 2**28 and max(n, 8) * d * (k + 8) > 2e5
 ]
 KINDS = {
     "gaussian": {},
@@ -35,15 +36,24 @@ def best(function):
     return min(first, *timeit.repeat(function, number=1, repeat=int(np.clip(0.05 / first, 1, 15))))
 
 
-def rivals(R, X, M):
-    """Yield ways to compute X @ M.T. M has R's shape, and its values do not affect the time."""
-    if len(X) >= 512 or M.nbytes <= 64 << 20:
-        yield lambda: X @ M.T
-    else:  # too large for the cache, so the rival draws too
-        yield lambda: X @ np.random.default_rng(0).standard_normal(out=M, dtype="f").T
-    if R.kind in ("sparse", "sjlt") and len(X) < 512:  # SciPy wins only with few rows
+def drawn(R):
+    """Draw a matrix like R with NumPy, unscaled."""
+    rng = np.random.default_rng(0)
+    if R.kind == "gaussian":
+        return rng.standard_normal(R.shape, np.float32)
+    assert R.density == 1 / 3  # no other kind outgrows the cache at these shapes
+    dice = rng.integers(0, 6, R.shape, np.uint8)
+    return ((dice == 0).view(np.int8) - (dice == 1)).astype(np.float32)
+
+
+def rival_seconds(R, X, M, blas):
+    """Time the best way to X @ M.T. `blas` is the time of that product with M ready-made."""
+    if len(X) < 512 and _plan(R._law, M.dtype).blocks is None:  # R does not fit the cache
+        return best(lambda: X @ drawn(R).T)
+    if len(X) < 512 and R.kind in ("sparse", "sjlt"):  # SciPy wins only with few rows
         S = R.sparse_matrix(np.float32).tocsr()
-        yield lambda: X @ S.T
+        return min(blas, best(lambda: X @ S.T))
+    return blas
 
 
 def measure(X, M):
@@ -58,9 +68,9 @@ def measure(X, M):
         if not unsettled:
             break
         time.sleep(PAUSE)
-        blas = best(next(rivals(every["gaussian"], X, M)))
+        blas = best(lambda: X @ M.T)
         for name in unsettled:
-            rival = min([blas, *map(best, list(rivals(every[name], X, M))[1:])])
+            rival = rival_seconds(every[name], X, M, blas)
             times[name] = np.minimum(times.get(name, np.inf), (ours[name], rival))
         unsettled = [name for name in unsettled if times[name][1] < 0.75 * times[name][0]]
         time.sleep(PAUSE)

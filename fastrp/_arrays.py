@@ -276,10 +276,12 @@ def as_labels(y: Any, n: int, name: str = "y") -> tuple[Array, Array]:
     if labels.dtype.kind == "U" and given.dtype == object and (given != labels).any():
         labels = given  # NumPy made text of some numbers, which could merge 1 with "1"
     try:
-        classes, codes = np.unique(labels, return_inverse=True)
+        if n == 0 or not (labels.dtype == object and isinstance(labels[0], str)):
+            return np.unique(labels, return_inverse=True)
+        places = {label: at for at, label in enumerate(sorted(set(labels)))}  # far faster to sort
     except TypeError as error:
         raise TypeError(f"{name} mixes labels that cannot be sorted; use one type.") from error
-    return classes, codes
+    return np.array(list(places), object), np.array([places[label] for label in labels], np.intp)
 
 
 def _is_missing(label: Any) -> bool:

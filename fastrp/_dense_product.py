@@ -27,6 +27,7 @@ MULTIPLY_SECONDS = 2e-11
 DRAW_SECONDS = 1e-9
 _PIECE = 1 << 17  # variates drawn at a time
 _CONVERTED = 1 << 19  # values of X converted at a time, where the tiles cannot read them
+_TOO_LARGE_TO_KEEP = _cache.LIMIT  # a larger R is drawn again by every call
 _FEW_ROWS = 48  # up to here, threads share out the blocks and not the rows
 SAFE_SQUARES = 1e290  # under this sum of squares, every value is in range and nothing overflows
 
@@ -58,28 +59,29 @@ class _Plan:
             """The cost of a row in multiplications, with padding and both transposes."""
             return math.ceil(d / step) * step * per_column + d * per_entry + 6 * k
 
-        costs = {"strips": d * (k + 8.0)}
+        # Each method's cost of a row, and the bytes that it holds for a column of R.
+        methods = {"strips": (d * (k + 8.0), k * dtype.itemsize * 1.0)}
         if k <= FEW_OUTPUTS:
-            costs["dots"] = d * (k + 4.0) + 150 * k + 400
+            methods["dots"] = d * (k + 4) + 150 * k + 400, k * dtype.itemsize
         if law.kind == "sign":
-            costs["lookup"] = panel(42, 28, 0.25 * k)
+            methods["lookup"] = panel(42, 28, 0.25 * k), (k + 2) / 5.25
         elif law.kind == "srht":
-            costs["hadamard"] = panel(256, 30, k / 64)
+            methods["hadamard"] = panel(256, 30, k / 64), dtype.itemsize
         elif self.variates.listed:
-            costs["gather"] = panel(1, 12, 2.5 * law.weight) + 30 * k * math.ceil(d / 2048)
-            costs["scatter"] = panel(1, 12, 9 * law.weight)
+            runs = k * math.ceil(d / 2048)
+            cost = panel(1, 12, 2.5 * law.weight) + 30 * runs
+            methods["gather"] = cost, 2 * law.weight + 10 * runs / d
+            methods["scatter"] = panel(1, 12, 9 * law.weight), 5 * law.weight + 1 / 32
         elif law.kind == "sparse":
-            costs["lookup"] = panel(24, 36, 0.4 * k)
-        self.method = min(costs, key=costs.__getitem__)
-        self.row_seconds = costs[self.method] * MULTIPLY_SECONDS * dtype.itemsize / 4
-        column_bytes = {
-            "strips": k * dtype.itemsize,
-            "dots": k * dtype.itemsize,
-            "lookup": (k + 2) / (5.25 if law.kind == "sign" else 3),
-            "gather": 2 * law.weight + 10 * k / min(d, 2048),
-            "scatter": 5 * law.weight + 1 / 32,
-            "hadamard": dtype.itemsize,
-        }[self.method]
+            methods["lookup"] = panel(24, 36, 0.4 * k), (k + 2) / 3
+
+        def price(method: str) -> float:
+            cost, column_bytes = methods[method]
+            return cost * (1.5 if column_bytes * d > _TOO_LARGE_TO_KEEP else 1)
+
+        self.method = min(methods, key=price)
+        cost, column_bytes = methods[self.method]
+        self.row_seconds = cost * MULTIPLY_SECONDS * dtype.itemsize / 4
         block_bytes = 6 << 20 if self.method in ("strips", "dots") else 2 << 20
         widest = 1 << 18 if self.method in ("strips", "dots", "scatter") else 1 << 16
         step = 256 if column_bytes <= 1 << 16 else 16

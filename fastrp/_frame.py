@@ -183,4 +183,4 @@ def _survivors(sample: Array, turned: Array, stops: list[int]) -> list[float]:
 
     nearest = distances(sample).min(axis=0)
     stages = (distances(turned[:, start:stop]) for start, stop in pairwise([0, *stops]))
-    return [float((total < nearest).mean()) for total in accumulate(stages)]
+    return [np.count_nonzero(total < nearest) / total.size for total in accumulate(stages)]

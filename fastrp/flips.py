@@ -32,6 +32,7 @@ from fastrp._pairs import pieces
 from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import Rng, as_real, as_seed
 from fastrp._search import prepare
+from fastrp._sparse_product import used_columns
 from fastrp._trials import Operand, normals, padded_trials
 from fastrp_ext.flips import hadamard_transform, listed_gram, sign_grams, tally
 from fastrp_ext.products import Strips
@@ -321,7 +322,7 @@ def _gaussian_trials(law: Law, operand: Operand, h: Array, seeds: Array) -> _Dra
 
 def _discrete_trials(law: Law, operand: Operand, h: Array, seeds: Array) -> _Draw:
     """Trial t draws the matrix of `Projection(..., rng=seeds[t])`, unscaled."""
-    columns = np.union1d(operand.columns, np.flatnonzero(h))
+    columns = used_columns(np.concatenate([operand.columns, np.flatnonzero(h)]), len(h))[0]
     used, weights = columns.searchsorted(operand.columns), h[columns]
     narrowed = weights.astype(operand.dtype)
     kept = slice(None) if len(used) == len(columns) else used

@@ -301,6 +301,21 @@ class _Side:
         self.work += len(roots) - found + 2 * self.reached.sum()
         return found
 
+    def reach(self, partners: Array, bound: float) -> Array:
+        """Flag the `rights` that alternating paths reach, given a maximum matching."""
+        mates, front = partners[self.rights], self.roots[partners[self.roots] < 0]
+        reached = np.zeros(len(mates), bool)
+        # A wide front is followed on all threads, a level at a time; a narrow one, row by row.
+        while len(front) > 16 + np.count_nonzero(~reached) // 32:
+            found = np.zeros(len(partners), bool)
+            self.space.search(front, Covered, (bound, found), self.rights[~reached])
+            reached |= found[self.rights]
+            front = mates[found[self.rights]]
+        self.unseen.refill(~reached, bound)
+        hopeless = np.ones(len(partners), bool)
+        augment(self.free, self.unseen, front, mates, hopeless, reached, False)
+        return reached
+
 
 def _konig(space: _Space, codes: Array) -> Callable[[float], Array]:
     """Return a function from a squared separation to the dropped rows; call it on rising ones."""
@@ -317,10 +332,9 @@ def _konig(space: _Space, codes: Array) -> Callable[[float], Array]:
         side = backward
         while side.phase(*state):
             side = min(forward, backward, key=lambda side: side.work)
-        if side is backward:
-            forward.phase(*state)  # finds nothing, and reaches the rows that König drops
+        reached = forward.reached if side is forward else forward.reach(partners, bound)
         mates, dropped = partners[rights], np.zeros(len(codes), bool)
-        dropped[rights[forward.reached]] = dropped[mates[~forward.reached & (mates >= 0)]] = True
+        dropped[rights[reached]] = dropped[mates[~reached & (mates >= 0)]] = True
         return dropped
 
     return condense

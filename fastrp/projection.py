@@ -27,7 +27,7 @@ from fastrp._arrays import (
 )
 from fastrp._dense_product import DRAW_SECONDS, MULTIPLY_SECONDS, apply_block
 from fastrp._law import Law, projection_law
-from fastrp._parallel import Team
+from fastrp._parallel import Team, checkpoint
 from fastrp._scalars import Rng, as_seed, check_format
 from fastrp_ext.products import Strips
 
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _FORMAT = 1
 _ADJOINT_BLOCK = 1 << 20  # entries of R held at a time
+_TALLEST = 1 << 19  # rows drawn between two chances for Ctrl-C
 
 
 class Projection:
@@ -228,7 +229,10 @@ class Projection:
         variates = self._law.variates()
 
         def draw(columns: slice) -> None:
-            variates.fill(np.arange(columns.start, columns.stop), 0, M[:, columns], self._scale)
+            chosen = np.arange(columns.start, columns.stop)
+            for first in range(0, k, _TALLEST):
+                checkpoint()
+                variates.fill(chosen, first, M[first : first + _TALLEST, columns], self._scale)
             advance(columns.stop - columns.start)
 
         with team.bar("Drawing", d) as advance:

@@ -147,7 +147,11 @@ cdef class Variates:
             out[rows[kept], places[kept]] = np.where(codes[kept] & 1, -scale, scale)
             return
         with nogil:
-            if target.size == 4:
+            if self.kind == GAUSSIAN and target.size == 4:
+                _fill_normals[float](self, chosen, first_row, target, <float>scale)
+            elif self.kind == GAUSSIAN:
+                _fill_normals[double](self, chosen, first_row, target, scale)
+            elif target.size == 4:
                 _fill[float](self, chosen, first_row, target, <float>scale)
             else:
                 _fill[double](self, chosen, first_row, target, scale)
@@ -159,11 +163,7 @@ cdef class Variates:
         cdef uint32_t drawn[4 * DRAW_BATCH]
         cdef uint32_t* word
         cdef int i, c, bit
-        if self.kind == GAUSSIAN:
-            tiles().normals(
-                self.seed, self.purpose, row // 4, (rows + 3) // 4, batch, out, DRAW_BATCH
-            )
-        elif self.kind == SIGN:
+        if self.kind == SIGN:
             tiles().words(self.seed, self.purpose, row // 128, batch, DRAW_BATCH, drawn)
             word = drawn + row % 128 // 32 * DRAW_BATCH
             for i in range(rows):
@@ -252,6 +252,36 @@ cdef class Variates:
             found += 1
             row += gap + 1
         return found
+
+
+cdef void _fill_normals(
+    Variates variates, const int64_t* columns, Py_ssize_t first_row, View out, real scale
+) noexcept nogil:
+    """Whole blocks of float32 are drawn in place, and the rest pass through a buffer."""
+    cdef float drawn[4 * RUN * DRAW_BATCH]
+    cdef int64_t last[DRAW_BATCH]
+    cdef Py_ssize_t whole = out.cols - out.cols % DRAW_BATCH, row, start
+    cdef int cols, i, c
+    cdef uint32_t block
+    cdef real* lines
+    _gather(columns + whole, out.cols - whole, last)
+    for row from 0 <= row < out.rows by 4:
+        lines, block, start = <real*>out.data + row * out.ld, (first_row + row) // 4, 0
+        if real is float and row + 4 <= out.rows:
+            tiles().normals(
+                variates.seed, variates.purpose, block, columns, whole, scale, <float*>lines, out.ld
+            )
+            start = whole
+        while start < out.cols:
+            cols = min(RUN * DRAW_BATCH, whole - start) if start < whole else out.cols - whole
+            tiles().normals(
+                variates.seed, variates.purpose, block, columns + start if start < whole else last,
+                max(cols, <int>DRAW_BATCH), 1, drawn, RUN * DRAW_BATCH,
+            )
+            for i in range(min(4, out.rows - row)):
+                for c in range(cols):
+                    lines[i * out.ld + start + c] = drawn[i * RUN * DRAW_BATCH + c] * scale
+            start += cols
 
 
 cdef void _fill(

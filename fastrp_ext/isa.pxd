@@ -89,7 +89,7 @@ cdef extern from "tiles.h" nogil:
             uint64_t, uint32_t, uint32_t, const int64_t*, ptrdiff_t, uint32_t*
         ) noexcept nogil
         void (*normals)(
-            uint64_t, uint32_t, uint32_t, ptrdiff_t, const int64_t*, float*, ptrdiff_t
+            uint64_t, uint32_t, uint32_t, const int64_t*, ptrdiff_t, float, float*, ptrdiff_t
         ) noexcept nogil
         int (*screen)(
             const int32_t*, const Stage*, const int32_t*, ptrdiff_t, const int32_t*,

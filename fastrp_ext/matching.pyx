@@ -172,6 +172,7 @@ cdef class TreePool(Pool):
     cdef int _visit(self, Py_ssize_t node, Py_ssize_t low, Py_ssize_t high) except -1 nogil:
         """Search one node; say whether the search is over."""
         cdef int32_t only = 0, kept
+        self.pulse.work += 100
         if self.lowest[node] >= self.found_name or not tiles().near_box(
             self.tree.box(node), self.record + self.tree.coder.head, 0, &self.reach, &only, 1, &kept
         ):

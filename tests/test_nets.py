@@ -75,6 +75,15 @@ def test_on_data_that_prunes(isa):
     assert_array_equal(separated_subset(X, y, 0.6), oracles.separated_subset(X, y, 0.6))
 
 
+@pytest.mark.parametrize("share", [0.3, 0.45, 0.55, 0.7])
+def test_condensing_classes_of_unequal_size(share):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((1500, 3)), rng.random(1500) < share
+    sweep = [0.3, 0.45, 0.7]
+    for kept, each in zip(separated_subset(X, y, sweep), sweep, strict=True):
+        assert_array_equal(kept, oracles.separated_subset(X, y, each))
+
+
 def test_projection_is_the_same_as_projecting_first():
     rng, R = np.random.default_rng(0), Projection(20, 3, rng=0)
     X, y = rng.standard_normal((300, 20)), rng.integers(0, 2, 300)

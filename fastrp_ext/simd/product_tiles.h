@@ -100,8 +100,9 @@ static void R(shallow)(ptrdiff_t strips, int depth, const void *a, const void *b
                        void *c, ptrdiff_t ldc) {
     for (ptrdiff_t j = 0; j < strips * 2 * LANES; j += 2 * LANES) {
         vec sums[HEIGHT][2];
+        const real *strip = (const real *)b + j * depth;
         real *to = (real *)c + j;
-        R(sum_strip)(0, HEIGHT, 0, 2 * LANES, depth, a, DEPTH, (const real *)b + j * depth, 0, sums);
+        R(sum_strip)(0, HEIGHT, 0, 2 * LANES, depth, a, DEPTH, strip, 0, sums);
         UNROLL for (int i = 0; i < HEIGHT; i++, to += ldc) {
             __builtin_prefetch(to + HEIGHT * ldc);
             UNROLL for (int v = 0; v < 2; v++) ((vec *)to)[v] = sums[i][v] * (real)scale;
@@ -124,7 +125,8 @@ static void R(lone)(int width, const void *a, const void *b, ptrdiff_t apart, in
 #undef TILE
 
 INLINE void R(add_dots)(int count, vec x, const real *b, ptrdiff_t ldb, vec *sums) {
-    UNROLL for (int j = 0; j < count; j++) sums[j] = R(fma)(x, *(const vec *)(b + j * ldb), sums[j]);
+    UNROLL for (int j = 0; j < count; j++)
+        sums[j] = R(fma)(x, *(const vec *)(b + j * ldb), sums[j]);
     sums[count] = R(fma)(x, x, sums[count]);
 }
 

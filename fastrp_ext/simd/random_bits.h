@@ -4,51 +4,64 @@
  * float32 one: no libm, no fused multiply-add, and the build forbids contraction.
  */
 
-/* Each word rides in the low half of a 64-bit lane, so a product needs no shuffle; the high
- * halves carry junk that no low half ever reads. */
+/* The high halves of x * m, with the middle two lanes of every four swapped. */
+INLINE vu32 high_product(vu32 x, uint32_t m) {
+    vu64 factor = SPLAT(vu64, m);
+    return odd_words(mul_low((vu64)x, factor), mul_low((vu64)x >> 32, factor));
+}
+
+INLINE vu32 swap_middle(vu32 x) { return odd_words((vu64)x << 32, (vu64)x); }
+
+/* One vector alone would wait on its own products, so a call takes WAYS of them. */
+enum { WAYS = VECTOR_BYTES < 64 ? 2 : 1 };
+
+/* Words 1 and 3 are kept in the order that `high_product` gives, so no round has to undo it. */
 INLINE void philox(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
-                   vu32 out[4]) {
-    vu64 c[2][4] = {{{0}}};
-    UNROLL for (int h = 0; h < 2; h++) {
-        UNROLL for (int i = 0; i < WORDS / 2; i++) c[h][1][i] = columns[2 * i + h];
-        c[h][0] = SPLAT(vu64, block);
-        c[h][2] = c[h][1] >> 32;
-        c[h][3] = SPLAT(vu64, purpose);
+                   vu32 *out, ptrdiff_t ld) {
+    vu32 counters[WAYS][4];
+    UNROLL for (int h = 0; h < WAYS; h++, columns += WORDS) {
+        vu32 *c = counters[h], low = {0}, high = {0};
+        UNROLL for (int i = 0; i < WORDS; i++)
+            low[i] = columns[i], high[i] = (uint64_t)columns[i] >> 32;
+        c[0] = SPLAT(vu32, block), c[1] = swap_middle(low);
+        c[2] = high, c[3] = SPLAT(vu32, purpose);
     }
     uint32_t key0 = (uint32_t)seed, key1 = seed >> 32;
     UNROLL for (int round = 0; round < 10; round++) {
-        UNROLL for (int h = 0; h < 2; h++) {
-            vu64 p0 = mul_low(c[h][0], SPLAT(vu64, 0xD2511F53u));
-            vu64 p1 = mul_low(c[h][2], SPLAT(vu64, 0xCD9E8D57u));
-            c[h][0] = (p1 >> 32) ^ (c[h][1] ^ (vu64)SPLAT(vu32, key0));
-            c[h][2] = (p0 >> 32) ^ (c[h][3] ^ (vu64)SPLAT(vu32, key1));
-            c[h][1] = p1;
-            c[h][3] = p0;
+        UNROLL for (int h = 0; h < WAYS; h++) {
+            vu32 *c = counters[h], c0 = c[0], c2 = c[2];
+            c[0] = high_product(c2, 0xCD9E8D57u) ^ (c[1] ^ key0);
+            c[2] = high_product(c0, 0xD2511F53u) ^ (c[3] ^ key1);
+            c[1] = c2 * 0xCD9E8D57u;
+            c[3] = c0 * 0xD2511F53u;
         }
         key0 += 0x9E3779B9u;
         key1 += 0xBB67AE85u;
     }
-    UNROLL for (int w = 0; w < 4; w++) out[w] = (vu32)((c[0][w] & UINT32_MAX) | c[1][w] << 32);
+    UNROLL for (int h = 0; h < WAYS; h++) UNROLL for (int w = 0; w < 4; w++)
+        out[w * ld + h] = w % 2 ? swap_middle(counters[h][w]) : counters[h][w];
 }
 
 static void words(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
                   ptrdiff_t count, uint32_t *out) {
-    for (ptrdiff_t c = 0; c < count; c += WORDS) {
-        vu32 bits[4];
-        philox(seed, purpose, block, columns + c, bits);
-        UNROLL for (int w = 0; w < 4; w++) *(vu32 *)(out + w * count + c) = bits[w];
-    }
+    for (ptrdiff_t c = 0; c < count; c += WAYS * WORDS)
+        philox(seed, purpose, block, columns + c, (vu32 *)(out + c), count / WORDS);
 }
 
-/* Box and Muller's radius, sqrt(-2 ln u), for u = (bits / 2 + 1/2) / 2^31: at most 6.66. */
-INLINE vf32 radius(vu32 bits) {
+/* Box and Muller's radius is sqrt(-2 ln u), for u = (bits / 2 + 1/2) / 2^31: at most 6.66.
+ * Write u = 2^e m with m between the square roots of 1/2 and 2, so that ln m = 2 atanh s.
+ * This returns s, and sets `rest` to -2 e ln 2. */
+INLINE vf32 reduce(vu32 bits, vf32 *rest) {
     vf32 scaled = __builtin_convertvector((vi32)(bits >> 1), vf32) + 0.5f;
-    /* u = 2^e m with m between the square roots of 1/2 and 2, and ln m = 2 atanh s. */
     vi32 exponent = ((vi32)scaled - 0x3f3504f3) >> 23;
     vf32 m = (vf32)((vu32)scaled - ((vu32)exponent << 23));
-    vf32 s = (m - 1.0f) / (m + 1.0f), z = s * s;
-    vf32 series = 4.0f + z * (4.0f / 3 + z * (4.0f / 5 + z * (4.0f / 7)));
-    return sqrt_f32(__builtin_convertvector(31 - exponent, vf32) * 1.38629436f - s * series);
+    *rest = __builtin_convertvector(31 - exponent, vf32) * 1.38629436f;
+    return (m - 1.0f) / (m + 1.0f);
+}
+
+INLINE vf32 radius(vf32 s, vf32 rest) {
+    vf32 z = s * s, series = 4.0f + z * (4.0f / 3 + z * (4.0f / 5 + z * (4.0f / 7)));
+    return sqrt_f32(rest - s * series);
 }
 
 /* A uniform direction: the top 30 bits give an angle within 45 degrees of the first axis,
@@ -64,21 +77,26 @@ INLINE void turn(vu32 bits, vf32 length, vf32 *x, vf32 *y) {
     *y = length * (vf32)((vu32)sine ^ swap);
 }
 
-static void normals(uint64_t seed, uint32_t purpose, uint32_t block, ptrdiff_t blocks,
-                    const int64_t *columns, float *out, ptrdiff_t ld) {
-    /* Short loops over a few blocks let the CPU overlap their long chains of dependent steps. */
-    enum { RUN = 8 };
-    for (ptrdiff_t b = 0; b < blocks; b += RUN)
-        for (int c = 0; c < DRAW_BATCH; c += WORDS) {
-            int run = blocks - b < RUN ? blocks - b : RUN;
-            vu32 bits[4 * RUN];
-            vf32 lengths[2 * RUN];
-            for (int i = 0; i < run; i++)
-                philox(seed, purpose, block + b + i, columns + c, bits + 4 * i);
-            for (int i = 0; i < 2 * run; i++) lengths[i] = radius(bits[2 * i]);
-            for (int i = 0; i < 2 * run; i++) {
-                float *row = out + (4 * b + 2 * i) * ld + c;
-                turn(bits[2 * i + 1], lengths[i], (vf32 *)row, (vf32 *)(row + ld));
+static void normals(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
+                    ptrdiff_t count, float scale, float *out, ptrdiff_t ld) {
+    /* Short loops over a few vectors let the CPU overlap their long chains of dependent steps. */
+    enum { RUN = 16 };
+    for (ptrdiff_t c = 0; c < count; c += RUN * WORDS) {
+        int run = count - c < RUN * WORDS ? (count - c) / WORDS : RUN;
+        vu32 bits[4][RUN];
+        vf32 lengths[RUN], rests[RUN];
+        for (int i = 0; i < run; i += WAYS)
+            philox(seed, purpose, block, columns + c + i * WORDS, (vu32 *)bits + i, RUN);
+        for (int w = 0; w < 4; w += 2) {
+            vf32 *first = (vf32 *)(out + w * ld + c), *second = (vf32 *)(out + (w + 1) * ld + c);
+            for (int i = 0; i < run; i++) lengths[i] = reduce(bits[w][i], rests + i);
+            for (int i = 0; i < run; i++) lengths[i] = radius(lengths[i], rests[i]);
+            for (int i = 0; i < run; i++) {
+                vf32 x, y;
+                turn(bits[w + 1][i], lengths[i], &x, &y);
+                first[i] = x * scale;
+                second[i] = y * scale;
             }
         }
+    }
 }

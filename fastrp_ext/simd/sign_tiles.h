@@ -33,7 +33,8 @@ static void R(sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const voi
         }
         UNROLL for (int b = 0; b < 8; b++)
             if (8 * byte + b < rows)
-                u[8 * byte + b] = (real)total - 2 * (R(total)(sums[b]) / (((vec)masks[b])[0] * lift));
+                u[8 * byte + b] =
+                    (real)total - 2 * (R(total)(sums[b]) / (((vec)masks[b])[0] * lift));
     }
 #ifdef PICK_BITS
     if (sizeof(real) == 4) { /* a register can hold all the signed sums of a few entries of u */
@@ -42,12 +43,17 @@ static void R(sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const voi
         for (int bit = 0; bit < TABLES * PICK_BITS; bit++)
             for (int i = 0; i < WORDS; i++)
                 tables[bit / PICK_BITS][i] += i >> bit % PICK_BITS & 1 ? -u[bit] : u[bit];
-        for (ptrdiff_t j = 0; j < d / WORDS; j++) {
-            vu32 bits = ((const vu32 *)words)[j];
-            vf32 sums[2] = {((vf32 *)result)[j], pick(tables[0], bits)};
-            UNROLL for (int t = 1; t < TABLES; t++)
-                sums[t % 2] += pick(tables[t], bits >> t * PICK_BITS);
-            ((vf32 *)result)[j] = sums[0] + sums[1];
+        for (ptrdiff_t j = 0; j < d / WORDS; j += 4) {
+            vu32 bits[4];
+            vf32 sums[4];
+            UNROLL for (int v = 0; v < 4; v++) bits[v] = ((const vu32 *)words)[j + v];
+            UNROLL for (int t = 0; t < TABLES; t++) UNROLL for (int v = 0; v < 4; v++) {
+                vf32 entry = pick(tables[t], bits[v] >> t * PICK_BITS);
+                if (t) entry += sums[v];
+                sums[v] = entry;
+                KEEP_ORDER(sums[v]);
+            }
+            UNROLL for (int v = 0; v < 4; v++) ((vf32 *)result)[j + v] += sums[v];
         }
         return;
     }

@@ -131,9 +131,9 @@ typedef struct {
      * purpose), for a multiple of DRAW_BATCH columns: out[w][c] is word w of column c. */
     void (*words)(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
                   ptrdiff_t count, uint32_t *out);
-    /* The same for one batch and consecutive `blocks`, each turned into four rows of normals. */
-    void (*normals)(uint64_t seed, uint32_t purpose, uint32_t block, ptrdiff_t blocks,
-                    const int64_t *columns, float *out, ptrdiff_t ld);
+    /* The same words, turned into four rows of normals and multiplied by `scale`. */
+    void (*normals)(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
+                    ptrdiff_t count, float scale, float *out, ptrdiff_t ld);
     /* Add the stage's products to scores[i] for each query list[i]. Keep, in order and with their
      * scores, the queries for which some score plus the product of tails reaches floors[query].
      * Returns how many are kept. `kept` may be `list`. */

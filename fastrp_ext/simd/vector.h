@@ -5,6 +5,7 @@
  * pieces     a vector made of the 16 bytes at p, at p + stride, and so on
  * madd       in each 32-bit lane, the dot product of two pairs of int16
  * mul_low    in each 64-bit lane, the full product of the low 32-bit halves
+ * odd_words  in each 16-byte piece, the high halves of the two lanes of a, then those of b
  * at_least   a bit for each 32-bit lane in which a >= b
  */
 #define INLINE static inline __attribute__((always_inline))
@@ -54,6 +55,7 @@ INLINE vf32 zip_high_f32(vf32 a, vf32 b) { return MM(unpackhi_ps)(a, b); }
 INLINE vf64 zip_high_f64(vf64 a, vf64 b) { return MM(unpackhi_pd)(a, b); }
 INLINE vi32 madd(vi32 a, vi32 b) { return (vi32)MM(madd_epi16)((native_int)a, (native_int)b); }
 INLINE vu64 mul_low(vu64 a, vu64 b) { return (vu64)MM(mul_epu32)((native_int)a, (native_int)b); }
+INLINE vu32 odd_words(vu64 a, vu64 b) { return (vu32)MM(shuffle_ps)((vf32)a, (vf32)b, 0xdd); }
 INLINE __m128 piece(const char *p) { return _mm_loadu_ps((const float *)p); }
 
 #if VECTOR_BYTES == 16
@@ -107,6 +109,7 @@ INLINE vi32 madd(vi32 a, vi32 b) {
 INLINE vu64 mul_low(vu64 a, vu64 b) {
     return (vu64)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b));
 }
+INLINE vu32 odd_words(vu64 a, vu64 b) { return vuzp2q_u32((uint32x4_t)a, (uint32x4_t)b); }
 INLINE uint32_t at_least(vi32 a, vi32 b) { return vaddvq_s32((a >= b) & (vi32){1, 2, 4, 8}); }
 INLINE vf32 pieces(const char *p, ptrdiff_t stride) { return (void)stride, *(const vf32 *)p; }
 
@@ -138,7 +141,7 @@ INLINE vf64 abs_f64(vf64 a) { return (vf64)((vu64)a & INT64_MAX); }
 #define ADD_WORDS(sum, x) sum += x
 #endif
 
-/* x is computed here and no later. Left alone, GCC groups the loads of each half of a line. */
+/* x is computed here and no later. Left alone, GCC takes interleaved sums one after the other. */
 #if VECTOR_BYTES == 32
 #define KEEP_ORDER(x) __asm__ volatile("" : "+x"(x))
 #else
