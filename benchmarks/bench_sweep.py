@@ -32,8 +32,9 @@ KINDS = {
 
 
 def best(function):
+    function()  # fills the cache
     first = timeit.timeit(function, number=1)
-    return min(first, *timeit.repeat(function, number=1, repeat=int(np.clip(0.05 / first, 1, 15))))
+    return min([first, *timeit.repeat(function, number=1, repeat=min(int(0.05 / first), 15))])
 
 
 def drawn(R):

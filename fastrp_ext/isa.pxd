@@ -41,7 +41,7 @@ cdef extern from "tiles.h" nogil:
         ) noexcept nogil
 
     ctypedef struct RealTiles:
-        int size, height, width
+        int type, size, height, width
         double (*pack)(
             const char*, int, ptrdiff_t, ptrdiff_t, ptrdiff_t, const void*, void*, ptrdiff_t
         ) noexcept nogil

@@ -7,8 +7,8 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastrp_ext.isa cimport (
-    CHUNK, DIGITS, LINE, SHEET, SHEET_HEAD, TABLE_SIZE, TABLES, TYPE_F32, TYPE_F64, PanelTiles,
-    RealTiles, prefetch, real_tiles, tiles,
+    CHUNK, DIGITS, LINE, SHEET, SHEET_HEAD, TABLE_SIZE, TABLES, TYPE_F64, PanelTiles, RealTiles,
+    prefetch, real_tiles, tiles,
 )
 from fastrp_ext.memory cimport Scratch, View, address, view
 
@@ -86,7 +86,7 @@ cdef class _PanelMatrix:
             memset(panel, 0, self.step * lanes * t.size)
         if lanes == 1:
             return t.pack(source, x.type, 0, 1, cols, NULL, panel, 0)
-        if x.type == (TYPE_F32 if t.size == 4 else TYPE_F64):
+        if x.type == t.type:
             squares = t.transpose(source, x.ld, rows, cols, 1, panel, lanes)
         elif x.type > TYPE_F64 and rows == 16 and cols >= 16:
             tiles().unpack(source, x.type, x.stride, cols, <float*>panel)

@@ -3,9 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
-from fastrp_ext.isa cimport (
-    DEPTH, LINE, LONE_RUN, MOST_DOTS, TYPE_F32, TYPE_F64, RealTiles, prefetch, real_tiles,
-)
+from fastrp_ext.isa cimport DEPTH, LINE, LONE_RUN, MOST_DOTS, RealTiles, prefetch, real_tiles
 from fastrp_ext.memory cimport Scratch, View, address, real, view
 
 import numpy as np
@@ -167,13 +165,14 @@ cdef class Strips:
         cdef bint flat = (
             self.k <= 3 * t.width and x.stride == depth * x.size and not shift and not differ
         )
+        cdef bint in_place = flat and x.type == t.type
         cdef Py_ssize_t lda = depth if flat else DEPTH, height = t.height * (DEPTH // lda)
         while row < stop:
             rows = min(height, stop - row)
             source = x.data + row * x.stride + column * x.size
-            if flat:
+            if flat and not in_place:
                 squares += t.pack(source, x.type, 0, 1, rows * depth, NULL, sliver, 0)
-            else:
+            elif not flat:
                 squares += t.pack(source, x.type, x.stride, rows, depth, shift, sliver, lda)
             ahead, fetched = 0 if flat else min(height, stop - row - rows), 0
             output = first
@@ -193,9 +192,12 @@ cdef class Strips:
                 strip = self.packed.data + (column * self.k + output * depth) * t.size
                 target = y.data + row * y.stride + output * t.size
                 (t.difference if differ else t.product)(
-                    rows, width, depth, sliver, lda, strip, column > 0, scale, target, y.ld
+                    rows, width, depth, source if in_place else sliver, lda, strip, column > 0,
+                    scale, target, y.ld,
                 )
                 output += width
+            if in_place:  # only for the squares, now that the sums have hidden the wait for memory
+                squares += t.pack(source, x.type, 0, 1, rows * depth, NULL, sliver, 0)
             row += rows
         return squares
 
@@ -243,7 +245,7 @@ cdef class Rows:
                     depth = min(DOTTED, self.d - column)
                     for row in range(band, min(band + SLIVERS, x.rows)):
                         source = x.data + row * x.stride + column * x.size
-                        if x.type != (TYPE_F32 if t.size == 4 else TYPE_F64):
+                        if x.type != t.type:
                             t.pack(source, x.type, 0, 1, depth, NULL, widened.data, 0)
                             source = widened.data
                         squares += t.dots(

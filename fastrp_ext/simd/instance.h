@@ -32,9 +32,10 @@ USE_TARGET(TARGET)
 #define R(name) name##_f64
 #include "real_tiles.h"
 
-const Tiles TILES = {TILES_NAME, REAL_TILES(_f32, float), REAL_TILES(_f64, double),
-                     unpack,     words,                   normals,
-                     screen,     reaching,                near_box};
+const Tiles TILES = {
+    TILES_NAME, REAL_TILES(_f32, float, TYPE_F32), REAL_TILES(_f64, double, TYPE_F64),
+    unpack, words, normals, screen, reaching, near_box,
+};
 
 #if defined(TARGET) && defined(__clang__)
 #pragma clang attribute pop

@@ -58,6 +58,7 @@ typedef struct {
 } PanelTiles;
 
 typedef struct {
+    int type;    /* TYPE_F32 or TYPE_F64 */
     int size;    /* bytes in a real */
     int height;  /* rows that the product tile takes at once */
     int width;   /* most outputs in a strip */
