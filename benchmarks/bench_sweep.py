@@ -17,7 +17,7 @@ SHAPES = [
     for n, d, k in itertools.product(
         [1, 3, 17, 130, 513, 10_007, 1_000_000],
         [8, 61, 785, 20_001, 1_000_000],
-        [2, 9, 37, 257, 2048],
+        [2, 8, 9, 37, 257, 2048],
     )
     if max(n * d, d * k, n * k) <= 2**28 and max(n, 8) * d * (k + 8) > 2e5
 ]
@@ -29,6 +29,10 @@ KINDS = {
     "sjlt": {},
     "srht": {},
 }
+
+
+def projection(name, d, k):
+    return fastrp.Projection(d, k, name.split()[0], rng=0, **KINDS[name])
 
 
 def best(function):
@@ -47,9 +51,14 @@ def drawn(R):
     return ((dice == 0).view(np.int8) - (dice == 1)).astype(np.float32)
 
 
-def rival_seconds(R, X, M, blas):
+def must_draw(R, n):
+    """Say whether the rival draws M too: when R does not fit the cache, and rows are few."""
+    return n < 512 and _plan(R._law, np.dtype(np.float32)).blocks is None
+
+
+def rival_seconds(R, X, blas):
     """Time the best way to X @ M.T. `blas` is the time of that product with M ready-made."""
-    if len(X) < 512 and _plan(R._law, M.dtype).blocks is None:  # R does not fit the cache
+    if must_draw(R, len(X)):
         return best(lambda: X @ drawn(R).T)
     if len(X) < 512 and R.kind in ("sparse", "sjlt"):  # SciPy wins only with few rows
         S = R.sparse_matrix(np.float32).tocsr()
@@ -60,7 +69,7 @@ def rival_seconds(R, X, M, blas):
 def measure(X, M):
     """Return our time and the rival's for each kind. One that looks low gets five rounds."""
     (k, d), times = M.shape, {}
-    every = {name: fastrp.Projection(d, k, name.split()[0], rng=0, **KINDS[name]) for name in KINDS}
+    every = {name: projection(name, d, k) for name in KINDS}
     unsettled = list(KINDS)
     for _ in range(5):
         ours = {name: best(partial(every[name], X)) for name in unsettled}
@@ -71,7 +80,7 @@ def measure(X, M):
         time.sleep(PAUSE)
         blas = best(lambda: X @ M.T)
         for name in unsettled:
-            rival = rival_seconds(every[name], X, M, blas)
+            rival = rival_seconds(every[name], X, blas)
             times[name] = np.minimum(times.get(name, np.inf), (ours[name], rival))
         unsettled = [name for name in unsettled if times[name][1] < 0.75 * times[name][0]]
         time.sleep(PAUSE)
@@ -96,4 +105,5 @@ def test_sweep(race, need):
         median = f"median ratio {found[len(found) // 2][0]:.2g} of {len(found)}"
         for _, seconds, rival, shape in [case for case in found if case[0] < 0.7] or found[:1]:
             work = "{}, worst: {}×{} → {}".format(name, *shape)
-            race.add(Row("sweep", work, seconds, "X @ M.T", rival, 0.7, None, median))
+            label = "draw, " * must_draw(projection(name, *shape[1:]), shape[0]) + "X @ M.T"
+            race.add(Row("sweep", work, seconds, label, rival, 0.7, None, median))

@@ -18,7 +18,7 @@ from fastrp._arrays import FLOAT32, Array, contiguous
 from fastrp._law import Law
 from fastrp._parallel import INLINE_SECONDS, Team
 from fastrp_ext import isa
-from fastrp_ext.memory import readable
+from fastrp_ext.memory import footprint, readable
 from fastrp_ext.panels import Gather, Hadamard, Lookup, Scatter
 from fastrp_ext.products import FEW_OUTPUTS, Rows, Strips
 
@@ -60,9 +60,9 @@ class _Plan:
             return math.ceil(d / step) * step * per_column + d * per_entry + 6 * k
 
         # Each method's cost of a row, and the bytes that it holds for a column of R.
-        methods = {"strips": (d * (k + 8.0), k * dtype.itemsize * 1.0)}
+        methods = {"strips": (d * (max(k, 8) + 8.0), k * dtype.itemsize * 1.0)}
         if k <= FEW_OUTPUTS:
-            methods["dots"] = d * (k + 4) + 150 * k + 400, k * dtype.itemsize
+            methods["dots"] = d * (12.5 + k / 4) + 150 * k + 400, k * dtype.itemsize
         if law.kind == "sign":
             methods["lookup"] = panel(42, 28, 0.25 * k), (k + 2) / 5.25
         elif law.kind == "srht":
@@ -88,7 +88,7 @@ class _Plan:
         self.count = math.ceil(d / min(max(block_bytes / column_bytes, step), widest))
         self.width = step * math.ceil(d / self.count / step)
         self.count = math.ceil(d / self.width)
-        self.nbytes = math.ceil(column_bytes * d)
+        self.nbytes = self.count * footprint(math.ceil(column_bytes * d / self.count))
         self.blocks: list[Any] | None = [None] * self.count if self.nbytes <= _cache.LIMIT else None
 
     def block(self, at: int, team: Team) -> Any:
@@ -109,7 +109,7 @@ class _Plan:
             return listed(k, dtype, *variates.entries(columns))
         if self.method == "lookup":
             table = Lookup(k, len(columns), dtype, 2 if self.law.kind == "sign" else 3)
-            return draw_into(table, variates, columns, range(k), FLOAT32, team, table.step)
+            return draw_into(table, variates, columns, range(k), FLOAT32, team, table.span)
         block = (Rows if self.method == "dots" else Strips)(k, len(columns), dtype)
         return draw_into(block, variates, columns, range(k), dtype, team)
 

@@ -20,7 +20,7 @@ from fastrp._dense_product import MULTIPLY_SECONDS, draw_into
 from fastrp._law import Law
 from fastrp._parallel import Team
 from fastrp_ext import isa
-from fastrp_ext.memory import readable
+from fastrp_ext.memory import footprint, readable
 from fastrp_ext.products import Columns, ListedColumns
 
 _BATCH = 1 << 23  # stored entries of X taken at a time
@@ -68,7 +68,7 @@ def multiply(law: Law, X: Matrix, out: Array, scale: float, team: Team) -> None:
     column_bytes = 4.4 * law.weight + 8 if variates.listed else k * dtype.itemsize
     if whole is None and column_bytes * law.d <= _cache.LIMIT:
         whole = _draw(variates, np.arange(law.d), range(k), dtype, team)
-        _cache.put(key, (variates, whole), whole.nbytes)
+        _cache.put(key, (variates, whole), footprint(whole.nbytes))
 
     def apply(block: Any, batch: Matrix, slots: Array, part: Array, advance: Callable) -> None:
         indptr = batch.indptr.astype(np.int64, copy=False)

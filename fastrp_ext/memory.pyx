@@ -55,12 +55,17 @@ cdef void* address(array) except? NULL:
     return NULL if array is None else view(array).data
 
 
+def footprint(size):
+    """Return the memory that a `Scratch` of `size` bytes occupies."""
+    return size if size < 2 * HUGE_PAGE else size + -size % HUGE_PAGE
+
+
 cdef class Scratch:
     """Uninitialised bytes that start on a cache line and have a spare line after them."""
 
     def __cinit__(self, Py_ssize_t size):
         cdef size_t start, boundary = LINE
-        if size >= 1 << 22:  # NumPy asks for huge pages, which are faster to fault in and to read
+        if size >= 2 * HUGE_PAGE:  # NumPy asks for huge pages, which fault in and read faster
             boundary = HUGE_PAGE
             self._array = np.empty(size + LINE + HUGE_PAGE, np.uint8)
             start = <size_t>address(self._array)

@@ -4,11 +4,11 @@ from numpy.typing import DTypeLike, NDArray
 
 class _PanelMatrix:
     nbytes: int
-    step: int
     height: int
     def apply(self, X: NDArray[Any], out: NDArray[Any], scale: float = 1) -> float: ...
 
 class Lookup(_PanelMatrix):
+    span: int
     def __init__(self, k: int, d: int, dtype: DTypeLike, base: int) -> None: ...
     def put(self, part: NDArray[Any], first: int = 0) -> None: ...
 

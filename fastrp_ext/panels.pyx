@@ -22,8 +22,8 @@ cdef class _PanelMatrix:
     """A k-by-d matrix M that is applied `step` columns at a time."""
 
     cdef const RealTiles* tiles
-    cdef Py_ssize_t k, d
-    cdef readonly Py_ssize_t nbytes, step
+    cdef Py_ssize_t k, d, step
+    cdef readonly Py_ssize_t nbytes
     cdef readonly int height  # rows of X in a panel
 
     cdef _shape(self, Py_ssize_t k, Py_ssize_t d, dtype, Py_ssize_t step):
@@ -105,7 +105,8 @@ cdef class _PanelMatrix:
 cdef class Lookup(_PanelMatrix):
     """Entries +-1 (base 2) or 0 and +-1 (base 3), as indices into tables of signed sums."""
 
-    cdef int base, span  # span: columns in a pass; a turn has two
+    cdef int base
+    cdef readonly int span  # columns in a pass; a turn has two
     cdef Py_ssize_t words  # in a pass
     cdef Scratch records
 
@@ -117,7 +118,7 @@ cdef class Lookup(_PanelMatrix):
         self.records = Scratch(self.nbytes)
 
     def put(self, part, Py_ssize_t first=0):
-        """Store the float32 `part` as the columns of M from `first`, a multiple of `step`."""
+        """Store the float32 `part` as the columns of M from `first`, a multiple of `span`."""
         cdef View source = view(part)
         cdef uint64_t* out = <uint64_t*>self.records.data + first // self.span * self.words
         cdef const float* entries

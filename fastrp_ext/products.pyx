@@ -13,7 +13,7 @@ FEW_OUTPUTS = MOST_DOTS
 
 cdef enum:
     RESIDENT = 1 << 17  # bytes of strips that stay in the second-level cache while rows stream by
-    SHALLOW = 64  # columns up to which one call takes many strips
+    SHALLOW = 64  # columns up to which calls and copies would cost more than the sums
     DOTTED = 2048  # columns of a few rows of M that stay in the second-level cache
     SLIVERS = 32  # slivers that share one load of those strips
 
@@ -165,7 +165,7 @@ cdef class Strips:
         cdef bint flat = (
             self.k <= 3 * t.width and x.stride == depth * x.size and not shift and not differ
         )
-        cdef bint in_place = flat and x.type == t.type
+        cdef bint in_place = flat and x.type == t.type and depth <= SHALLOW
         cdef Py_ssize_t lda = depth if flat else DEPTH, height = t.height * (DEPTH // lda)
         while row < stop:
             rows = min(height, stop - row)
