@@ -123,7 +123,7 @@ def test_every_public_argument_is_covered():
         for call in TESTED
         for name, parameter in call.parameters.items()
         if name not in {*ARRAYS[call], *SCALARS[call], *NOT_NUMBERS}
-        and parameter.annotation != "bool"
+        and parameter.annotation not in ("bool", "bool | None")
         and not (name == "y" and hasattr(call.target, "transform"))
     ]
     assert missing == []
