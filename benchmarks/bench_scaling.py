@@ -1,5 +1,6 @@
 """fastrp against itself: threads, input types, rows and import time. Each bar is on the ratio."""
 
+import compileall
 import subprocess
 import sys
 
@@ -71,6 +72,7 @@ def test_import(race):
     def importing(modules):
         return lambda: subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
 
+    compileall.compile_dir(fastrp.__path__[0], quiet=1)  # as pip has done for the rival
     race(importing("fastrp"), {"NumPy, scipy.sparse": importing("numpy, scipy.sparse")})
     rival = race.rivals["NumPy, scipy.sparse"].total
     race.report("import", "import fastrp", rival / (rival + 0.1))
