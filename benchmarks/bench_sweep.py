@@ -41,14 +41,14 @@ def best(function):
     return min([first, *timeit.repeat(function, number=1, repeat=min(int(0.05 / first), 15))])
 
 
-def drawn(R):
-    """Draw a matrix like R with NumPy, unscaled."""
+def drawn(R, M):
+    """Draw a matrix like R with NumPy, unscaled, into M."""
     rng = np.random.default_rng(0)
     if R.kind == "gaussian":
-        return rng.standard_normal(R.shape, np.float32)
+        return rng.standard_normal(out=M, dtype=np.float32)
     assert R.density == 1 / 3  # no other kind outgrows the cache at these shapes
     dice = rng.integers(0, 6, R.shape, np.uint8)
-    return ((dice == 0).view(np.int8) - (dice == 1)).astype(np.float32)
+    return np.subtract((dice == 0).view(np.int8), (dice == 1).view(np.int8), out=M)
 
 
 def must_draw(R, n):
@@ -59,7 +59,8 @@ def must_draw(R, n):
 def rival_seconds(R, X, blas):
     """Time the best way to X @ M.T. `blas` is the time of that product with M ready-made."""
     if must_draw(R, len(X)):
-        return best(lambda: X @ drawn(R).T)
+        M = np.empty(R.shape, np.float32)
+        return best(lambda: X @ drawn(R, M).T)
     if len(X) < 512 and R.kind in ("sparse", "sjlt"):  # SciPy wins only with few rows
         S = R.sparse_matrix(np.float32).tocsr()
         return min(blas, best(lambda: X @ S.T))
