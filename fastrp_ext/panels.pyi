@@ -3,7 +3,6 @@ from typing import Any
 from numpy.typing import DTypeLike, NDArray
 
 class _PanelMatrix:
-    nbytes: int
     height: int
     def apply(self, X: NDArray[Any], out: NDArray[Any], scale: float = 1) -> float: ...
 

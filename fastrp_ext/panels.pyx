@@ -23,7 +23,6 @@ cdef class _PanelMatrix:
 
     cdef const RealTiles* tiles
     cdef Py_ssize_t k, d, step
-    cdef readonly Py_ssize_t nbytes
     cdef readonly int height  # rows of X in a panel
 
     cdef _shape(self, Py_ssize_t k, Py_ssize_t d, dtype, Py_ssize_t step):
@@ -114,8 +113,7 @@ cdef class Lookup(_PanelMatrix):
         self.base, self.span = base, TABLES(base) * DIGITS(base)
         self._shape(k, d, dtype, 2 * self.span)
         self.words = k + (k + SHEET - 1) // SHEET * SHEET_HEAD
-        self.nbytes = (d + self.span - 1) // self.span * self.words * sizeof(uint64_t)
-        self.records = Scratch(self.nbytes)
+        self.records = Scratch((d + self.span - 1) // self.span * self.words * sizeof(uint64_t))
 
     def put(self, part, Py_ssize_t first=0):
         """Store the float32 `part` as the columns of M from `first`, a multiple of `span`."""
@@ -200,7 +198,7 @@ cdef class Gather(_PanelMatrix):
         counts = np.bincount(runs, minlength=2 * k * turns)
         bounds = np.concatenate([[0], np.cumsum(counts + counts % 2)]).astype(np.uint32)
         codes, cursors = np.full(bounds[len(counts)], 8 * self.step, np.uint16), bounds.copy()
-        self.arrays, self.nbytes = (bounds, codes), bounds.nbytes + codes.nbytes
+        self.arrays = bounds, codes
         self.bounds, self.codes = <uint32_t*>address(bounds), <uint16_t*>address(codes)
         cdef const uint32_t* column = <uint32_t*>address(columns)
         cdef const int64_t* run = <int64_t*>address(runs)
@@ -232,7 +230,6 @@ cdef class Scatter(_PanelMatrix):
         bounds = np.append(indptr[:d:CHUNK], len(listed))
         columns, codes = np.repeat(np.arange(d).astype(np.uint8), np.diff(indptr)), listed.copy()
         self.arrays = bounds, columns, codes
-        self.nbytes = bounds.nbytes + columns.nbytes + codes.nbytes
         self.bounds, self.columns = <int64_t*>address(bounds), <uint8_t*>address(columns)
         self.codes = <uint32_t*>address(codes)
 
@@ -262,7 +259,6 @@ cdef class Hadamard(_PanelMatrix):
         self.arrays = picks, padded
         self.picks, self.signs = <int64_t*>address(picks), <char*>address(padded)
         self.first_chunk = first // CHUNK
-        self.nbytes = padded.nbytes + picks.nbytes
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
