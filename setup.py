@@ -11,13 +11,15 @@ SIMD = Path("fastrp_ext/simd")
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
 # Python's own flags make signed integers wrap, which puts index arithmetic into every tile's loop.
 FLAGS += ["-fno-wrapv", "-fstrict-overflow"]
+# Cython generates this module, to hold the memoryview code that each driver would repeat.
+SHARED = "fastrp_ext.core.cython_support"
 
 
 def extension(driver: Path) -> Extension:
     """Describe one Cython driver. The tiles are linked into `isa`, which lends them to the rest."""
     has_tiles = driver.stem == "isa"
     return Extension(
-        f"fastrp_ext.{driver.stem}",
+        ".".join(driver.with_suffix("").parts),
         [str(path) for path in (driver, *(sorted(SIMD.glob("*.c")) if has_tiles else ()))],
         depends=[str(path) for path in sorted(SIMD.glob("*.h" if has_tiles else "tiles.h"))],
         include_dirs=[str(SIMD)],
@@ -27,8 +29,12 @@ def extension(driver: Path) -> Extension:
 
 setup(
     ext_modules=cythonize(
-        [extension(driver) for driver in sorted(Path("fastrp_ext").glob("*.pyx"))],
+        [
+            Extension(SHARED, ["build/cython/cython_support.c"], extra_compile_args=["-g0"]),
+            *(extension(driver) for driver in sorted(Path("fastrp_ext").rglob("*.pyx"))),
+        ],
         build_dir="build/cython",
+        shared_utility_qualified_name=SHARED,
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,

@@ -6,12 +6,12 @@ from scipy import sparse
 
 import fastrp
 from benchmarks.race import Contender
-from fastrp import _cache
+from fastrp._core import cache
 
 
 def cold(function):
     def run():
-        _cache.clear()
+        cache.clear()
         return function()
 
     return run

@@ -10,7 +10,7 @@ import pytest
 
 import fastrp
 from benchmarks.race import PAUSE, Row
-from fastrp._dense_product import _plan
+from fastrp.projection._dense import _plan
 
 SHAPES = [
     (n, d, k)

@@ -3,18 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
-
 try:
-    import_module("fastrp_ext.isa")
+    import_module("fastrp_ext.core.isa")
 except ModuleNotFoundError as error:
     raise ImportError(
         "fastrp's compiled extension is not built. In the source folder, with a C compiler "
         "installed, run: python -m pip install -e ."
     ) from error
 
-from fastrp._estimate import Estimate
-from fastrp._info import info
+from fastrp._core.estimate import Estimate
+from fastrp._core.former_paths import restore_former_paths
+from fastrp._core.info import info
+from fastrp._core.version import __version__ as __version__
 from fastrp.dimensions import gordon_dim, jl_dim
 from fastrp.flips import FlipRate, cosines, flip_probability, flip_rate
 from fastrp.neighbors import NeighborIndex, Neighbors, class_distances, nearest, nn_margin, rerank
@@ -23,9 +23,9 @@ from fastrp.projection import Projection, project
 from fastrp.width import distance_ratios, gaussian_width, secant_width
 
 if TYPE_CHECKING:
-    from fastrp._analysis import analyze
     from fastrp.distortion import compressive_distortion, distortion_bound, rademacher_complexity
     from fastrp.report import Report
+    from fastrp.report._analysis import analyze
 
 # Loaded on first use, since they bring in Numba, more of SciPy or an extra.
 _LAZY_MODULES: tuple[str, ...] = (
@@ -38,7 +38,7 @@ _LAZY_MODULES: tuple[str, ...] = (
 )
 _LAZY_NAMES: dict[str, str] = {
     "Report": "report",
-    "analyze": "_analysis",
+    "analyze": "report._analysis",
     "compressive_distortion": "distortion",
     "distortion_bound": "distortion",
     "rademacher_complexity": "distortion",
@@ -74,6 +74,8 @@ __all__ = [
     "secant_width",
     "separated_subset",
 ]
+
+restore_former_paths()
 
 if not TYPE_CHECKING:
 

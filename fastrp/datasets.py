@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._arrays import FLOAT64, Array, Matrix, allocate, as_vector
-from fastrp._blocks import blocks
-from fastrp._scalars import Rng, as_count, as_real, as_seed
+from fastrp._core.arrays import FLOAT64, Array, Matrix, as_vector
+from fastrp._core.blocks import blocks
+from fastrp._core.memory import allocate
+from fastrp._core.scalars import Rng, as_count, as_real, as_seed
 
 __all__ = [
     "Dataset",

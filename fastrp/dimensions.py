@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 
-from fastrp._estimate import Estimate
-from fastrp._law import MAX_K, check_kind
-from fastrp._scalars import as_count, as_real
+from fastrp._core.estimate import Estimate
+from fastrp._core.scalars import as_count, as_real
+from fastrp._core.seeds import MAX_K, check_kind
 
 _LARGEST = 2**53
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._arrays import (
+from fastrp._core.arrays import (
     FLOAT32,
     FLOAT64,
     Array,
@@ -23,11 +23,11 @@ from fastrp._arrays import (
     check_values,
     row_block,
 )
-from fastrp._law import MAX_K
-from fastrp._parallel import Team
-from fastrp._scalars import as_choice, as_count, as_real
-from fastrp._sklearn import checked_rows, seed_from, sparse_result, workers_from
-from fastrp._sparse_product import used_columns
+from fastrp._core.columns import used_columns
+from fastrp._core.estimators import checked_rows, seed_from, sparse_result, workers_from
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import as_choice, as_count, as_real
+from fastrp._core.seeds import MAX_K
 from fastrp.projection import Projection, _warn_of_lost_rows
 
 # isort: split

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fastrp_ext import isa as instruction_sets
+from fastrp_ext.core import isa as instruction_sets
 
 settings.register_profile(
     "seeded",

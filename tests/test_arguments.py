@@ -32,7 +32,7 @@ from public import CALLS, MODULES, RESULTS
 from scipy import sparse
 
 import fastrp
-from fastrp._law import KINDS
+from fastrp._core.seeds import KINDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

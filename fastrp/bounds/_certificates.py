@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from scipy.special import betainccinv, betaln
 
-from fastrp._arrays import Array
-from fastrp._scalars import as_count, as_real
+from fastrp._core.arrays import Array
+from fastrp._core.scalars import as_count, as_real
 from fastrp.bounds._bound import Bound
 from fastrp.bounds._conditions import has_intercept
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastrp._estimate import Estimate
-from fastrp._law import KINDS, check_kind
-from fastrp._scalars import as_choice, as_count, as_real
+from fastrp._core.estimate import Estimate
+from fastrp._core.scalars import as_choice, as_count, as_real
+from fastrp._core.seeds import KINDS, check_kind
 from fastrp.bounds._bound import Bound, summed
 
 KR = "Kabán and Reeve 2024"

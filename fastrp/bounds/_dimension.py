@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from fastrp._scalars import as_real
+from fastrp._core.scalars import as_real
 from fastrp.bounds._conditions import as_size, iid_entries, product, subgaussian_entries
 
 

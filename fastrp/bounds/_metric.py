@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from fastrp._scalars import as_real
+from fastrp._core.scalars import as_real
 from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import KR, as_amount, as_ceiling, gaussian_only, product, smallest
 

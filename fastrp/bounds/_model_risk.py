@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from fastrp._scalars import as_choice, as_real
+from fastrp._core.scalars import as_choice, as_real
 from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import (
     K19,

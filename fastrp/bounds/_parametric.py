@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._arrays import Array, Matrix, as_array, as_matrix, as_vector, check_values
-from fastrp._blocks import as_rows, blocks
-from fastrp._least_squares import LeastSquares
-from fastrp._scalars import as_choice, as_count, as_real
+from fastrp._core.arrays import Array, Matrix, as_array, as_matrix, as_vector, check_values
+from fastrp._core.blocks import as_rows, blocks
+from fastrp._core.least_squares import LeastSquares
+from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import (
     K19,

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._arrays import Array, Matrix, as_array, as_vector
-from fastrp._blocks import as_rows, blocks, squared_norms
-from fastrp._parallel import Team
-from fastrp._scalars import as_count
+from fastrp._core.arrays import Array, Matrix, as_array, as_vector
+from fastrp._core.blocks import as_rows, blocks, squared_norms
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import as_count
 from fastrp.bounds._conditions import as_amount, as_size
 
 _LARGEST_GRAM = 2048

@@ -15,7 +15,7 @@ Once fitted, each has `projection_` (a `Projection` or None) and `distortion(X)`
 classifier has `certificate()`.
 """
 
-import fastrp._sklearn  # noqa: F401  # says what to install if scikit-learn is missing
+import fastrp._core.estimators  # noqa: F401  # says what to install if scikit-learn is missing
 from fastrp.learn._compressive import (
     CompressiveLinearClassifier,
     CompressiveMLPClassifier,

@@ -17,12 +17,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fastrp import bounds
-from fastrp._arrays import Array, Matrix, as_labels, as_points, check_values
-from fastrp._estimate import Estimate
-from fastrp._law import MAX_K, check_kind
-from fastrp._parallel import Team
-from fastrp._scalars import Rng, as_count
-from fastrp._sklearn import checked_rows, seed_from, workers_from
+from fastrp._core.arrays import Array, Matrix, as_points, check_values
+from fastrp._core.estimate import Estimate
+from fastrp._core.estimators import checked_rows, seed_from, workers_from
+from fastrp._core.labels import as_labels
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import Rng, as_count
+from fastrp._core.seeds import MAX_K, check_kind
 from fastrp.distortion import compressive_distortion
 from fastrp.projection import Projection
 

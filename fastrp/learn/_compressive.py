@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fastrp import bounds
-from fastrp._arrays import Array, Matrix, as_vector
-from fastrp._blocks import blocks
-from fastrp._parallel import Team
-from fastrp._scalars import as_choice, as_count, as_real
+from fastrp._core.arrays import Array, Matrix, as_vector
+from fastrp._core.blocks import blocks
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp.distortion import Linear, Network
 from fastrp.learn import _network
 from fastrp.learn._base import Classifier, Predictor

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.metrics import euclidean_distances
 
-from fastrp._arrays import FLOAT64, Array, Matrix, row_block
-from fastrp._parallel import Team, checkpoint
-from fastrp._scalars import as_real
+from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block
+from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.scalars import as_real
 from fastrp.learn._base import Classifier
 from fastrp.neighbors import nearest
-from fastrp_ext.products import Strips
+from fastrp_ext.core.products import Strips
 
 _ANCHORS = 512  # training rows that are compared with a tile of queries at a time
 _QUERIES = 192

@@ -11,15 +11,15 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastrp._arrays import Array, Matrix
-from fastrp._estimate import Estimate
-from fastrp._law import MAX_TRIALS, Purpose, trial_seeds
-from fastrp._scalars import Rng, as_choice, as_count, as_seed
-from fastrp._sklearn import checked_rows, sparse_result
-from fastrp._sweep import recall
+from fastrp._core.arrays import Array, Matrix
+from fastrp._core.estimate import Estimate
+from fastrp._core.estimators import checked_rows, sparse_result
+from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
+from fastrp._core.seeds import MAX_TRIALS, Purpose, trial_seeds
 from fastrp.learn._base import Classifier, Learner
 from fastrp.neighbors import NeighborIndex, Neighbors, nearest
 from fastrp.projection import Projection
+from fastrp.report._sweep import recall
 
 _MODES = ("connectivity", "distance")
 _WEIGHTS = ("uniform", "distance")

@@ -17,8 +17,9 @@ from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-from fastrp._arrays import FLOAT64, Array, Matrix, allocate, row_block, working_type
-from fastrp._parallel import Team
+from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, working_type
+from fastrp._core.memory import allocate
+from fastrp._core.parallel import Team
 
 _BLOCK = 2048  # rows; fixed, so that sums do not depend on the number of threads
 _MOST_WHITENED = 1024  # features

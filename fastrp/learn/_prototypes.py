@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrp import bounds
-from fastrp._arrays import Array, Matrix
-from fastrp._scalars import as_choice, as_real
+from fastrp._core.arrays import Array, Matrix
+from fastrp._core.scalars import as_choice, as_real
 from fastrp.learn._base import Classifier
 from fastrp.neighbors import NeighborIndex, class_distances, nearest, rerank
 from fastrp.nets import gamma_net, separated_subset

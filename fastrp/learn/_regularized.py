@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._arrays import FLOAT64, Array, Matrix, as_matrix, check_values
-from fastrp._parallel import Team
-from fastrp._scalars import as_count, as_real
-from fastrp._sklearn import checked_rows
+from fastrp._core.arrays import FLOAT64, Array, Matrix, as_matrix, check_values
+from fastrp._core.estimators import checked_rows
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import as_count, as_real
 from fastrp.distortion import Linear
 from fastrp.learn._compressive import Halfspace, TwoLayers, affine, linear_start
 from fastrp.learn._network import (

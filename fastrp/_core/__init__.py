@@ -1,0 +1,1 @@
+"""What every subject uses: checks of input, memory, threads, seeds, costs and products."""

@@ -1,0 +1,58 @@
+"""scikit-learn's conventions for arguments and results, in terms of ours."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.arrays import Matrix, as_array, as_matrix
+from fastrp._core.parallel import default_workers
+from fastrp._core.scalars import as_count, as_seed
+
+try:
+    from sklearn import get_config
+    from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "fastrp's estimators need scikit-learn; run: python -m pip install scikit-learn"
+    ) from error
+
+
+def checked_rows(estimator: Any, X: Any, *, reset: bool = False) -> Matrix:
+    """Return X as `as_matrix` does, after recording or checking its columns' number and names.
+
+    An array is neither copied nor read: the kernels refuse NaN while they work.
+    """
+    if not reset:
+        check_is_fitted(estimator)
+    if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
+        X = as_array(X, "X")
+    X = validate_data(estimator, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
+    return as_matrix(X, "X")
+
+
+def seed_from(random_state: Any) -> int:
+    """Return the seed that an int is. None draws one from NumPy's global `RandomState`."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**64, dtype=np.uint64))
+    if isinstance(random_state, np.random.Generator | np.random.SeedSequence):
+        return as_seed(random_state)
+    return as_count(random_state, "random_state", 0, 2**64 - 1)
+
+
+def workers_from(n_jobs: int | None) -> int:
+    """Return the number of threads: every core for None or -1, all but one for -2, and so on."""
+    count = -1 if n_jobs is None else as_count(n_jobs, "n_jobs", -(2**31))
+    if count == 0:
+        raise ValueError("n_jobs must be positive, or None or -1 for every core, not 0.")
+    return count if count > 0 else max(1, default_workers() + 1 + count)
+
+
+def sparse_result(result: Matrix, given: Any = None) -> Matrix:
+    """Return a CSR or CSC array as the class that scikit-learn would return for input `given`."""
+    default = "sparray" if isinstance(given, sparse.sparray) else "spmatrix"
+    if get_config().get("sparse_interface", default) == "sparray":
+        return result
+    return sparse.csr_matrix(result) if result.format == "csr" else sparse.csc_matrix(result)

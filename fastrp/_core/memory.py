@@ -1,0 +1,49 @@
+"""Refuses work that memory cannot hold, before it starts."""
+
+from __future__ import annotations
+
+import math
+import os
+import resource
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastrp._core.arrays import Array, Matrix, working_type
+
+_ALWAYS_FITS = 1 << 26  # bytes; asking the system for its limits would slow small calls down
+
+
+def memory_limit() -> int:
+    """Return the most bytes that this process could hold."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return physical if cap == resource.RLIM_INFINITY else min(physical, cap)
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike, way_out: str) -> Array:
+    """Return an empty result array, or refuse one that memory cannot hold."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _ALWAYS_FITS or size <= memory_limit():
+        try:
+            return np.empty(shape, dtype)
+        except MemoryError:
+            pass
+    room = f"{size / 1e9:,.1f} GB, " if size < 1e300 else ""
+    raise ValueError(f"A result of shape {shape} takes {room}more than memory holds; {way_out}.")
+
+
+def check_room(X: Matrix, name: str, bytes_a_row: float, way_out: str = "pass fewer rows") -> None:
+    """Refuse, before any work, a matrix whose rows need more workspace than memory holds."""
+    size = X.shape[0] * bytes_a_row
+    if size > _ALWAYS_FITS and size > memory_limit():
+        raise ValueError(
+            f"{name} has shape {X.shape}, for which this takes {size / 1e9:,.1f} GB, "
+            f"more than memory holds; {way_out}."
+        )
+
+
+def row_bytes(X: Matrix) -> float:
+    """Return the mean size of a row in the working type, with its indices if it is sparse."""
+    size = working_type(X).itemsize
+    return X.shape[1] * size if isinstance(X, np.ndarray) else X.nnz * (size + 8) / X.shape[0]

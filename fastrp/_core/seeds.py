@@ -1,0 +1,91 @@
+"""Which matrix a seed stands for: the kinds, their options and the independent streams."""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrp._core.arrays import Array
+from fastrp._core.scalars import as_choice, as_count, as_real
+from fastrp_ext.core import draws
+
+KINDS = ("gaussian", "sign", "sparse", "sjlt", "srht")
+MAX_D = 2**40
+MAX_K = 2**24
+MAX_TRIALS = 2**24
+
+
+class Purpose(IntEnum):
+    """The last word of every Philox counter, so that no two uses of a seed share a draw.
+
+    These numbers are part of the seed format.
+    """
+
+    GAUSSIAN = 1
+    SIGN = 2
+    SPARSE = 3
+    SJLT = 4
+    SRHT = 5
+    GAUSSIAN_WIDTH = 6
+    SECANT_WIDTH = 7
+    FLIP_DIRECTION = 8
+    FLIP_TRIAL = 9
+    DISTORTION = 10
+    RADEMACHER = 11
+
+
+class MatrixSpec(NamedTuple):
+    """Everything that a matrix's entries depend on."""
+
+    kind: str
+    d: int
+    k: int
+    seed: int
+    purpose: int
+    density: float | None = None
+    nonzeros: int | None = None
+
+    @property
+    def weight(self) -> float:
+        """The mean sum of a column's squared variates; entries are variates over its root."""
+        return self.nonzeros or self.k * (self.density or 1)
+
+    def variates(self) -> draws.Variates:
+        """Return the generator of the unscaled entries."""
+        return draws.Variates(*self)
+
+
+def check_kind(
+    d: int, k: int, kind: str, density: float | None, nonzeros: int | None
+) -> tuple[str, float | None, int | None]:
+    """Check a kind and its options, and fill in the default of the one that it takes."""
+    kind = as_choice(kind, "kind", KINDS)
+    for name, value, owner in ("density", density, "sparse"), ("nonzeros", nonzeros, "sjlt"):
+        if value is not None and kind != owner:
+            raise ValueError(
+                f"{name}={value!r} belongs to kind={owner!r}, not {kind!r}; drop one of them."
+            )
+    if kind == "sparse":
+        density = 1 / math.sqrt(d) if density is None else density
+        return kind, as_real(density, "density", 1e-9, 1, "[]"), None
+    if kind == "sjlt":
+        return kind, None, min(8, k) if nonzeros is None else as_count(nonzeros, "nonzeros", 1, k)
+    return kind, None, None
+
+
+def projection_spec(
+    d: int, k: int, kind: str, density: float | None, nonzeros: int | None, seed: int
+) -> MatrixSpec:
+    """Check the arguments that describe a projection."""
+    d, k = as_count(d, "d", 1, MAX_D), as_count(k, "k", 1, MAX_K)
+    kind, density, nonzeros = check_kind(d, k, kind, density, nonzeros)
+    return MatrixSpec(kind, d, k, seed, Purpose[kind.upper()].value, density, nonzeros)
+
+
+def trial_seeds(seed: int, purpose: Purpose, n_trials: int) -> Array:
+    """Return a 64-bit seed for each trial. Trial t's is the same whatever `n_trials` is."""
+    low, high = draws.words(seed, purpose, 0, np.arange(n_trials))[:2].astype(np.uint64)
+    return low | high << 32

@@ -1,0 +1,210 @@
+"""What the tasks of `fastrp.dask` do. Each uses one thread, since Dask runs one on every core."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from fastrp._core.arrays import Array, Matrix, as_matrix, check_values
+from fastrp._core.labels import as_labels
+from fastrp._core.memory import row_bytes
+from fastrp._core.parallel import Team
+from fastrp.neighbors import to_distances
+from fastrp.neighbors._search import Searcher, nearest_in_pieces, no_neighbors, prepare
+from fastrp.projection import Projection
+
+_ROW_IN_MESSAGE = re.compile(r"(?:(?<=^Row )|(?<= in row ))\d+(?=;| \(| of )")
+
+
+@contextmanager
+def _rows_from(start: int) -> Iterator[None]:
+    """Renumber the row that an error names, for a chunk that begins at row `start`."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        if _ROW_IN_MESSAGE.search(str(error)):
+            error.args = (_ROW_IN_MESSAGE.sub(lambda row: str(start + int(row[0])), str(error)),)
+        raise
+
+
+def _first_row(block_info: Any) -> int:
+    return int(block_info[0]["array-location"][0][0])
+
+
+def row_count(block: Matrix) -> Array:
+    return np.array([[block.shape[0]]])
+
+
+def sliceable(block: Matrix) -> Matrix:
+    return block.tocsr() if sparse.issparse(block) else block
+
+
+def join(blocks: list[Matrix], axis: int) -> Matrix:
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(map(sparse.issparse, blocks)):
+        stack = sparse.hstack if axis else sparse.vstack
+        return stack([sparse.csr_array(block) for block in blocks], format="csr")
+    masked = any(map(np.ma.isMaskedArray, blocks))  # np.concatenate would drop the masks
+    return (np.ma.concatenate if masked else np.concatenate)(blocks, axis)
+
+
+def project(
+    R: Projection, dtype: DTypeLike, block: Matrix, start: Array | None, block_info: Any = None
+) -> Array:
+    """Project one chunk. `start` gives its first row where the graph cannot."""
+    with _rows_from(_first_row(block_info) if start is None else start.item()):
+        return R(block, dtype=dtype, workers=1)
+
+
+def check(
+    name: str, R: Projection | None, dtype: DTypeLike, block: Matrix, block_info: Any = None
+) -> Matrix:
+    """Return one chunk of a search's X or Q, checked, and projected if there is an R."""
+    start, stop = block_info[0]["array-location"][0]
+    with _rows_from(start):
+        block = as_matrix(block, name)
+        _check_length(name, block, start, stop - start)
+        if R is None or name == "Q":  # a projection checks its input too, but calls it X
+            check_values(block, name)
+        if R is None:
+            return sliceable(block)
+        block = R(block, dtype=dtype, workers=1)
+        check_values(block, f"projection({name})")
+        return block
+
+
+def classes_of(labels: Array, start: int, length: int) -> Array:
+    _check_length("y", labels, start, length)
+    with _rows_from(start):
+        return as_labels(labels, length)[0]
+
+
+def _check_length(name: str, block: Matrix, start: int, length: int) -> None:
+    """Refuse a chunk that would shift the row numbers of all that follow it."""
+    if block.shape[0] != length:
+        raise ValueError(
+            f"The chunk at row {start} of {name} has {block.shape[0]} rows, but {name}.chunks says "
+            f"{length}; call {name}.compute_chunk_sizes() first."
+        )
+
+
+class Chunk:
+    """Some rows of X, from its row `start`, which each search indexes for itself.
+
+    `groups` maps each class to its rows. Without labels, all the rows are group 0.
+    """
+
+    def __init__(self, X: Matrix, codes: Array | None, start: int, cosine: bool) -> None:
+        self.X, self.codes, self.start, self.cosine = X, codes, start, cosine
+        self.groups: dict[int, Array | None] = {0: None} if X.shape[0] else {}
+        if codes is not None:
+            self.groups = {code: np.flatnonzero(codes == code) for code in np.unique(codes)}
+
+    def nearest(self, group: int, Q: Matrix, count: int, own: Array | None) -> tuple[Array, Array]:
+        """Return squared distances and places in the group, never a query's `own` place."""
+        return nearest_in_pieces(
+            self.X, Q, count, Team(1), cosine=self.cosine, excluded=own, among=self.groups[group]
+        )
+
+    def __sizeof__(self) -> int:
+        """Tell Dask what it holds, so that it can spill it."""
+        n = self.X.shape[0]
+        return n and int(n * row_bytes(self.X))
+
+
+class KeptChunk(Chunk):
+    """A chunk whose indexes serve every search. Dask's threads may share it.
+
+    It pickles as its rows alone, and a loaded copy builds its indexes when first searched.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._searchers: dict[int, Searcher] = {}
+        self._lock = threading.Lock()
+
+    def searcher(self, group: int) -> Searcher:
+        with self._lock:
+            if group not in self._searchers:
+                rows = self.groups[group]
+                X = self.X if rows is None else self.X[rows]
+                self._searchers[group] = Searcher(prepare(X, Team(1), cosine=self.cosine), Team(1))
+            return self._searchers[group]
+
+    def nearest(self, group: int, Q: Matrix, count: int, own: Array | None) -> tuple[Array, Array]:
+        found = no_neighbors(Q.shape[0], count)
+        self.searcher(group).merge_nearest(Q, *found, Team(1), excluded=own)
+        return found
+
+    def __sizeof__(self) -> int:
+        n = self.X.shape[0]
+        return n and kept_bytes(n, row_bytes(self.X))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeptChunk, (self.X, self.codes, self.start, self.cosine)
+
+
+def kept_bytes(n: int, size: float) -> int:
+    """Bound the memory of a `KeptChunk` whose n rows take `size` bytes each in the working type."""
+    return int(n * (4 * size + 64))
+
+
+def index(
+    keep: bool, cosine: bool, X: Matrix, codes: Array | None = None, *, block_info: Any
+) -> Chunk:
+    """Make one chunk ready to be searched, building its indexes now if they are to be kept."""
+    arguments = X, codes, _first_row(block_info), cosine
+    if not keep:
+        return Chunk(*arguments)
+    chunk = KeptChunk(*arguments)
+    for group in chunk.groups:
+        chunk.searcher(group)
+    return chunk
+
+
+def search(task: Callable[..., Array], first: int | None, chunk: Chunk, Q: Matrix) -> Array:
+    """Run `task` on one chunk. If the queries are rows of X, they begin at its row `first`."""
+    own = None if first is None else np.arange(Q.shape[0]) + (first - chunk.start)
+    return task(chunk, Q, own)[None]
+
+
+def neighbors(count: int, chunk: Chunk, Q: Matrix, own: Array | None) -> Array:
+    """Return squared distance + 1j * index: NumPy sorts complex numbers as neighbours rank."""
+    best = np.full((Q.shape[0], count), np.inf, np.complex128)
+    if chunk.groups:
+        best.real, best.imag = chunk.nearest(0, Q, count, own)
+        best.imag += chunk.start
+    return best
+
+
+def by_class(count: int, chunk: Chunk, Q: Matrix, own: Array | None) -> Array:
+    """Return the squared distance to each class; infinity for those that the chunk lacks."""
+    squared = np.full((Q.shape[0], count), np.inf)
+    for code, rows in chunk.groups.items():
+        assert rows is not None
+        places = None if own is None else np.where(np.isin(own, rows), rows.searchsorted(own), -1)
+        squared[:, code] = chunk.nearest(code, Q, 1, places)[0][:, 0]
+    return squared
+
+
+def merge_neighbors(a: Array, b: Array) -> Array:
+    return np.sort(np.concatenate([a, b], axis=1))[:, : a.shape[1]].copy()
+
+
+def fold(merge: Callable[[Array, Array], Array], parts: Any, axis: Any, keepdims: bool) -> Array:
+    """Merge a list of results, each with a leading axis of length 1, as `da.reduction` asks."""
+    best = reduce(merge, (part[0] for part in (parts if isinstance(parts, list) else [parts])))
+    return best[None] if keepdims else best
+
+
+def distances(best: Array, metric: str) -> Array:
+    return to_distances(best.real.copy(), metric)

@@ -1,0 +1,296 @@
+"""How much a fitted model changes when it may see only a random projection of its input.
+
+The compressive distortion of Kabán and Reeve (2024, Def 1) is the mean change under the best
+stand-in, or mimic, on the projected data. Any particular mimic can only do worse, so what is
+measured here is an upper estimate.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastrp._core.arrays import FLOAT64, Array, Matrix, check_rows
+from fastrp._core.blocks import as_rows, blocks
+from fastrp._core.estimate import Estimate
+from fastrp._core.least_squares import check_solvable
+from fastrp._core.memory import allocate
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
+from fastrp._core.seeds import MAX_K, MAX_TRIALS, Purpose, check_kind, trial_seeds
+from fastrp.distortion._change import measure
+from fastrp.distortion._fitted import as_model, lipschitz_constant
+from fastrp.distortion._mimics import Trials, extension
+from fastrp.distortion._models import Linear, Lipschitz, NearestNeighbor, Network, Quadratic
+from fastrp.distortion._pointwise import Activation, Loss, as_loss
+from fastrp.projection import Projection
+
+if TYPE_CHECKING:
+    from fastrp.bounds import Bound
+
+__all__ = [
+    "Activation",
+    "Linear",
+    "Lipschitz",
+    "Loss",
+    "LowerEstimate",
+    "NearestNeighbor",
+    "Network",
+    "Quadratic",
+    "UpperEstimate",
+    "compressive_distortion",
+    "distortion_bound",
+    "rademacher_complexity",
+]
+
+_SIGN_ROWS = 64  # a square, so that the projection's scale is a power of two
+
+
+class UpperEstimate(Estimate):
+    """An `Estimate` whose true mean is at least the quantity of interest."""
+
+
+class LowerEstimate(Estimate):
+    """An `Estimate` whose true mean is at most the quantity of interest."""
+
+
+def compressive_distortion(
+    model: Any,
+    X: Matrix,
+    k: int | Iterable[int],
+    kind: str = "gaussian",
+    *,
+    y: ArrayLike | None = None,
+    loss: str | Callable[[float, float], float] | Loss | None = None,
+    mimic: str = "plugin",
+    X_fit: Matrix | None = None,
+    n_trials: int = 100,
+    density: float | None = None,
+    nonzeros: int | None = None,
+    rng: Rng = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Any:
+    """Estimate, from above, how much a model's loss changes when its input is projected.
+
+    Each trial draws a projection R, builds a mimic of the model that sees only Rx, and averages
+    the absolute change over the rows of X. A trial takes O(n d k) time, and O((n + k) d) for a
+    linear model's plug-in. Intercepts and biases are never projected.
+
+    Parameters
+    ----------
+    model
+        A `Linear`, `Network`, `Quadratic`, `NearestNeighbor` or `Lipschitz`; a weight vector; a
+        fitted scikit-learn estimator; or a function from a 2-D array of rows to predictions.
+        A classifier's prediction is its decision function, an MLP's logits, or else its
+        probabilities.
+    X : array_like or sparse, of shape (n, d)
+    k : int, or a sequence of them
+    kind, density, nonzeros
+        As in `Projection`.
+    y : array_like of shape (n,), optional
+        Without it, a classification loss gives each row the label that changes it the most.
+    loss : str, callable or Loss, optional
+        By default the change is in the prediction itself, and Euclidean for several outputs.
+        For a two-class linear model, "zero_one" with the plug-in is `flip_rate`: a tie is a
+        change, whatever the label.
+    mimic : "plugin" or "least_squares"
+        The plug-in is model(R'Rx). Least squares feeds the model the best linear reconstruction
+        of x from Rx; it usually does far better, but needs many more than 2 k rows, and k
+        of at most 2,048.
+    X_fit : array_like or sparse, optional
+        The rows to fit least squares on. By default each trial fits on a random half of X and
+        scores the other half. Passing X itself gives the distortion on these rows alone.
+    n_trials : int
+    rng : None, int, SeedSequence or Generator
+    workers : int, default: every core
+        Least squares also uses NumPy's BLAS, which has its own threads.
+    progress : bool
+
+    Returns
+    -------
+    UpperEstimate, or a list of them for a sequence of k
+        Its error is over the projections only, and not over the sample X.
+
+    Examples
+    --------
+    >>> from fastrp.datasets import make_low_rank
+    >>> data = make_low_rank(1000, 200, rank=8, rng=0)
+    >>> plugin = compressive_distortion(data.weights, data.X, [8, 32], rng=0)
+    >>> [round(estimate.value, 1) for estimate in plugin]
+    [0.3, 0.1]
+    >>> compressive_distortion(data.weights, data.X, 8, mimic="least_squares").value < 1e-4
+    True
+    """
+    team = Team(workers, progress)
+    rows = as_rows(X, "X")
+    d = rows.shape[1]
+    ks, law = _dimensions(k), {"kind": kind, "density": density, "nonzeros": nonzeros}
+    for each in ks:
+        check_kind(d, each, kind, density, nonzeros)
+    n_trials, seed = as_count(n_trials, "n_trials", 1, MAX_TRIALS), as_seed(rng)
+    samples = allocate((len(ks), n_trials), FLOAT64, "lower n_trials")
+    chosen = as_loss(loss)
+    inner = as_model(model, rows, X)
+    if isinstance(model, Lipschitz) or isinstance(inner, NearestNeighbor):
+        as_choice(mimic, "mimic, for a Lipschitz or NearestNeighbor model,", ["plugin"])
+    fit_on = _rows_to_fit(mimic, rows, X_fit)
+    if fit_on is not None:
+        check_solvable(max(ks, default=1))
+
+    if isinstance(inner, NearestNeighbor):
+        original = inner._margins(rows, workers)
+    else:
+        head = inner._head()
+        original = inner._predict(rows, head)
+    change = measure(original, chosen, y, inner._classes)
+    seeds = trial_seeds(seed, Purpose.DISTORTION, n_trials).tolist()
+    zero_one_plugin = chosen is not None and chosen.function == "zero_one" and fit_on is None
+
+    with team.bar("Distortion", samples.size) as advance:
+        trials = Trials(rows, change, law, seeds, team, advance)
+        run: Callable[[int], Array]
+        if isinstance(model, Lipschitz):
+            constant = lipschitz_constant(model, rows, original, workers)
+            run = partial(trials.one_by_one, partial(extension, rows, original, constant, team))
+        elif isinstance(inner, NearestNeighbor):
+            run = partial(trials.one_by_one, partial(inner._margins, rows, workers))
+        elif zero_one_plugin and isinstance(inner, Linear) and inner._is_halfspace():
+            run = partial(trials.flips, inner, seed)
+        else:
+            run = partial(trials.layered, inner, head, fit_on, fit_on is rows and X_fit is None)
+        for found, each in zip(samples, ks, strict=True):
+            found[:] = run(each)
+    if not np.isfinite(samples).all():
+        raise ValueError(
+            "The model or the loss gave NaN or infinity on the mimic's input, which can lie far "
+            "outside the range of X; define them everywhere, or rescale X."
+        )
+    ceiling = math.inf if chosen is None else chosen.ceiling
+    limits = (0.0, ceiling) if ceiling < math.inf else None
+    estimates = [UpperEstimate(np.minimum(found, ceiling), limits=limits) for found in samples]
+    return estimates if np.iterable(k) else estimates[0]
+
+
+def _dimensions(k: Any) -> list[int]:
+    several = np.iterable(k) and not isinstance(k, str)
+    return [as_count(each, "k", 1, MAX_K) for each in (k if several else [k])]
+
+
+def _rows_to_fit(mimic: str, X: Matrix, X_fit: Matrix | None) -> Matrix | None:
+    if as_choice(mimic, "mimic", ("plugin", "least_squares")) == "plugin":
+        if X_fit is not None:
+            raise ValueError("The plug-in fits nothing; pass mimic='least_squares' with X_fit.")
+        return None
+    if X_fit is None:
+        check_rows(X, "X", 2)
+        return X
+    X_fit = as_rows(X_fit, "X_fit")
+    if X_fit.shape[1] != X.shape[1]:
+        raise ValueError(f"X_fit has {X_fit.shape[1]} columns but X has {X.shape[1]}.")
+    return X_fit
+
+
+def distortion_bound(
+    model: Any,
+    X: Matrix,
+    k: int | Iterable[int],
+    kind: str = "gaussian",
+    *,
+    loss: str | Loss | None = None,
+    mimic: str = "plugin",
+    density: float | None = None,
+    nonzeros: int | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Any:
+    """Bound a model's mean distortion on the rows of X, by the best result that applies to it.
+
+    It reads the norms from the model and the moments or spectrum from X, and draws nothing.
+
+    Parameters
+    ----------
+    model, X, k, kind, loss, density, nonzeros, workers, progress
+        As in `compressive_distortion`. A bare function has no bound unless wrapped in `Lipschitz`.
+    mimic : "plugin" or "best"
+        "plugin" bounds what `compressive_distortion` measures by default. "best" bounds the
+        distortion itself, and under a Lipschitz loss also least squares with `X_fit=X`.
+
+    Returns
+    -------
+    Bound, or a list of them for a sequence of k
+
+    Examples
+    --------
+    >>> distortion_bound([1, 0], [[1, 0], [0, 1]], 150)
+    Bound(at most 0.1; plugin=0.1)
+    """
+    from fastrp.bounds import Spectrum, spectrum
+    from fastrp.distortion._model_bound import bounder
+
+    team = Team(workers, progress)
+    rows, ks = as_rows(X, "X"), _dimensions(k)
+    laws = [check_kind(rows.shape[1], each, kind, density, nonzeros) for each in ks]
+    best = as_choice(mimic, "mimic", ("plugin", "best")) == "best"
+
+    def eigenvalues() -> Spectrum | None:
+        return spectrum(rows, min(max(ks, default=1), 256), progress=progress) if best else None
+
+    at = bounder(model, as_model(model, rows, X), rows, as_loss(loss), eigenvalues, team.workers)
+    found: list[Bound] = [
+        at(each, kind=kind, density=law[1], nonzeros=nonzeros)
+        for each, law in zip(ks, laws, strict=True)
+    ]
+    return found if np.iterable(k) else found[0]
+
+
+def rademacher_complexity(
+    losses: Matrix,
+    *,
+    n_trials: int = 256,
+    rng: Rng = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> LowerEstimate:
+    """Estimate the empirical Rademacher complexity of a finite set of models.
+
+    That is the mean, over random signs s, of the largest `losses[i] @ s / n`. The class that the
+    models came from can only have more, so for it this is a lower estimate and proves no bound.
+    Takes O(n_models n n_trials) time.
+
+    Parameters
+    ----------
+    losses : array_like or sparse, of shape (n_models, n)
+        Each model's loss on each point.
+    n_trials : int
+        Each averages the signs s and -s.
+    rng : None, int, SeedSequence or Generator
+    workers : int, default: every core
+    progress : bool
+
+    Examples
+    --------
+    >>> every_labelling = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> rademacher_complexity(every_labelling, rng=0).value
+    0.5
+    """
+    team = Team(workers, progress)
+    losses = as_rows(losses, "losses")
+    n, n_trials = losses.shape[1], as_count(n_trials, "n_trials", 1, MAX_TRIALS)
+    samples = np.empty((math.ceil(n_trials / _SIGN_ROWS), _SIGN_ROWS))
+    seeds = trial_seeds(as_seed(rng), Purpose.RADEMACHER, len(samples)).tolist()
+    with team.bar("Rademacher sums", len(seeds)) as advance:
+        for found, seed in zip(samples, seeds, strict=True):
+            R = Projection(n, _SIGN_ROWS, "sign", rng=seed)
+            high, low = np.full(_SIGN_ROWS, -np.inf), np.full(_SIGN_ROWS, np.inf)
+            for _, block in blocks(losses, _SIGN_ROWS):
+                sums = R(block, workers=workers)
+                high, low = np.maximum(high, sums.max(axis=0)), np.minimum(low, sums.min(axis=0))
+            found[:] = (high - low) * math.sqrt(_SIGN_ROWS) / (2 * n)
+            advance(1)
+    return LowerEstimate(samples.ravel()[:n_trials])

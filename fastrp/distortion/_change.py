@@ -1,0 +1,118 @@
+"""How far a mimic's predictions, or their losses, lie from the model's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from fastrp._core.arrays import Array, as_vector
+from fastrp._core.labels import as_labels
+from fastrp.distortion._pointwise import Loss, compiled
+
+# Takes a mimic's predictions for some rows, and the index of those rows; gives the total change.
+Change = Callable[[Array, Any], float]
+
+
+def measure(original: Array, loss: Loss | None, y: Any, classes: Array | None) -> Change:
+    """Return the measure of change from the model's predictions `original`."""
+    if loss is None:
+        if original.ndim == 1:
+            return lambda found, rows: np.abs(found - original[rows]).sum()
+        return lambda found, rows: np.linalg.norm(found - original[rows], axis=1).sum()
+    if original.ndim == 2:
+        return _class_changes(original, loss, y, classes)
+    loop = compiled(loss)
+    choices = _targets(loss, y, len(original), classes)
+
+    def losses(predictions: Array, targets: Array) -> Array:
+        return loop(np.ascontiguousarray(predictions), targets, 1 / loss.margin, loss.ceiling)
+
+    before = [losses(original, targets) for targets in choices]
+    for values in before:
+        bad = np.flatnonzero(~((values >= 0) & (values < np.inf)))
+        if bad.size:
+            raise ValueError(
+                f"loss gives {values[bad[0]]} in row {bad[0]}; it must be finite and at least 0."
+            )
+
+    def change(found: Array, rows: Any) -> float:
+        after = [losses(found, targets[rows]) for targets in choices]
+        moved = [np.abs(new - old[rows]) for new, old in zip(after, before, strict=True)]
+        if np.max(moved) > loss.ceiling:  # clipping the mean to the ceiling would understate it
+            raise ValueError(
+                "loss gives a negative value on the mimic's input; it must be at least 0."
+            )
+        # A loss may map NaN to a number, which would hide it.
+        return np.max(moved, axis=0).sum() if np.isfinite(found).all() else np.nan
+
+    return change
+
+
+def _class_changes(original: Array, loss: Loss, y: Any, classes: Array | None) -> Change:
+    """Count the rows whose top class changes or, given y, whose correctness does."""
+    n, outputs = original.shape
+    if classes is not None and len(classes) != outputs:
+        raise ValueError(
+            f"The largest of this model's {outputs} outputs does not name its class, as with "
+            "several labels a row or decision_function_shape='ovo'; pass loss=None."
+        )
+    if loss.function != "zero_one":
+        raise ValueError(
+            f"A model with {outputs} outputs takes loss=None or, if each scores one class, "
+            f"'zero_one'; not {loss.function!r}."
+        )
+    top = original.argmax(axis=1)
+    truth = top if y is None else _positions(y, n, classes, outputs)
+    right = top == truth
+
+    def change(found: Array, rows: Any) -> float:
+        moved = (found.argmax(axis=1) == truth[rows]) != right[rows]
+        return moved.sum() if np.isfinite(found).all() else np.nan
+
+    return change
+
+
+def _targets(loss: Loss, y: Any, n: int, classes: Array | None) -> list[Array]:
+    """Return the targets as floats; without labels, both that a row could have."""
+    labels = loss.labels
+    if labels is None:
+        labels = classes is not None or (y is not None and not _is_numeric(y))
+    if labels and y is None:
+        return [np.full(n, -1.0), np.full(n, 1.0)]
+    if labels:
+        return [2.0 * _positions(y, n, classes, 2) - 1]
+    if y is None:
+        raise ValueError(f"loss={loss.function!r} needs the targets; pass y.")
+    return [as_vector(y, "y", n).copy()]
+
+
+def _is_numeric(y: Any) -> bool:
+    values = np.asarray(y)
+    if values.dtype == object:  # as a column cut from a mixed table is
+        return all(isinstance(v, Number) and not isinstance(v, bool) for v in values.flat)
+    return values.dtype.kind in "fiu"
+
+
+def _positions(y: Any, n: int, classes: Array | None, count: int) -> Array:
+    """Return each label's position among the model's classes, or else among those of y."""
+    seen, codes = as_labels(y, n)
+    if classes is None:
+        if len(seen) == count:
+            return codes
+        if count != 2 or seen.tolist() not in ([-1], [1]):
+            raise ValueError(
+                f"y has {len(seen)} classes but the model tells {count} apart; "
+                "give labels of every class and no other, or leave y out."
+            )
+        classes = np.array([-1, 1])
+    known = {label: at for at, label in enumerate(np.asarray(classes).tolist())}
+    strangers = [label for label in seen.tolist() if label not in known]
+    if strangers or len(known) != count:
+        raise ValueError(
+            f"y has the labels {seen[:10].tolist()}, but the model scores {count} classes and "
+            f"knows {list(known)[:10]}; pass the labels that it was fitted on."
+        )
+    return np.array([known[label] for label in seen.tolist()])[codes]

@@ -1,0 +1,247 @@
+"""`analyze`: how far a data set can be compressed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from fastrp import bounds
+from fastrp._core.arrays import FLOAT64, Array, Matrix, check_rows, row_block, working_type
+from fastrp._core.blocks import as_rows
+from fastrp._core.columns import used_columns
+from fastrp._core.estimate import Estimate
+from fastrp._core.labels import as_labels
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import Rng, as_count, as_real, as_seed
+from fastrp._core.seeds import check_kind
+from fastrp.projection import Projection
+from fastrp.report import ERRORS, Report
+from fastrp.report._sweep import Trial, centred_gram, error_bound
+from fastrp.width import secant_width
+
+_LEAST_ROWS = 8
+_MOST_ROWS = 10_000
+_LONGEST_GRAM = 2048  # the side of the largest matrix that is decomposed
+_MOST_VALUES = 1 << 24  # of a dense sample
+_PAIRED_ROWS = 1000
+_MOST_CLASSES = 256
+
+
+def analyze(
+    X: Matrix,
+    y: ArrayLike | None = None,
+    *,
+    k: int | Iterable[int] | None = None,
+    kind: str = "gaussian",
+    density: float | None = None,
+    nonzeros: int | None = None,
+    tolerance: float = 0.02,
+    eps: float = 0.2,
+    n_trials: int | None = None,
+    rng: Rng = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Report:
+    """Measure what random projection costs on this data, and recommend a target dimension.
+
+    Each trial splits the rows at random, draws a projection for each k, and compares distances,
+    neighbours and, given labels, a linear model and 1-NN with their uncompressed selves. Large
+    data is subsampled, and the report says so; time and memory hardly grow with n.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n, d), with at least 8 rows
+    y : array_like of n class labels, optional
+    k : int or a sequence of them, up to 2,048
+        The dimensions to try. By default the powers of two below d, up to 1,024.
+    kind, density, nonzeros
+        As for `Projection`. The bounds on distortion and flips need "gaussian".
+    tolerance : float
+        With labels: how much the error rate of either model may rise. 0.02 is two points.
+    eps : float
+        Without labels: the largest relative change that a distance may suffer.
+    n_trials : int, at least 2; by default from 8 for large data to 50 for small
+    rng : None, int, SeedSequence or Generator
+    workers : int, default: every core. The linear model also uses NumPy's BLAS.
+    progress : bool
+
+    Returns
+    -------
+    Report
+        Print it, or use `recommended_k`, `to_dict()` and `plot()`.
+
+    Examples
+    --------
+    >>> y = np.arange(400) % 2
+    >>> X = np.random.default_rng(0).normal(y[:, None], 0.5, (400, 300))
+    >>> analyze(X, y, k=[2, 8, 64], rng=0).recommended_k
+    64
+    """
+    team, seed = Team(workers, progress), as_seed(rng)
+    X = as_rows(X, "X")
+    check_rows(X, "X", _LEAST_ROWS)
+    n, d = X.shape
+    ks = _dimensions(k, d)
+    law: dict[str, Any] = {"kind": kind, "density": density, "nonzeros": nonzeros}
+    if k is None and nonzeros is not None:
+        ks = [each for each in ks if each >= as_count(nonzeros, "nonzeros")] or ks
+    check_kind(d, ks[0], **law)
+    tolerance, eps = as_real(tolerance, "tolerance", 0, 1, "[)"), as_real(eps, "eps", 0, 1)
+    draws = np.random.default_rng(seed)
+    rows = draws.choice(n, _sample_size(X), replace=False)
+    codes = None if y is None else _class_codes(y, n, rows)
+    count = min(max(8, 16_000 // len(rows)), 50) if n_trials is None else n_trials
+    count = as_count(count, "n_trials", 2, 10**6)
+    sample = _standardised(X[rows], kind)
+    paired = _paired_rows(sample)
+
+    width = secant_width(sample[:paired], rng=seed, workers=team.workers)
+    uncompressed, measured, margins = [], [], []
+    with team.bar("Analyzing", count * len(ks)) as advance:
+        for _ in range(count):
+            trial = Trial(sample, codes, paired, draws, team.workers)
+            uncompressed.append(trial.uncompressed)
+            margins += [] if codes is None else [trial.margins]
+            for each in ks:
+                measured.append(trial.measure(Projection(sample.shape[1], each, **law, rng=draws)))
+                advance(1)
+
+    baseline = _estimates(uncompressed)
+    by_k = [_estimates(measured[at :: len(ks)]) for at in range(len(ks))]
+    curves = {name: [found[name] for found in by_k] for name in by_k[0]}
+    limits = {
+        name: [error_bound(each.samples, len(rows), len(ks)).value for each in curves[name]]
+        for name in baseline
+    }
+    if kind == "gaussian":
+        ceiling = width.interval(0.999)[1]
+        limits["distortion"] = [bounds.embedding_distortion(ceiling, each).value for each in ks]
+    if "flip_bound" in curves:
+        limits["flip_rate"] = [each.value for each in curves.pop("flip_bound")]
+    return Report(
+        shape=(n, d),
+        n_classes=None if codes is None else int(codes.max()) + 1,
+        kind=kind,
+        seed=seed,
+        n_rows=len(rows),
+        n_paired_rows=paired,
+        spectrum=_variance_shares(sample),
+        secant_width=width,
+        margins=np.concatenate(margins) if margins else None,
+        k=ks,
+        curves=curves,
+        bounds=limits,
+        uncompressed=baseline,
+        tolerance=eps if codes is None else tolerance,
+        notes=_notes(n, len(rows), paired, codes, baseline, tolerance),
+    )
+
+
+def _dimensions(k: Any, d: int) -> list[int]:
+    if k is None:
+        return [2**power for power in range(1, 11) if 2**power < d] or [1]
+    given = k if np.iterable(k) and not isinstance(k, str) else [k]
+    ks = sorted({as_count(each, "k", 1, _LONGEST_GRAM) for each in given})
+    if not ks:
+        raise ValueError("k is empty; pass the dimensions to try, or None.")
+    return ks
+
+
+def _sample_size(X: Matrix) -> int:
+    n, d = X.shape
+    most = _MOST_ROWS if d <= _LONGEST_GRAM else _LONGEST_GRAM
+    return min(n, most, max(200, _MOST_VALUES // max(1, X.size // n)))
+
+
+def _class_codes(y: ArrayLike, n: int, rows: Array) -> Array:
+    """Return the classes of the sampled rows, numbered from 0."""
+    classes, codes = as_labels(y, n)
+    if len(classes) > min(_MOST_CLASSES, n // 2):
+        raise ValueError(
+            f"y has {len(classes):,} distinct values in {n:,} rows, too many for class labels "
+            f"(at most {_MOST_CLASSES}, and two rows each); bin it, or leave it out."
+        )
+    present, codes = np.unique(codes[rows], return_inverse=True)
+    if len(present) < 2:
+        raise ValueError(
+            f"y has only the class {classes[present[0]]} in {len(rows):,} sampled rows; "
+            "pass a sample with two or more classes, or leave y out."
+        )
+    return codes
+
+
+def _standardised(X: Matrix, kind: str) -> Matrix:
+    """Return the rows moved and scaled near the origin, which changes nothing that is measured."""
+    dtype = working_type(X)
+    X = row_block(X, 0, X.shape[0], FLOAT64)
+    if not sparse.issparse(X):
+        X -= X[0].copy()  # so that a constant column is exactly 0
+        X -= X.mean(axis=0)
+    elif X.nnz and kind in (
+        "gaussian",
+        "sign",
+        "sjlt",
+    ):  # each column is drawn alike, whatever d is
+        columns, slots = used_columns(X.indices, X.shape[1])
+        X = sparse.csr_array((X.data, slots, X.indptr), shape=(X.shape[0], len(columns)))
+    values = X.data if sparse.issparse(X) else X
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    np.ldexp(values, -math.frexp(largest)[1], out=values)
+    return X.astype(dtype, copy=False)
+
+
+def _paired_rows(X: Matrix) -> int:
+    """Return how many leading rows have all their pairs measured: enough to hold two points."""
+    n = X.shape[0]
+    for count in min(n, _PAIRED_ROWS), n:
+        if (X[1:count] != X[: count - 1]).sum():
+            return count
+    raise ValueError(f"The {n:,} sampled rows of X are all equal; pass data that varies.")
+
+
+def _estimates(trials: list[dict[str, float]]) -> dict[str, Estimate]:
+    return {
+        name: Estimate([t[name] for t in trials], limits=None if name == "distortion" else (0, 1))
+        for name in trials[0]
+    }
+
+
+def _variance_shares(X: Matrix) -> Array:
+    """Return the share of the variance along each principal axis, largest first."""
+    values = np.linalg.eigvalsh(centred_gram(X.astype(FLOAT64)))[::-1].clip(0)
+    return values / values.sum()
+
+
+def _notes(
+    n: int,
+    n_rows: int,
+    paired: int,
+    codes: Array | None,
+    baseline: dict[str, Estimate],
+    tolerance: float,
+) -> list[str]:
+    notes = []
+    if n_rows < n:
+        notes.append(f"Subsampled: {n_rows:,} of the {n:,} rows were used.")
+    if paired < n:
+        notes.append(f"Distortion and secant width cover all pairs of {paired:,} sampled rows.")
+    if codes is None:
+        return notes
+    if n_rows * tolerance < 4:
+        notes.append(
+            f"With {n_rows} rows, another sample could give quite different error rates; "
+            "the error bars cover only the projections and the splits."
+        )
+    guessing = 1 - np.bincount(codes).max() / len(codes)
+    for name, label in ERRORS.items():
+        if baseline[name].value > guessing - tolerance:
+            notes.append(
+                f"Even uncompressed, {label} is hardly better than naming the commonest class "
+                f"({guessing:.1%} error), so it has little to lose."
+            )
+    return notes

@@ -1,0 +1,166 @@
+"""The measurements behind `analyze`: a random split of a sample, and a projection for each k."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastrp import bounds
+from fastrp._core.arrays import FLOAT64, Array, Matrix
+from fastrp._core.blocks import squared_norms
+from fastrp.flips import flip_probability
+from fastrp.neighbors import nearest
+from fastrp.projection import Projection
+from fastrp.width import distance_ratios
+
+NEIGHBORS = 10
+_PENALTIES = np.logspace(-6, 1, 15)  # as shares of the largest eigenvalue
+
+
+def recall(truth: Array, found: Array) -> float:
+    """Return the share of the indices in each row of `truth` that the same row of `found` has."""
+    merged = np.sort(np.hstack([truth, found]), axis=1)
+    return np.count_nonzero(merged[:, 1:] == merged[:, :-1]) / truth.size
+
+
+def centred_gram(X: Matrix) -> Array:
+    """Return C'C for the centred rows C if d < n, else CC', without centring X itself."""
+    n, d = X.shape
+    gram = X.T @ X if d < n else X @ X.T
+    gram = gram.toarray() if sparse.issparse(gram) else gram
+    if d < n:
+        sums = X.sum(axis=0)
+        return gram - np.outer(sums, sums / n)
+    gram -= gram.mean(axis=0)
+    return gram - gram.mean(axis=1, keepdims=True)
+
+
+class Ridge:
+    """Least squares on class indicators, penalised as generalised cross-validation suggests.
+
+    It needs one eigendecomposition, of the Gram matrix of the shorter side of X.
+    """
+
+    def __init__(self, X: Matrix, codes: Array, n_classes: int) -> None:
+        n, d = X.shape
+        self.priors = np.bincount(codes, minlength=n_classes) / n
+        Y = (codes[:, None] == np.arange(n_classes)) - self.priors
+        X = X.astype(FLOAT64)
+        self.mean = X.sum(axis=0) / n
+        values, vectors = np.linalg.eigh(centred_gram(X))
+        real = values > 1e-11 * abs(values[-1])
+        values, vectors = values[real], vectors[:, real]
+        along = vectors.T @ (X.T @ Y if d < n else Y)
+        explained = np.square(along).sum(axis=1) / (values if d < n else 1)
+
+        def risk(penalty: float) -> float:
+            left = penalty / (values + penalty)
+            residual = max(np.square(Y).sum() - explained.sum(), 0) + explained @ left**2
+            # The criterion is erratic near interpolation, so that is charged one more row.
+            return residual / max(n - 2 - (1 - left).sum(), 1e-9) ** 2
+
+        penalty = min(_PENALTIES[::-1] * values.max(initial=0), key=risk)
+        solution = vectors @ (along / (values + penalty)[:, None])
+        self.weights = solution if d < n else X.T @ (solution - solution.mean(axis=0))
+
+    def predict(self, X: Matrix) -> Array:
+        """Return the class of each row."""
+        return (X @ self.weights - self.mean @ self.weights + self.priors).argmax(axis=1)
+
+    def origin(self) -> Array:
+        """Return the point nearest to the mean at which all the classes tie."""
+        gaps = self.priors.mean() - self.priors
+        return self.mean + np.linalg.lstsq(self.weights.T, gaps, rcond=1e-8)[0]
+
+
+class Flips:
+    """A linear model as hyperplanes through one point, about which the rows are then projected.
+
+    That leaves no intercept, so the chance of crossing each hyperplane is known exactly.
+    """
+
+    def __init__(self, model: Ridge, X: Matrix) -> None:
+        self._origin, self._weights = model.origin(), model.weights
+        origin, W = self._origin, self._weights
+        self._scores = X @ W - origin @ W
+        self._lengths = np.sqrt(
+            np.maximum(squared_norms(X) - 2 * (X @ origin) + origin @ origin, 0)
+        )
+        products = W.T @ W
+        squares = products.diagonal()
+        self._normals = np.sqrt(np.maximum(squares + squares[:, None] - 2 * products, 0))
+        self._top = self._scores.argmax(axis=1)
+
+    def _cosines(self, codes: Array) -> Array:
+        """Return each row's normalised margin between the given class and each of the others."""
+        others = np.arange(len(self._normals)) != codes[:, None]
+        leads = np.take_along_axis(self._scores, codes[:, None], 1) - self._scores
+        sizes = self._normals[codes] * self._lengths[:, None]
+        cosines = np.divide(leads, sizes, out=np.zeros_like(leads), where=sizes > 0)
+        return cosines[others].reshape(len(codes), -1).clip(-1, 1)
+
+    def margins(self, codes: Array) -> Array:
+        """Return each row's least normalised margin, which is negative if it is misclassified."""
+        return self._cosines(codes).min(axis=1)
+
+    def rate(self, R: Projection, projected: Array, workers: int) -> float:
+        """Return the share of the rows whose class changes when model and rows are projected."""
+        W, origin = R(self._weights.T, workers=workers).T, R(self._origin, workers=workers)
+        return float(np.mean((projected @ W - origin @ W).argmax(axis=1) != self._top))
+
+    def bound(self, k: int) -> float:
+        """Bound the mean of `rate` for Gaussian R by a union, which is exact for two classes."""
+        return float(flip_probability(self._cosines(self._top), k).sum(axis=1).clip(0, 1).mean())
+
+
+class Trial:
+    """A random split of the sample into three quarters to learn from and a quarter to test on."""
+
+    def __init__(
+        self, X: Matrix, codes: Array | None, n_paired: int, rng: np.random.Generator, workers: int
+    ) -> None:
+        self._X, self._codes, self._workers = X, codes, workers
+        self._paired = X[:n_paired]
+        self._held, self._kept = np.split(rng.permutation(X.shape[0]), [held_rows(X.shape[0])])
+        self._truth = self._neighbors(X)
+        self.uncompressed: dict[str, float] = {}
+        if codes is not None:
+            model, self.uncompressed = self._errors(X, codes, self._truth)
+            self._flips = Flips(model, X[self._held])
+            self.margins = self._flips.margins(codes[self._held])
+
+    def _neighbors(self, Z: Matrix) -> Array:
+        count = min(NEIGHBORS, max(1, len(self._kept) // 4))
+        return nearest(Z[self._kept], Z[self._held], count, workers=self._workers).indices
+
+    def _errors(self, Z: Matrix, codes: Array, found: Array) -> tuple[Ridge, dict[str, float]]:
+        known, answers = codes[self._kept], codes[self._held]
+        model = Ridge(Z[self._kept], known, codes.max() + 1)
+        guesses = {"linear_error": model.predict(Z[self._held]), "nn_error": known[found[:, 0]]}
+        return model, {name: float(np.mean(each != answers)) for name, each in guesses.items()}
+
+    def measure(self, R: Projection) -> dict[str, float]:
+        """Return what one projection does."""
+        Z = R(self._X, workers=self._workers)
+        low, high = distance_ratios(self._paired, Z[: self._paired.shape[0]], workers=self._workers)
+        found = self._neighbors(Z)
+        results = {"distortion": max(1 - low, high - 1), "recall": recall(self._truth, found)}
+        if self._codes is not None:
+            results |= self._errors(Z, self._codes, found)[1]
+            results["flip_rate"] = self._flips.rate(R, Z[self._held], self._workers)
+            if R.kind == "gaussian":
+                results["flip_bound"] = self._flips.bound(R.shape[0])
+        return results
+
+
+def held_rows(n: int) -> int:
+    """Return how many of n rows a trial tests on."""
+    return n // 4
+
+
+def error_bound(rates: Any, n: int, n_choices: int) -> bounds.Bound:
+    """Bound the true error rate of every trial's classifier at once, from a sample of n rows."""
+    held = held_rows(n)
+    return bounds.holdout(round(max(rates) * held), held, n_choices=n_choices * len(rates))

@@ -1,0 +1,1 @@
+"""What every driver uses: the instruction set, arrays, rows, random draws and products."""

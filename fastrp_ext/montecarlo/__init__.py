@@ -1,0 +1,1 @@
+"""The reductions of the Monte Carlo estimates: flips, widths and losses."""

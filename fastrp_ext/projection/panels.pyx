@@ -1,0 +1,269 @@
+"""Products with matrices of 0 and +-1 that need no multiplication.
+
+Rows of X are transposed into a panel, so that one vector addition serves many rows.
+"""
+
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from fastrp_ext.core.isa cimport (
+    CHUNK, DIGITS, LINE, SHEET, SHEET_HEAD, TABLE_SIZE, TABLES, TYPE_F64, PanelTiles, RealTiles,
+    prefetch, real_tiles, tiles,
+)
+from fastrp_ext.core.memory cimport Scratch, View, address, view
+
+import numpy as np
+
+cdef enum:
+    GATHERED = 2048  # columns whose panel stays in the second-level cache
+
+
+cdef class _PanelMatrix:
+    """A k-by-d matrix M that is applied `step` columns at a time."""
+
+    cdef const RealTiles* tiles
+    cdef Py_ssize_t k, d, step
+    cdef readonly int height  # rows of X in a panel
+
+    cdef _shape(self, Py_ssize_t k, Py_ssize_t d, dtype, Py_ssize_t step):
+        self.tiles = real_tiles(np.dtype(dtype).itemsize)
+        self.k, self.d, self.step, self.height = k, d, step, self.tiles.panel.rows
+        return (d + step - 1) // step
+
+    cdef void _add(
+        self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
+    ) noexcept nogil:
+        """Add to the sums the terms of the panel, which holds the columns from turn * step."""
+
+    def apply(self, X, out, double scale=1):
+        """Set out = scale * X @ M.T, and return the sum of squares of X."""
+        cdef View x = view(X), y = view(out)
+        if (x.cols, y.rows, y.cols, y.size) != (self.d, x.rows, self.k, self.tiles.size):
+            raise ValueError("The kernel's arrays do not match.")
+        cdef Scratch scratch = Scratch((self.step + 1 + self.k + CHUNK) * LINE)
+        cdef char* panel = scratch.data
+        cdef char* sums = panel + (self.step + 1) * LINE
+        cdef char* widened = sums + self.k * LINE
+        cdef const PanelTiles* t
+        cdef Py_ssize_t row = 0, turn
+        cdef int rows
+        cdef double squares = 0
+        with nogil:
+            while row < x.rows:
+                t = &self.tiles.single if x.rows - row <= 2 else &self.tiles.panel
+                rows = min(t.rows, x.rows - row)
+                memset(sums, 0, self.k * t.rows * y.size)
+                for turn in range((self.d + self.step - 1) // self.step):
+                    squares += self._load(&x, row, rows, t.rows, turn * self.step, widened, panel)
+                    self._add(t, panel, turn, sums)
+                if t.rows == 1:
+                    self._store_row(sums, scale, y.data + row * y.stride)
+                else:
+                    self.tiles.transpose(
+                        sums, t.rows, self.k, rows, scale, y.data + row * y.stride, y.ld
+                    )
+                row += rows
+        return squares
+
+    cdef void _store_row(self, const char* sums, double scale, char* out) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.k):
+            if self.tiles.size == 4:
+                (<float*>out)[j] = (<const float*>sums)[j] * <float>scale
+            else:
+                (<double*>out)[j] = (<const double*>sums)[j] * scale
+
+    cdef double _load(
+        self, const View* x, Py_ssize_t row, int rows, int lanes, Py_ssize_t column,
+        char* widened, char* panel,
+    ) noexcept nogil:
+        cdef const RealTiles* t = self.tiles
+        cdef Py_ssize_t cols = min(self.step, self.d - column), i, at
+        cdef const char* source = x.data + row * x.stride + column * x.size
+        cdef double squares = 0
+        if rows < lanes or cols < self.step:
+            memset(panel, 0, self.step * lanes * t.size)
+        if lanes == 1:
+            return t.pack(source, x.type, 0, 1, cols, NULL, panel, 0)
+        if x.type == t.type:
+            squares = t.transpose(source, x.ld, rows, cols, 1, panel, lanes)
+        elif x.type > TYPE_F64 and rows == 16 and cols >= 16:
+            tiles().unpack(source, x.type, x.stride, cols, <float*>panel)
+        else:
+            for at from 0 <= at < cols by CHUNK:
+                i = min(CHUNK, cols - at)
+                t.pack(source + at * x.size, x.type, x.stride, rows, i, NULL, widened, i)
+                squares += t.transpose(widened, i, rows, i, 1, panel + at * LINE, lanes)
+        if self.step < CHUNK and column + 2 * self.step <= self.d:
+            for i in range(rows):
+                for at from 0 <= at < self.step * x.size by LINE:
+                    prefetch(source + i * x.stride + self.step * x.size + at)
+        return squares
+
+
+cdef class Lookup(_PanelMatrix):
+    """Entries +-1 (base 2) or 0 and +-1 (base 3), as indices into tables of signed sums."""
+
+    cdef int base
+    cdef readonly int span  # columns in a pass; a turn has two
+    cdef Py_ssize_t words  # in a pass
+    cdef Scratch records
+
+    def __cinit__(self, Py_ssize_t k, Py_ssize_t d, dtype, int base):
+        self.base, self.span = base, TABLES(base) * DIGITS(base)
+        self._shape(k, d, dtype, 2 * self.span)
+        self.words = k + (k + SHEET - 1) // SHEET * SHEET_HEAD
+        self.records = Scratch((d + self.span - 1) // self.span * self.words * sizeof(uint64_t))
+
+    def put(self, part, Py_ssize_t first=0):
+        """Store the float32 `part` as the columns of M from `first`, a multiple of `span`."""
+        cdef View source = view(part)
+        cdef uint64_t* out = <uint64_t*>self.records.data + first // self.span * self.words
+        cdef const float* entries
+        cdef Py_ssize_t column, row
+        cdef int rows, cols
+        with nogil:
+            for column from 0 <= column < source.cols by self.span:
+                cols = min(self.span, source.cols - column)
+                for row from 0 <= row < self.k by SHEET:
+                    entries = <float*>source.data + row * source.ld + column
+                    rows = min(SHEET, self.k - row)
+                    if self.base == 2:
+                        _write_sheet(2, entries, source.ld, rows, cols, out)
+                    else:
+                        _write_sheet(3, entries, source.ld, rows, cols, out)
+                    out += SHEET_HEAD + rows
+
+    cdef void _add(
+        self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
+    ) noexcept nogil:
+        cdef const uint64_t* records = <uint64_t*>self.records.data + 2 * turn * self.words
+        t.lookup(self.base, panel, records, self.k, sums)
+        if turn * self.step + self.span < self.d:
+            panel = <char*>panel + self.span * t.rows * self.tiles.size
+            t.lookup(self.base, panel, records + self.words, self.k, sums)
+
+
+cdef inline void _write_sheet(
+    int base, const float* entries, Py_ssize_t ld, int rows, int cols, uint64_t* out
+) noexcept nogil:
+    """Write the head and the sorted records of one sheet, as tiles.h describes them."""
+    cdef uint64_t records[SHEET]
+    cdef int added[SHEET]
+    cdef int starts[8]
+    cdef int digits[42]
+    cdef uint16_t* runs = <uint16_t*>out
+    cdef uint64_t plus, minus, line, positive
+    cdef int j, g, c, value, count
+    memset(runs, 0, SHEET_HEAD * sizeof(uint64_t))
+    for c in range(42):
+        digits[c] = 1  # past the last column the panel holds zeros, so any digit will do
+    for j in range(rows):
+        for c in range(cols):
+            digits[c] = <int>entries[j * ld + c]
+        plus = minus = count = 0
+        for g in range(TABLES(base)):
+            value = 0
+            for c in range(DIGITS(base) - 1, -1, -1):
+                value = value * base + digits[g * DIGITS(base) + c]
+            line = g * TABLE_SIZE(base) + (abs(value) >> (base == 2))
+            positive = value >= 0  # a coin toss, so no branch
+            plus = plus << 8 * positive | line & -positive
+            minus = minus << 8 * (1 - positive) | line & positive - 1
+            count += positive
+        records[j], added[j] = plus | minus << 8 * count | <uint64_t>j << 56, count
+        runs[count] += 1
+    starts[0] = SHEET_HEAD
+    for c in range(7):
+        starts[c + 1] = starts[c] + runs[c]
+    for j in range(rows):
+        out[starts[added[j]]] = records[j]
+        starts[added[j]] += 1
+
+
+cdef class Gather(_PanelMatrix):
+    """A few entries +-1 a column, given as `Variates.entries` lists them.
+
+    Each turn has a run of columns for each row and sign. A zero line evens out its length.
+    """
+
+    cdef object arrays
+    cdef const uint32_t* bounds
+    cdef const uint16_t* codes
+
+    def __cinit__(self, Py_ssize_t k, dtype, indptr, listed):
+        cdef Py_ssize_t d = len(indptr) - 1, turns = self._shape(k, d, dtype, min(d, GATHERED))
+        columns = np.repeat(np.arange(d, dtype=np.uint32), np.diff(indptr))
+        runs = listed + 2 * k * (columns // self.step).astype(np.int64)
+        counts = np.bincount(runs, minlength=2 * k * turns)
+        bounds = np.concatenate([[0], np.cumsum(counts + counts % 2)]).astype(np.uint32)
+        codes, cursors = np.full(bounds[len(counts)], 8 * self.step, np.uint16), bounds.copy()
+        self.arrays = bounds, codes
+        self.bounds, self.codes = <uint32_t*>address(bounds), <uint16_t*>address(codes)
+        cdef const uint32_t* column = <uint32_t*>address(columns)
+        cdef const int64_t* run = <int64_t*>address(runs)
+        cdef uint32_t* cursor = <uint32_t*>address(cursors)
+        cdef Py_ssize_t e, total = len(listed)
+        with nogil:
+            for e in range(total):
+                (<uint16_t*>self.codes)[cursor[run[e]]] = 8 * (column[e] % GATHERED)
+                cursor[run[e]] += 1
+
+    cdef void _add(
+        self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
+    ) noexcept nogil:
+        memset(<char*>panel + self.step * t.rows * self.tiles.size, 0, LINE)
+        t.gather(panel, self.codes, self.bounds + 2 * turn * self.k, self.k, sums)
+
+
+cdef class Scatter(_PanelMatrix):
+    """The same, entry by entry, for matrices so thin that most runs would be empty."""
+
+    cdef object arrays
+    cdef const int64_t* bounds
+    cdef const uint8_t* columns
+    cdef const uint32_t* codes
+
+    def __cinit__(self, Py_ssize_t k, dtype, indptr, listed):
+        cdef Py_ssize_t d = len(indptr) - 1
+        self._shape(k, d, dtype, min(d, CHUNK))
+        bounds = np.append(indptr[:d:CHUNK], len(listed))
+        columns, codes = np.repeat(np.arange(d).astype(np.uint8), np.diff(indptr)), listed.copy()
+        self.arrays = bounds, columns, codes
+        self.bounds, self.columns = <int64_t*>address(bounds), <uint8_t*>address(columns)
+        self.codes = <uint32_t*>address(codes)
+
+    cdef void _add(
+        self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
+    ) noexcept nogil:
+        cdef int64_t first = self.bounds[turn]
+        t.scatter(
+            panel, self.columns + first, self.codes + first, self.bounds[turn + 1] - first, sums
+        )
+
+
+cdef class Hadamard(_PanelMatrix):
+    """The rows `picks` of a Hadamard matrix, on the columns from `first`, times `signs`.
+
+    Only each chunk is transformed; the later stages are done for the picked rows alone.
+    """
+
+    cdef object arrays
+    cdef const char* signs
+    cdef const int64_t* picks
+    cdef Py_ssize_t first_chunk
+
+    def __cinit__(self, picks, signs, Py_ssize_t first, dtype):
+        padded = np.zeros(self._shape(len(picks), len(signs), dtype, CHUNK) * CHUNK, dtype)
+        padded[:len(signs)] = signs
+        self.arrays = picks, padded
+        self.picks, self.signs = <int64_t*>address(picks), <char*>address(padded)
+        self.first_chunk = first // CHUNK
+
+    cdef void _add(
+        self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
+    ) noexcept nogil:
+        t.hadamard(
+            panel, self.signs + turn * CHUNK * self.tiles.size, self.first_chunk + turn, self.picks,
+            self.k, sums,
+        )

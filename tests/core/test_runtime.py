@@ -1,0 +1,208 @@
+"""Living inside someone else's process: imports, threads, signals, forks and memory."""
+
+import os
+import shutil
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracles import run_python
+
+import fastrp
+from fastrp._core.parallel import Team
+
+native_memory = pytest.mark.skipif(
+    "ASAN_OPTIONS" in os.environ or sys.platform != "linux",
+    reason="needs Linux's own allocator and address limit",
+)
+
+
+def test_import_is_light():
+    loaded = run_python("import sys, fastrp; print(*sys.modules)").split()
+    assert not {"numba", "scipy.stats", "scipy.special", "sklearn", "matplotlib", "dask"} & {
+        *loaded
+    }
+
+
+def test_every_public_name_loads():
+    assert all(getattr(fastrp, name) for name in fastrp.__all__)
+    assert not hasattr(fastrp, "nothing")
+
+
+def test_a_missing_build_says_how_to_make_it(tmp_path):
+    shutil.copytree(Path(fastrp.__file__).parent, tmp_path / "fastrp")
+    (tmp_path / "fastrp_ext").mkdir()
+    (tmp_path / "fastrp_ext" / "__init__.py").touch()
+    code = """
+        import sys
+        sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder)]
+        import fastrp
+    """
+    with pytest.raises(AssertionError, match=r"not built.*pip install -e \."):
+        run_python(code, cwd=tmp_path)
+
+
+def test_the_environment_chooses_the_instruction_set():
+    code = "import fastrp; print(fastrp.info()['isa'])"
+    assert run_python(code, env={**os.environ, "FASTRP_ISA": "baseline"}) == "baseline\n"
+    with pytest.raises(AssertionError, match="FASTRP_ISA must be one of baseline"):
+        run_python(code, env={**os.environ, "FASTRP_ISA": "mmx"})
+
+
+def test_the_environment_caps_the_threads(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    for own, shared, expected in [("", "", 6), ("", "2,1", 2), ("3", "1", 3), ("99", "", 6)]:
+        monkeypatch.setenv("FASTRP_NUM_THREADS", own)
+        monkeypatch.setenv("OMP_NUM_THREADS", shared)
+        assert fastrp.info()["workers"] == Team(-1).workers == expected
+    monkeypatch.setenv("FASTRP_NUM_THREADS", "all")
+    with pytest.raises(ValueError, match="FASTRP_NUM_THREADS"):
+        fastrp.info()
+    for workers in 0, -2, 1.5:
+        with pytest.raises((ValueError, TypeError), match="workers must be"):
+            fastrp.nearest(np.eye(2), workers=workers)
+
+
+def test_the_pool_nests_and_reports_errors():
+    team, both = Team(2), threading.Barrier(2, timeout=60)
+    assert sorted(team.map(lambda _: both.wait(), range(2))) == [0, 1]
+    assert team.map(lambda i: sum(team.map(abs, range(i))), range(5)) == [0, 0, 1, 3, 6]
+    with pytest.raises(ZeroDivisionError):
+        team.map(lambda i: 1 / (i - 50), range(100))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, **options: fastrp.project(X, 2, **options),
+        fastrp.nearest,
+        lambda X, **options: fastrp.gamma_net(X, 1, **options),
+        fastrp.farthest_first,
+        lambda X, **options: fastrp.separated_subset(X, np.arange(50) % 2, 1, **options),
+        lambda X, **options: fastrp.flip_rate(X, X[0], 2, **options),
+        fastrp.gaussian_width,
+        fastrp.secant_width,
+        lambda X, **options: fastrp.distance_ratios(X, X, **options),
+    ],
+)
+def test_progress_bars(call, capsys):
+    X = np.random.default_rng(0).standard_normal((50, 3))
+    call(X)
+    assert capsys.readouterr() == ("", "")
+    call(X, progress=True)
+    assert "100%" in capsys.readouterr().err
+
+
+def test_fork():
+    assert (
+        run_python("""
+        import multiprocessing, numpy as np, fastrp
+        X = np.random.default_rng(0).standard_normal((20_000, 20))
+        def search():
+            return fastrp.nearest(X, projection=fastrp.Projection(20, 9, rng=0), workers=2).indices
+        before = search()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print((pool.apply(search) == before).all())
+    """)
+        == "True\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fastrp.nearest(X)",
+        "fastrp.secant_width(X)",
+        "fastrp.gamma_net(X, 1, workers=1)",
+        "fastrp.separated_subset(X, np.arange(len(X)) % 2, 6)",
+        "fastrp.flip_rate(X, X[0], 9, n_trials=10**7)",
+        "fastrp.project(np.broadcast_to(np.float32(1), (10**5, 10**7)), 64)",
+    ],
+)
+def test_ctrl_c_stops_a_call_that_would_take_minutes(call):
+    assert (
+        run_python(f"""
+        import os, signal, threading, numpy as np, fastrp
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        X = np.random.default_rng(0).random((600_000, 64), np.float32) * 4
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(fastrp.nearest(X[:9000], X[:900]).distances.max())
+    """)
+        == "0.0\n"
+    )
+
+
+@native_memory
+def test_sizes_past_the_limits_are_refused_under_a_memory_cap():
+    refusals = run_python("""
+        import resource, numpy as np, psutil, fastrp
+        from scipy import sparse
+        cap = psutil.Process().memory_info().vms + (1 << 30)
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        tall, small = np.broadcast_to(np.uint8(1), (10**10, 4)), np.ones((10**5, 1))
+        for call in (
+            lambda: fastrp.project(tall, 4),
+            lambda: fastrp.project(small, 10**5),
+            lambda: fastrp.project(sparse.csr_array((1, 2**41)), 2),
+            lambda: fastrp.Projection(10**6, 10**3).matrix(),
+            lambda: fastrp.Projection(10**10, 10, "sjlt").sparse_matrix(),
+            lambda: fastrp.Projection(10**9, 1).adjoint([[1]]),
+            lambda: fastrp.nearest(small, small, 10**4),
+            lambda: fastrp.nearest(tall),
+            lambda: fastrp.NeighborIndex(tall),
+            lambda: fastrp.NeighborIndex(small).query_radius(small, 1),
+            lambda: fastrp.class_distances(small, np.arange(10**5)),
+            lambda: fastrp.gamma_net(tall, 1),
+            lambda: fastrp.farthest_first(tall),
+            lambda: fastrp.secant_width(tall),
+            lambda: fastrp.distance_ratios(tall, tall),
+            lambda: fastrp.cosines(tall, [1, 1, 1, 1]),
+            lambda: fastrp.flip_rate(tall, [1, 1, 1, 1], 2),
+            lambda: fastrp.flip_rate(small, [1], 2, n_trials=10**9),
+        ):
+            try:
+                call()
+            except ValueError as error:
+                print(error)
+    """).splitlines()
+    assert len(refusals) == 18
+    assert all("memory" in line or "must be from" in line for line in refusals), refusals
+
+
+@native_memory
+def test_ten_thousand_calls_leak_nothing():
+    growth, threads = run_python("""
+        import os, threading, numpy as np, psutil, fastrp
+        from fastrp._core import cache
+        from fastrp._core import parallel
+        from scipy import sparse
+        parallel.INLINE_SECONDS = 0  # so that even these small calls use the threads
+        X = np.random.default_rng(0).standard_normal((70, 40))
+        S, y = sparse.csr_array(X), np.arange(70) % 2
+        def calls(count):
+            for i in range(count // 10):
+                kind = ("gaussian", "sign", "sparse", "sjlt", "srht")[i % 5]
+                points = S if i % 7 == 0 else X
+                fastrp.project(points, 64, kind)
+                fastrp.NeighborIndex(points).query_radius(X[:3], 9)
+                fastrp.nearest(points, None, 2)
+                fastrp.gamma_net(points, 8)
+                fastrp.farthest_first(points, 2)
+                fastrp.separated_subset(points, y, 7)
+                fastrp.flip_rate(points, X[0], 4, kind, n_trials=2)
+                fastrp.gaussian_width(points, n_trials=2)
+                fastrp.secant_width(points, n_trials=2)
+                try:
+                    fastrp.project(X * np.nan, 4)
+                except ValueError:
+                    cache.clear()
+            return psutil.Process().memory_info().rss
+        before = calls(500)
+        print(calls(10_000) - before, threading.active_count() - 1 - os.cpu_count())
+    """).split()
+    assert int(growth) < 2e6 and int(threads) <= 0

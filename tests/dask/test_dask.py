@@ -1,0 +1,436 @@
+import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+import tracemalloc
+from functools import partial
+from itertools import chain
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from dask.callbacks import Callback
+from dask.sizeof import sizeof
+from distributed import Client, Event, LocalCluster
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+import fastrp
+import fastrp.dask
+from fastrp import Projection
+from fastrp._core import parallel
+from fastrp.dask import class_distances, nearest
+from fastrp.dask._tasks import index
+from fastrp.neighbors import _search
+
+same = partial(assert_array_equal, strict=True)
+UNEVEN = (0, 1, 40, 0, 2, 50, 3, 4, 0)  # 100 rows, in chunks that are empty or under n_neighbors
+SMALL_BATCHES = {"array.chunk-size": "4 kB"}
+
+
+@pytest.fixture(autouse=True)
+def one_task_at_a_time():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def normal(n, d, seed=0):
+    return np.random.default_rng(seed).standard_normal((n, d))
+
+
+def tied(n, d, seed=0):
+    return np.random.default_rng(seed).integers(-1, 2, (n, d))
+
+
+def assert_neighbors(lazy, expected):
+    for array, found, wanted in zip(lazy, dask.compute(*lazy), expected, strict=True):
+        assert (array.shape, array.dtype) == (wanted.shape, wanted.dtype)
+        same(found, wanted)
+
+
+def unreadable(n, d):
+    return da.zeros((n, d), chunks=(5, 2)).map_blocks(lambda _: 1 / 0, meta=np.empty((0, 0)))
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "sign", "sparse", "sjlt", "srht"])
+@pytest.mark.parametrize("chunks", [-1, (7, -1), (33, 5), (UNEVEN, (0, 30, 7))])
+def test_projection_has_the_local_bits(kind, chunks):
+    X, R = normal(100, 37).astype(np.float32), Projection(37, 9, kind, rng=1)
+    lazy = da.from_array(X, chunks)
+    assert R(lazy).chunks == (lazy.chunks[0], (9,))
+    same(R(lazy).compute(), R(X))
+
+
+@pytest.mark.parametrize("given", [bool, np.uint8, np.int64, np.float16, ">f4", object])
+@pytest.mark.parametrize("dtype", [None, np.float32, np.float64])
+def test_projection_has_the_local_type(given, dtype):
+    X = abs(tied(20, 6)).astype(given)
+    lazy = fastrp.project(da.from_array(X, (7, 4)), 3, rng=0, dtype=dtype)
+    expected = fastrp.project(X, 3, rng=0, dtype=dtype)
+    assert lazy.dtype == expected.dtype
+    same(lazy.compute(), expected)
+
+
+def test_projection_of_one_point_or_none():
+    X, R = normal(1, 20), Projection(20, 3, rng=0)
+    same(R(da.from_array(X[0], 6)).compute(), R(X[0]))
+    same(R(da.from_array(X[:0], 6)).compute(), R(X[:0]))
+
+
+def test_tall_column_chunks_are_cut_before_they_are_joined():
+    X, R = normal(100, 20), Projection(20, 3, rng=0)
+    with dask.config.set(SMALL_BATCHES):
+        lazy = R(da.from_array(X, (-1, 1)))
+    assert lazy.chunks[0] == (25,) * 4
+    same(lazy.compute(), R(X))
+
+
+def test_nothing_is_read_early_and_only_the_seed_travels():
+    X, R = unreadable(10, 6), Projection(6, 100_000, rng=0)
+    assert len(pickle.dumps(dict(R(da.zeros((10, 6))).dask))) < 5000
+    assert R(X).shape == (10, 100_000)
+    assert math.isnan(R(X[X[:, 0] > 0]).shape[0])
+    assert nearest(X, X[:3], 2, projection=R).indices.shape == (3, 2)
+    assert class_distances(X, np.arange(10) % 3).shape == (10, 3)
+
+
+def test_unknown_chunk_sizes():
+    X, y, R = normal(100, 6), np.arange(100) % 3, Projection(6, 3, rng=0)
+    lazy, kept = da.from_array(X, (UNEVEN, 4)), X[:, 0] > 0
+    rows, labels = lazy[lazy[:, 0] > 0], da.from_array(y, (UNEVEN,))[lazy[:, 0] > 0]
+    same(R(rows).compute(), R(X[kept]))
+    columns = lazy[:, da.ones(6, dtype=bool, chunks=4)]
+    same(R(columns).compute(), R(X))
+    same(fastrp.project(columns, 3, rng=0).compute(), R(X))
+    assert_neighbors(nearest(rows, rows, 3), fastrp.nearest(X[kept], X[kept], 3))
+    same(class_distances(rows, labels).compute(), fastrp.class_distances(X[kept], y[kept]))
+    assert math.isnan(rows.shape[0]) and math.isnan(columns.shape[1])
+
+
+def test_chunks_of_another_size_than_declared_are_refused():
+    X, y = normal(100, 6), np.arange(100) % 3
+
+    def shortened(A):
+        return da.from_array(A, 30).map_blocks(lambda block: block[:25])
+
+    for name, call in [
+        ("X", lambda: nearest(shortened(X)[:30], X).indices.compute()),
+        ("Q", lambda: nearest(X, shortened(X)[:30]).indices.compute()),
+        ("y", lambda: class_distances(X[:30], shortened(y)[:30])),
+    ]:
+        with pytest.raises(ValueError, match=f"row 0 of {name} has 25 rows, but .* says 30"):
+            call()
+    kept = np.arange(100) % 30 < 25
+    assert_neighbors(nearest(shortened(X).compute_chunk_sizes()), fastrp.nearest(X[kept]))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_matrix])
+@pytest.mark.parametrize("columns", [-1, 7])
+def test_sparse_chunks(form, columns):
+    dense, y, R = normal(100, 20) * tied(100, 20), np.arange(100) % 3, Projection(20, 4, rng=0)
+    X, lazy = form(dense), da.from_array(dense, (30, columns))
+    lazy = lazy.map_blocks(form, meta=form((0, 0)))
+    same(R(lazy).compute(), R(X))
+    with dask.config.set(SMALL_BATCHES):
+        for keep in True, False:
+            assert_neighbors(nearest(lazy, None, 3, keep_indexes=keep), fastrp.nearest(X, None, 3))
+    expected = fastrp.nearest(X, dense, 3, metric="cosine")
+    assert_neighbors(nearest(lazy, dense, 3, metric="cosine"), expected)
+    assert_neighbors(nearest(X, lazy, projection=R), fastrp.nearest(X, X, projection=R))
+    same(class_distances(lazy, y, X).compute(), fastrp.class_distances(X, y, X))
+
+
+@pytest.mark.parametrize("chunks", [-1, (9, 3), (UNEVEN, -1)])
+@pytest.mark.parametrize(
+    ("config", "keep"), [({}, None), (SMALL_BATCHES, True), (SMALL_BATCHES, False)]
+)
+@pytest.mark.parametrize("own", [False, True])
+def test_search_matches_integer_arithmetic(chunks, config, keep, own):
+    X, y = tied(100, 4), np.array(["b"] * 60 + ["a"] * 39 + ["lone"])
+    Q = X if own else tied(70, 4, 1)
+    squared = ((Q[:, None] - X) ** 2).sum(axis=2).astype(float)
+    if own:
+        np.fill_diagonal(squared, np.inf)
+    order = squared.argsort(axis=1, kind="stable")[:, :5]
+    by_class = np.stack([squared[:, y == c].min(axis=1) for c in ("a", "b", "lone")], axis=1)
+    references, queries = da.from_array(X, chunks), None if own else da.from_array(Q, (16, 3))
+    with dask.config.set(config):
+        found = nearest(references, queries, 5, keep_indexes=keep)
+        classes = class_distances(references, da.from_array(y, 13), queries, keep_indexes=keep)
+    assert found.indices.chunks[0] == (references if own else queries).chunks[0]
+    assert_neighbors(found, (np.sqrt(np.take_along_axis(squared, order, 1)), order))
+    same(classes.compute(), np.sqrt(by_class))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("R", [None, Projection(12, 5, "sign", rng=2)])
+@pytest.mark.parametrize("local", ["", "X", "Q", "XQ"])
+def test_search_has_the_local_bits(metric, R, local):
+    X, Q, y = normal(100, 12).astype(np.float32), normal(30, 12, 1), np.arange(100) // 30
+    X[50:70], X[5], Q[3] = X[:20], 0, 0
+    references = X if "X" in local else da.from_array(X, (UNEVEN, 5))
+    queries = Q.tolist() if "Q" in local else da.from_array(Q, 11)
+    options = {"metric": metric, "projection": R}
+    with dask.config.set(SMALL_BATCHES):
+        found = nearest(references, queries, 12, **options)
+    assert_neighbors(found, fastrp.nearest(X, Q, 12, **options))
+    expected = fastrp.class_distances(X, y, Q, projection=R)
+    same(class_distances(references, y, queries, projection=R).compute(), expected)
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        lambda X: X.rechunk((17, 2))[::-1],
+        lambda X: X.persist(),
+        lambda X: dask.optimize(X + 1)[0],
+        lambda X: da.concatenate([X, X.T.T * 2]) - X.max(axis=0),
+        lambda X: X.map_blocks(lambda block, shift: block + shift, shift=(X + 1)[0, 0] * 2),
+        lambda X: da.from_delayed(dask.delayed(normal)(100, 4), (100, 4), float),
+        lambda X: da.random.default_rng(0).random((100, 4), chunks=30),
+    ],
+)
+@pytest.mark.parametrize("keep", [True, False])
+def test_batches_of_queries_over_arrays_made_in_any_way(history, keep):
+    X = history(da.from_array(normal(100, 4), (30, -1)))
+    with dask.config.set(SMALL_BATCHES):
+        found = nearest(X, None, 3, keep_indexes=keep)
+    assert_neighbors(found, fastrp.nearest(X.compute(), None, 3))
+
+
+def test_every_row_as_a_neighbour_and_no_queries():
+    X, y = tied(100, 3), np.arange(100) % 2
+    lazy = da.from_array(X, (UNEVEN, -1))
+    assert_neighbors(nearest(lazy, None, 99), fastrp.nearest(X, None, 99))
+    assert_neighbors(nearest(lazy, X[:0], 2), fastrp.nearest(X, X[:0], 2))
+    same(class_distances(lazy, da.from_array(y[:, None]), X[:0]).compute(), np.empty((0, 2)))
+
+
+def test_merge_ranks_squares_that_share_a_root():
+    X = np.array([[1, 2.0**-26], [1, 0]])  # squares of 1 + 2⁻⁵² and 1
+    found = nearest(da.from_array(X, (1, 2)), [[0, 0]], 2)
+    assert_neighbors(found, (np.array([[1.0, 1.0]]), np.array([[1, 0]])))
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """The rows in each index that this process builds."""
+    sizes, build = [], _search.Searcher.__init__
+
+    def record(self, points, *arguments):
+        sizes.append(points.n)
+        build(self, points, *arguments)
+
+    monkeypatch.setattr(_search.Searcher, "__init__", record)
+    monkeypatch.setattr(parallel, "_pool", None)  # so that asking for a thread fails
+    return sizes
+
+
+@pytest.mark.parametrize("scheduler", ["synchronous", "threads"])
+@pytest.mark.parametrize("size", ["128 MiB", "100 kB"])  # one batch, or many
+def test_each_chunk_is_indexed_once_on_one_thread(built, scheduler, size):
+    X = da.from_array(normal(6000, 32), ((1000, 2000, 3000), -1))
+    R = Projection(32, 32, rng=0)
+    with dask.config.set({"scheduler": scheduler, "array.chunk-size": size}):
+        dask.compute(*nearest(X, X[:1000].rechunk(100), 3, projection=R), R(X))
+        assert sorted(built) == [1000, 2000, 3000]
+        built.clear()
+        class_distances(X, np.arange(6000) % 2).compute()
+        assert sorted(built) == [500, 500, 1000, 1000, 1500, 1500]
+
+
+@pytest.mark.parametrize(
+    ("memory", "keep", "times"), [(10**4, None, 3), (10**4, True, 1), (10**9, False, 3)]
+)
+def test_indexes_that_are_not_kept_are_built_for_each_batch(
+    built, monkeypatch, memory, keep, times
+):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", memory)
+    with dask.config.set(SMALL_BATCHES):  # 35 queries in each
+        nearest(da.from_array(normal(100, 12), (50, -1)), keep_indexes=keep).indices.compute()
+    assert built == [50] * 2 * times
+
+
+@pytest.mark.parametrize("form", [np.float32, np.uint8, sparse.csr_array])
+@pytest.mark.parametrize(("cosine", "labels"), [(False, False), (True, False), (False, True)])
+def test_a_kept_index_tells_dask_a_bound_on_its_size(form, cosine, labels):
+    dense, codes = normal(20_000, 40) * 20 + 128, np.arange(20_000) % 2 if labels else None
+    tracemalloc.start()
+    try:
+        chunk = index(True, cosine, form(dense), codes, block_info=[{"array-location": [(0, 0)]}])
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < sizeof(chunk) < 3 * held
+
+
+def test_worker_processes_rebuild_the_indexes_that_they_are_sent():
+    X = tied(100, 4)
+    with dask.config.set({**SMALL_BATCHES, "scheduler": "processes", "num_workers": 1}):
+        assert_neighbors(nearest(da.from_array(X, (50, -1)), None, 5), fastrp.nearest(X, None, 5))
+
+
+@pytest.mark.parametrize("job", ["one batch", "three batches", "few references", "unknown sizes"])
+def test_memory_holds_a_small_part_of_the_data(job, monkeypatch):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 2_000_000)  # a quarter of X
+
+    def read(block_id=None):
+        return np.random.default_rng(block_id).random((500, 32))
+
+    X, held = da.map_blocks(read, chunks=((500,) * 64, 32), meta=np.empty((0, 0))), []
+    with dask.config.set({"array.chunk-size": "128 kB"}):
+        if job == "unknown sizes":
+            lazy = Projection(32, 32, rng=0)(X[X[:, 0] > 0.1]).sum()
+        elif job == "few references":
+            lazy = nearest(normal(100, 32), X).distances.sum()
+        else:
+            lazy = nearest(X, X[: 400 if job == "one batch" else 1400]).indices
+
+    def weigh(key, result, graph, state, worker):
+        held.append(sum(map(sizeof, state["cache"].values())))
+
+    with Callback(posttask=weigh):
+        lazy.compute()
+    assert 0 < max(held) < X.nbytes / 8
+
+
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "inf"), (1e200, "1e")])
+@pytest.mark.parametrize("R", [None, Projection(6, 3, rng=0)])
+def test_a_bad_value_is_named_by_its_row_in_the_whole_array(value, word, R):
+    good, X = normal(100, 6), normal(100, 6)
+    X[77, 5] = value
+    bad = da.from_array(X, (UNEVEN, 4))
+    for name, lazy in [
+        ("X", Projection(6, 2)(bad)),
+        ("X", Projection(6, 2)(bad[bad[:, 0] < 100])),
+        ("X", nearest(bad, good, projection=R).indices),
+        ("Q", nearest(good, bad, projection=R).indices),
+        ("X", class_distances(bad, np.arange(100) % 2, projection=R)),
+    ]:
+        with pytest.raises(ValueError, match=f"^{name} holds {word}.* in row 77;"):
+            lazy.compute()
+
+
+def test_other_faults_are_named_by_their_row_too():
+    X, y, R = np.zeros((100, 64), np.float32), np.zeros(100), Projection(64, 2, "sign", rng=0)
+    X[77], y[77] = 3e38 * np.sign(R.matrix()[0]), np.nan
+    lazy = da.from_array(X, (30, 40))
+    with pytest.raises(ValueError, match=r"^Row 77 of X overflows"):
+        R(lazy).compute()
+    with pytest.raises(ValueError, match="masked value in row 77;"):
+        R(da.ma.masked_greater(lazy, 1)).compute()
+    with pytest.raises(ValueError, match="lacks a label in row 77 "):
+        class_distances(lazy, da.from_array(y, 9))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda X: Projection(6, 2)(X, out=np.empty((10, 2))), TypeError, "to_zarr"),
+        (lambda X: Projection(5, 2)(X), ValueError, "6 columns but the projection takes 5"),
+        (lambda X: Projection(6, 2)(X[None]), ValueError, r"shape \(1, 10, 6\)"),
+        (lambda X: Projection(6, 2)(X * 1j), TypeError, "real numbers"),
+        (lambda X: Projection(6, 2)(X, dtype=int), ValueError, "float32 or float64"),
+        (lambda X: nearest(X[:0], X), ValueError, "X has 0 rows"),
+        (lambda X: nearest(X, X[0]), ValueError, "Q must be 2-D"),
+        (lambda X: nearest(X, X[:, :5]), ValueError, "Q has 5 columns but X has 6"),
+        (lambda X: nearest(X, None, 10), ValueError, "only 9 other rows"),
+        (lambda X: nearest(dask.delayed(X)), TypeError, "X must be a Dask array or DataFrame"),
+        (lambda X: nearest(X, metric="l1"), ValueError, "metric must be"),
+        (lambda X: nearest(X, keep_indexes="no"), TypeError, "True, False or None, not 'no'"),
+        (lambda X: nearest(X, projection=3), TypeError, "must be a Projection"),
+        (lambda X: nearest(X, projection=Projection(5, 2)), ValueError, "projection takes 5"),
+        (lambda X: class_distances(X, X[:9, 0]), ValueError, "each of 10 rows"),
+        (lambda X: class_distances(X, [0, 1]), ValueError, "each of 10 rows"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_data_is_read(call, error, message):
+    with pytest.raises(error, match=message):
+        call(unreadable(10, 6))
+
+
+def test_a_missing_dask_says_how_to_install_it():
+    code = "import sys; sys.modules['dask'] = None; import fastrp; fastrp.dask"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert 'pip install "dask[array,distributed]"' in run.stderr.splitlines()[-1]
+
+
+@pytest.fixture
+def client(tmp_path):
+    with (
+        dask.config.set(scheduler=None),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=str(tmp_path),
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("size", ["128 MiB", "100 kB"])
+def test_a_cluster_gives_the_local_bits_although_a_worker_dies(client, tmp_path, size):
+    X, Q, y = tied(6000, 24).astype(np.float32), tied(300, 24, 1), np.arange(6000) % 7
+    R, victim = Projection(24, 8, "sign", rng=0), tmp_path / "victim"
+    references, queries = da.from_array(X, (250, 16)), da.from_array(Q, 70)
+    workers = set(client.run(os.getpid).values())
+    assert len(workers - {os.getpid()}) == 2
+
+    def read(block, block_id=None):
+        if block_id == (12, 0) and not victim.exists():
+            victim.write_text(str(os.getpid()))
+            Event("halfway").set()
+            time.sleep(60)
+        return block
+
+    fragile = references.map_blocks(read, meta=X[:0])
+    with dask.config.set({"array.chunk-size": size}):
+        classes = class_distances(fragile, y)
+    lazy = [*nearest(fragile, queries, 5, projection=R), classes, R(fragile)]
+    running = client.compute(lazy)
+    assert Event("halfway").wait(30)
+    assert int(victim.read_text()) in workers
+    os.kill(int(victim.read_text()), signal.SIGKILL)
+    expected = [*fastrp.nearest(X, Q, 5, projection=R), fastrp.class_distances(X, y), R(X)]
+    for future, wanted in zip(running, expected, strict=True):
+        same(future.result(timeout=30), wanted)
+
+    # Chunks that live on the workers, in several batches of queries.
+    with dask.config.set({"array.chunk-size": "30 kB"}):
+        found = nearest(references.persist(), queries.persist(), 5)
+    assert_neighbors(found, fastrp.nearest(X, Q, 5))
+
+
+def test_a_cluster_indexes_a_chunk_at_most_once_in_each_worker(client):
+    def count_builds(dask_worker):
+        dask_worker.built, build = [], _search.Searcher.__init__
+
+        def record(self, points, *arguments):
+            dask_worker.built.append(points.n)
+            build(self, points, *arguments)
+
+        _search.Searcher.__init__ = record
+
+    def builds(size):
+        client.run(lambda dask_worker: dask_worker.built.clear())
+        with dask.config.set({"array.chunk-size": size}):
+            assert_neighbors(nearest(da.from_array(X, (sizes, -1)), None, 5), expected)
+        return list(client.run(lambda dask_worker: dask_worker.built).values())
+
+    sizes = tuple(range(500, 506))
+    X = tied(sum(sizes), 24)
+    expected = fastrp.nearest(X, None, 5)
+    client.run(count_builds)
+    client.amm.stop()  # or a spare copy could be dropped, and later fetched again
+    assert sorted(chain(*builds("128 MiB"))) == [*sizes]
+    by_worker = builds("100 kB")  # nine batches
+    assert set(chain(*by_worker)) == {*sizes}
+    assert all(len(built) == len(set(built)) for built in by_worker)
