@@ -1,4 +1,4 @@
-"""Checks and conversions of array arguments. Scalars are checked in `_scalars`.
+"""Checks and conversions of array arguments. Scalars are checked in `scalars`.
 
 `as_matrix` looks at shapes and structure and copies nothing; `check_values` looks at the values;
 `row_block` converts some rows to what a kernel reads. `as_points` does all three at once.
@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from fastrp._core.parallel import Team
+from fastrp._core.row_errors import RowTypeError, RowValueError
 
 Array: TypeAlias = NDArray[Any]
 # Whatever `as_matrix` accepts, or returns: SciPy's sparse classes carry no type information.
@@ -35,7 +36,7 @@ def as_array(values: Any, name: str) -> Array:
         raise TypeError(f"{name} must be dense, not {type(values).__name__}; call .toarray().")
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
-        raise ValueError(f"{name} has a masked value in row {row}; fill or drop it.")
+        raise RowValueError(f"{name} has a masked value in row ", row, "; fill or drop it.")
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -60,8 +61,8 @@ def _from_objects(array: Array, name: str) -> Array:
     }
     if wrong:
         at, value = next((at, v) for at, v in np.ndenumerate(array) if type(v) in wrong)
-        error = TypeError if isinstance(value, str | bytes | complex) else ValueError
-        raise error(f"{name} holds {value!r} in row {at[0]}; it must hold real numbers only.")
+        error = RowTypeError if isinstance(value, str | bytes | complex) else RowValueError
+        raise error(f"{name} holds {value!r} in row ", at[0], "; it must hold real numbers only.")
     try:
         return array.astype(np.float64)
     except OverflowError:
@@ -184,14 +185,12 @@ def _out_of_range(values: Array) -> Array:
     return ~(np.abs(values) <= np.float64(LARGEST))
 
 
-def _value_error(name: str, value: np.floating[Any], row: int) -> ValueError:
+def _value_error(name: str, value: np.floating[Any], row: int) -> RowValueError:
     if np.isfinite(value):
-        return ValueError(
-            f"{name} holds {value!s} in row {row}; magnitudes above 1e150 are refused, "
-            "so rescale it."
-        )
+        advice = "; magnitudes above 1e150 are refused, so rescale it."
+        return RowValueError(f"{name} holds {value!s} in row ", row, advice)
     what = "NaN" if np.isnan(value) else "infinity"
-    return ValueError(f"{name} holds {what} in row {row}; drop or impute such values first.")
+    return RowValueError(f"{name} holds {what} in row ", row, "; drop or impute such values first.")
 
 
 def contiguous(array: Array, dtype: DTypeLike) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastrp._core.arrays import Array
+from fastrp._core.row_errors import RowValueError
 
 
 def as_labels(y: Any, n: int, name: str = "y") -> tuple[Array, Array]:
@@ -30,7 +31,9 @@ def as_labels(y: Any, n: int, name: str = "y") -> tuple[Array, Array]:
         missing |= np.ma.getmaskarray(y).ravel()
     if missing.any():
         row = missing.argmax()
-        raise ValueError(f"{name} lacks a label in row {row} ({given[row]}); drop that row.")
+        raise RowValueError(
+            f"{name} lacks a label in row ", row, f" ({given[row]}); drop that row."
+        )
     if labels.dtype.kind == "U" and given.dtype == object and (given != labels).any():
         labels = given  # NumPy made text of some numbers, which could merge 1 with "1"
     try:

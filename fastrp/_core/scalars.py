@@ -1,4 +1,4 @@
-"""Checks of scalar arguments. Arrays are checked in `_arrays`."""
+"""Checks of scalar arguments. Arrays are checked in `arrays`."""
 
 from __future__ import annotations
 

@@ -2,67 +2,27 @@
 
 from __future__ import annotations
 
-import re
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix, as_matrix, check_values
+from fastrp._core.chunks import first_row, sliceable
 from fastrp._core.labels import as_labels
 from fastrp._core.memory import row_bytes
 from fastrp._core.parallel import Team
+from fastrp._core.row_errors import rows_from
 from fastrp.neighbors import to_distances
 from fastrp.neighbors._search import Searcher, nearest_in_pieces, no_neighbors, prepare
 from fastrp.projection import Projection
 
-_ROW_IN_MESSAGE = re.compile(r"(?:(?<=^Row )|(?<= in row ))\d+(?=;| \(| of )")
-
-
-@contextmanager
-def _rows_from(start: int) -> Iterator[None]:
-    """Renumber the row that an error names, for a chunk that begins at row `start`."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        if _ROW_IN_MESSAGE.search(str(error)):
-            error.args = (_ROW_IN_MESSAGE.sub(lambda row: str(start + int(row[0])), str(error)),)
-        raise
-
-
-def _first_row(block_info: Any) -> int:
-    return int(block_info[0]["array-location"][0][0])
-
-
-def row_count(block: Matrix) -> Array:
-    return np.array([[block.shape[0]]])
-
-
-def sliceable(block: Matrix) -> Matrix:
-    return block.tocsr() if sparse.issparse(block) else block
-
-
-def join(blocks: list[Matrix], axis: int) -> Matrix:
-    if len(blocks) == 1:
-        return blocks[0]
-    if any(map(sparse.issparse, blocks)):
-        stack = sparse.hstack if axis else sparse.vstack
-        return stack([sparse.csr_array(block) for block in blocks], format="csr")
-    masked = any(map(np.ma.isMaskedArray, blocks))  # np.concatenate would drop the masks
-    return (np.ma.concatenate if masked else np.concatenate)(blocks, axis)
-
-
-def project(
-    R: Projection, dtype: DTypeLike, block: Matrix, start: Array | None, block_info: Any = None
-) -> Array:
-    """Project one chunk. `start` gives its first row where the graph cannot."""
-    with _rows_from(_first_row(block_info) if start is None else start.item()):
-        return R(block, dtype=dtype, workers=1)
+# A kept chunk holds its rows, and an index of at most three times their size (docs/promises.md).
+_KEPT_COPIES = 4
+_KEPT_BYTES_A_ROW = 64  # the index's 32, and as much again for class codes and row numbers
 
 
 def check(
@@ -70,7 +30,7 @@ def check(
 ) -> Matrix:
     """Return one chunk of a search's X or Q, checked, and projected if there is an R."""
     start, stop = block_info[0]["array-location"][0]
-    with _rows_from(start):
+    with rows_from(start):
         block = as_matrix(block, name)
         _check_length(name, block, start, stop - start)
         if R is None or name == "Q":  # a projection checks its input too, but calls it X
@@ -84,7 +44,7 @@ def check(
 
 def classes_of(labels: Array, start: int, length: int) -> Array:
     _check_length("y", labels, start, length)
-    with _rows_from(start):
+    with rows_from(start):
         return as_labels(labels, length)[0]
 
 
@@ -155,14 +115,14 @@ class KeptChunk(Chunk):
 
 def kept_bytes(n: int, size: float) -> int:
     """Bound the memory of a `KeptChunk` whose n rows take `size` bytes each in the working type."""
-    return int(n * (4 * size + 64))
+    return int(n * (_KEPT_COPIES * size + _KEPT_BYTES_A_ROW))
 
 
 def index(
     keep: bool, cosine: bool, X: Matrix, codes: Array | None = None, *, block_info: Any
 ) -> Chunk:
     """Make one chunk ready to be searched, building its indexes now if they are to be kept."""
-    arguments = X, codes, _first_row(block_info), cosine
+    arguments = X, codes, first_row(block_info), cosine
     if not keep:
         return Chunk(*arguments)
     chunk = KeptChunk(*arguments)

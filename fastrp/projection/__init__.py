@@ -26,6 +26,7 @@ from fastrp._core.costs import DRAW_SECONDS, MULTIPLY_SECONDS
 from fastrp._core.memory import allocate, memory_limit
 from fastrp._core.parallel import Team, checkpoint
 from fastrp._core.products import apply_block
+from fastrp._core.row_errors import RowValueError
 from fastrp._core.scalars import Rng, as_seed, check_format
 from fastrp._core.seeds import MatrixSpec, projection_spec
 from fastrp.projection import _dense, _sparse
@@ -134,7 +135,7 @@ class Projection:
         """
         team = Team(workers, progress)
         if type(X) is not np.ndarray and type(X).__module__.startswith("dask.array"):
-            from fastrp.dask import project_lazily
+            from fastrp.projection._lazy import project_lazily
 
             return project_lazily(self, X, dtype, out)
         X, lone = _as_rows(X, "X", self._law.d)
@@ -348,9 +349,11 @@ def _check_result(result: Array, name: str) -> None:
     for start in range(0, len(result), step):
         finite = np.isfinite(result[start : start + step]).all(axis=1)
         if not finite.all():
-            raise ValueError(
-                f"Row {start + finite.argmin()} of {name} overflows {result.dtype} when projected; "
-                "rescale it or pass dtype=numpy.float64."
+            raise RowValueError(
+                "Row ",
+                start + finite.argmin(),
+                f" of {name} overflows {result.dtype} when projected; "
+                "rescale it or pass dtype=numpy.float64.",
             )
 
 

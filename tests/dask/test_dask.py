@@ -327,6 +327,19 @@ def test_other_faults_are_named_by_their_row_too():
         class_distances(lazy, da.from_array(y, 9))
 
 
+@pytest.mark.parametrize(("value", "kind"), [("1 in row 5; {row}", TypeError), (None, ValueError)])
+def test_renumbering_changes_only_the_row_and_survives_a_pickle(value, kind):
+    X, R = np.zeros((100, 2), object), Projection(2, 2, rng=0)
+    X[77, 1] = value
+    with pytest.raises(kind) as local:
+        R(X)
+    with pytest.raises(kind) as chunked:
+        R(da.from_array(X, (30, 2))).compute()
+    for error in chunked.value, pickle.loads(pickle.dumps(chunked.value)):
+        assert isinstance(error, kind)
+        assert (error.row, error.args, str(error)) == (77, local.value.args, str(local.value))
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -407,6 +420,10 @@ def test_a_cluster_gives_the_local_bits_although_a_worker_dies(client, tmp_path,
     with dask.config.set({"array.chunk-size": "30 kB"}):
         found = nearest(references.persist(), queries.persist(), 5)
     assert_neighbors(found, fastrp.nearest(X, Q, 5))
+
+    X[777, 3] = np.nan
+    with pytest.raises(ValueError, match=r"^X holds NaN in row 777;"):
+        R(da.from_array(X, (250, 16))).compute()
 
 
 def test_a_cluster_indexes_a_chunk_at_most_once_in_each_worker(client):
