@@ -37,6 +37,10 @@ def nearest(X, Q, count):
     squared = squared_distances(X, X if Q is None else Q)
     if Q is None:
         np.fill_diagonal(squared, np.inf)
+    return ranked(squared, count)
+
+
+def ranked(squared, count):
     indices = np.argsort(squared, axis=1, kind="stable")[:, :count]
     return np.sqrt(np.take_along_axis(squared, indices, 1)), indices
 

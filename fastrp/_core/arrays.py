@@ -199,27 +199,33 @@ def contiguous(array: Array, dtype: DTypeLike) -> Array:
         return np.require(array, dtype, ["C", "A"])
 
 
+def some_rows(X: Matrix, rows: slice) -> Matrix:
+    """Return consecutive rows of an `as_matrix` result: a view of an array, or else CSR."""
+    if isinstance(X, np.ndarray):
+        return X[rows]
+    start, stop = rows.start, min(rows.stop, X.shape[0])
+    shape = (stop - start, X.shape[1])
+    if shape == X.shape:
+        return X.tocsr()
+    if X.format == "coo":
+        keep = (X.row >= start) & (X.row < stop)
+        return sparse.csr_array((X.data[keep], (X.row[keep] - start, X.col[keep])), shape=shape)
+    return X[start:stop].tocsr()
+
+
 def row_block(X: Matrix, start: int, stop: int, dtype: DTypeLike) -> Matrix:
     """Return rows of an `as_matrix` result in C order, or as CSR with sorted, distinct indices.
 
     Copies only what has to change.
     """
-    if isinstance(X, np.ndarray):
-        return contiguous(X[start:stop], dtype)
-    stop = min(stop, X.shape[0])
-    shape = (stop - start, X.shape[1])
-    if shape == X.shape:
-        block = X.tocsr()
-    elif X.format == "coo":
-        keep = (X.row >= start) & (X.row < stop)
-        block = sparse.csr_array((X.data[keep], (X.row[keep] - start, X.col[keep])), shape=shape)
-    else:
-        block = X[start:stop].tocsr()
+    block = some_rows(X, slice(start, stop))
+    if isinstance(block, np.ndarray):
+        return contiguous(block, dtype)
     if not block.has_canonical_format:
         block = block.copy()
         block.sum_duplicates()
     structure = (contiguous(part, part.dtype) for part in (block.indices, block.indptr))
-    return sparse.csr_array((contiguous(block.data, dtype), *structure), shape=shape)
+    return sparse.csr_array((contiguous(block.data, dtype), *structure), shape=block.shape)
 
 
 def as_points(X: Any, name: str, dtype: DTypeLike | None = None, *, min_rows: int = 1) -> Matrix:

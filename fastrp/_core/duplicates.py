@@ -1,35 +1,52 @@
-"""Finds equal rows."""
+"""Finds equal rows. Rows are equal by value: neither the sign of a zero nor storing one counts."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix, row_block, working_type
 from fastrp._core.blocks import pieces
 from fastrp._core.parallel import Team
+from fastrp_ext.core.hashes import first_with_hash, hash_rows, link_copies
 from fastrp_ext.core.points import Points
 
-_VALUES = 1 << 18
+MAX_ROWS = 2**31 - 1  # the table of hashes, and an index, number rows in 32 bits
+_CONVERTED = 1 << 20  # values hashed at a time, in case they must be converted first
+_ROW_SECONDS, _VALUE_SECONDS = 5e-9, 3e-10  # to hash
+
+
+class Copies(NamedTuple):
+    """The first of each set of equal rows, and each row's next copy or -1 if there are any."""
+
+    distinct: Array
+    next_copy: Array | None
 
 
 def first_copies(X: Matrix, team: Team) -> Array:
-    """Return for each row an equal one, the same for all its copies."""
+    """Return for each row of a checked array or CSR matrix the first row that equals it."""
     n = X.shape[0]
+    if n > MAX_ROWS:
+        raise ValueError(f"X has {n} rows; at most {MAX_ROWS} fit one index.")
     hashes = np.empty(n, np.uint64)
 
-    def tile(rows: slice) -> None:
-        block = row_block(X, rows.start, rows.stop, working_type(X)).copy()
-        if sparse.issparse(block):
-            block.eliminate_zeros()
-        else:
-            block += 0.0  # -0.0 becomes 0.0, so that equal rows have equal bytes
-        Points(block).hash_rows(0, block.shape[0], hashes[rows])
+    def hash_some(rows: slice) -> None:
+        hash_rows(Points(row_block(X, rows.start, rows.stop, working_type(X))), hashes[rows])
 
-    team.split(tile, n, X.size * 5e-10, most=max(1, _VALUES * n // max(X.size, 1)))
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    original = first[inverse]
-    for rows in pieces(np.flatnonzero(original != np.arange(n)), X):
-        collided = rows[(X[rows] != X[original[rows]]).sum(axis=1) > 0]
-        original[collided] = collided
-    return original
+    def part_collisions(rows: Array) -> None:
+        collided = rows[(X[rows] != X[first[rows]]).sum(axis=1) > 0]
+        first[collided] = collided
+
+    seconds = n * _ROW_SECONDS + X.size * _VALUE_SECONDS
+    team.split(hash_some, n, seconds, most=max(1, _CONVERTED * n // max(X.size, 1)))
+    first = first_with_hash(hashes)
+    team.map(part_collisions, pieces(np.flatnonzero(first != np.arange(n)), X))
+    return first
+
+
+def find_copies(X: Matrix, team: Team) -> Copies:
+    """Return the sets of equal rows of a checked array or CSR matrix, as linked lists."""
+    first = first_copies(X, team)
+    distinct = np.flatnonzero(first == np.arange(len(first)))
+    return Copies(distinct, link_copies(first) if len(distinct) < len(first) else None)

@@ -20,10 +20,11 @@ except ImportError as error:
 
 from fastrp._core.arrays import Matrix
 from fastrp._core.chunks import Lazy
-from fastrp._core.scalars import as_choice
 from fastrp.dask._graphs import class_distances_graph, nearest_graph
 from fastrp.dask._inputs import chunked_space, class_codes
-from fastrp.neighbors import METRICS, Neighbors, neighbor_count
+from fastrp.neighbors import Neighbors
+from fastrp.neighbors._checks import neighbor_count
+from fastrp.neighbors._metrics import as_metric
 from fastrp.projection import Projection
 
 __all__ = ["class_distances", "nearest"]
@@ -68,11 +69,11 @@ def nearest(
     >>> dask.compute(*nearest(X, [[3, 0]], n_neighbors=2))
     (array([[3., 4.]]), array([[0, 1]]))
     """
-    metric = as_choice(metric, "metric", METRICS)
+    chosen = as_metric(metric)
     X, Q = chunked_space(X, Q, projection)
     count = neighbor_count(n_neighbors, X.shape[0], Q is None)
     _check_keep_indexes(keep_indexes)
-    return Neighbors(*nearest_graph(X, Q, count, metric, keep_indexes))
+    return Neighbors(*nearest_graph(X, Q, count, chosen, keep_indexes))
 
 
 def class_distances(

@@ -26,13 +26,14 @@ from fastrp._core.arrays import Array, working_type
 from fastrp._core.chunks import Lazy, expected_row_bytes, join, rows_that_fit
 from fastrp._core.memory import memory_limit
 from fastrp.dask import _tasks as tasks
+from fastrp.neighbors._metrics import EUCLIDEAN, Metric
 
 _FAN_IN = 4  # results that one task merges, and so holds at once
 _INDEX_SHARE = 0.5  # of a worker's memory, for kept indexes; the rest is for queries and results
 
 
 def nearest_graph(
-    X: Lazy, Q: Lazy | None, count: int, metric: str, keep: bool | None
+    X: Lazy, Q: Lazy | None, count: int, metric: Metric, keep: bool | None
 ) -> tuple[Lazy, Lazy]:
     """Return the distances and indices of each query's `count` nearest rows."""
     job = _Job(
@@ -40,7 +41,7 @@ def nearest_graph(
         merge=tasks.merge_neighbors,
         width=count,
         dtype=np.complex128,
-        cosine=metric == "cosine",
+        metric=metric,
     )
     best = _search(job, keep, Q, X)
     distances = best.map_blocks(tasks.distances, metric, meta=np.empty((0, 0)))
@@ -62,7 +63,7 @@ class _Job(NamedTuple):
     merge: Callable[[Array, Array], Array]
     width: int
     dtype: DTypeLike
-    cosine: bool = False
+    metric: Metric = EUCLIDEAN
 
 
 def _search(job: _Job, keep: bool | None, Q: Lazy | None, X: Lazy, *codes: Lazy) -> Lazy:
@@ -75,7 +76,7 @@ def _search(job: _Job, keep: bool | None, Q: Lazy | None, X: Lazy, *codes: Lazy)
         keep = False  # each index is used only in the task that builds it
     elif keep is None:
         keep = _indexes_fit(X)
-    index = partial(tasks.index, keep, job.cosine)
+    index = partial(tasks.index, keep, job.metric)
     meta = np.empty((0, 0), object)
     chunks = da.map_blocks(index, X, *codes, chunks=(1, 1), meta=meta, token="index")
     batches = []

@@ -17,7 +17,7 @@ from fastrp._core.chunks import Lazy, rows_that_fit, stand_in, whole_rows
 from fastrp._core.labels import as_labels
 from fastrp._core.parallel import Team
 from fastrp.dask import _tasks as tasks
-from fastrp.neighbors import searched_space
+from fastrp.neighbors._checks import searched_space
 from fastrp.projection import Projection
 
 

@@ -16,8 +16,9 @@ from fastrp._core.labels import as_labels
 from fastrp._core.memory import row_bytes
 from fastrp._core.parallel import Team
 from fastrp._core.row_errors import rows_from
-from fastrp.neighbors import to_distances
-from fastrp.neighbors._search import Searcher, nearest_in_pieces, no_neighbors, prepare
+from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._pieces import nearest_in_pieces
+from fastrp.neighbors._search import Searcher, no_neighbors
 from fastrp.projection import Projection
 
 # A kept chunk holds its rows, and an index of at most three times their size (docs/promises.md).
@@ -63,16 +64,16 @@ class Chunk:
     `groups` maps each class to its rows. Without labels, all the rows are group 0.
     """
 
-    def __init__(self, X: Matrix, codes: Array | None, start: int, cosine: bool) -> None:
-        self.X, self.codes, self.start, self.cosine = X, codes, start, cosine
+    def __init__(self, X: Matrix, codes: Array | None, start: int, metric: Metric) -> None:
+        self.X, self.codes, self.start, self.metric = X, codes, start, metric
         self.groups: dict[int, Array | None] = {0: None} if X.shape[0] else {}
         if codes is not None:
             self.groups = {code: np.flatnonzero(codes == code) for code in np.unique(codes)}
 
     def nearest(self, group: int, Q: Matrix, count: int, own: Array | None) -> tuple[Array, Array]:
-        """Return squared distances and places in the group, never a query's `own` place."""
+        """Return keys and places in the group, never a query's `own` place."""
         return nearest_in_pieces(
-            self.X, Q, count, Team(1), cosine=self.cosine, excluded=own, among=self.groups[group]
+            self.X, Q, count, self.metric, Team(1), excluded=own, among=self.groups[group]
         )
 
     def __sizeof__(self) -> int:
@@ -97,7 +98,8 @@ class KeptChunk(Chunk):
             if group not in self._searchers:
                 rows = self.groups[group]
                 X = self.X if rows is None else self.X[rows]
-                self._searchers[group] = Searcher(prepare(X, Team(1), cosine=self.cosine), Team(1))
+                points = self.metric.prepare(X, Team(1))
+                self._searchers[group] = Searcher(points, self.metric, Team(1))
             return self._searchers[group]
 
     def nearest(self, group: int, Q: Matrix, count: int, own: Array | None) -> tuple[Array, Array]:
@@ -110,7 +112,7 @@ class KeptChunk(Chunk):
         return n and kept_bytes(n, row_bytes(self.X))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return KeptChunk, (self.X, self.codes, self.start, self.cosine)
+        return KeptChunk, (self.X, self.codes, self.start, self.metric)
 
 
 def kept_bytes(n: int, size: float) -> int:
@@ -119,10 +121,10 @@ def kept_bytes(n: int, size: float) -> int:
 
 
 def index(
-    keep: bool, cosine: bool, X: Matrix, codes: Array | None = None, *, block_info: Any
+    keep: bool, metric: Metric, X: Matrix, codes: Array | None = None, *, block_info: Any
 ) -> Chunk:
     """Make one chunk ready to be searched, building its indexes now if they are to be kept."""
-    arguments = X, codes, first_row(block_info), cosine
+    arguments = X, codes, first_row(block_info), metric
     if not keep:
         return Chunk(*arguments)
     chunk = KeptChunk(*arguments)
@@ -138,7 +140,7 @@ def search(task: Callable[..., Array], first: int | None, chunk: Chunk, Q: Matri
 
 
 def neighbors(count: int, chunk: Chunk, Q: Matrix, own: Array | None) -> Array:
-    """Return squared distance + 1j * index: NumPy sorts complex numbers as neighbours rank."""
+    """Return key + 1j * index: NumPy sorts complex numbers as neighbours rank."""
     best = np.full((Q.shape[0], count), np.inf, np.complex128)
     if chunk.groups:
         best.real, best.imag = chunk.nearest(0, Q, count, own)
@@ -166,5 +168,5 @@ def fold(merge: Callable[[Array, Array], Array], parts: Any, axis: Any, keepdims
     return best[None] if keepdims else best
 
 
-def distances(best: Array, metric: str) -> Array:
-    return to_distances(best.real.copy(), metric)
+def distances(best: Array, metric: Metric) -> Array:
+    return metric.to_distances(best.real.copy())

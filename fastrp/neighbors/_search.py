@@ -1,259 +1,160 @@
-"""The exact search that every distance function shares: build an index, send queries through it."""
+"""The exact search that every distance function shares: build a screen, send queries through it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, working_type
-from fastrp._core.columns import used_columns
-from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.memory import allocate, row_bytes
-from fastrp._core.parallel import Team, checkpoint
-from fastrp.neighbors._encoding import Frame
+from fastrp._core.arrays import Array, Matrix, some_rows
+from fastrp._core.duplicates import find_copies
+from fastrp._core.memory import allocate
+from fastrp._core.parallel import Team
+from fastrp.neighbors._encoding import Encoder
+from fastrp.neighbors._metrics import EUCLIDEAN, Metric
+from fastrp.neighbors._planning import choose_encoding
+from fastrp.neighbors._postings import PostingsScreen, build_postings
+from fastrp.neighbors._screen import Queries, Screen
+from fastrp.neighbors._tree import TreeScreen, build_tree
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collectors import Collector, Nearest
-from fastrp_ext.search.indexes import Index, Postings, Tree
-from fastrp_ext.search.walks import walk
+from fastrp_ext.search.comparers import Comparer
+from fastrp_ext.search.pools import Pool
 
-MAX_POINTS = 2**31 - 1  # in one index
-_TILE = 512  # queries that go through an index together
+# Makes one tile's collector, from the comparer, the tile's queries and each row's next copy.
+NewCollector = Callable[[Comparer, Array, Array | None], Collector]
+
+_TILE = 512  # queries that go through a screen together; more would overflow the caches
+_TILE_NEIGHBORS = 1 << 19  # that a tile's heaps hold at most
+_TOO_FEW_TO_SCREEN = 8  # rows or queries: encoding costs about as much as this many comparisons
 _QUERY_BYTES = 48 << 20  # of queries converted and encoded at a time
-_PIECE_BYTES = 512 << 20  # of references that `nearest` indexes at a time
-
-
-def prepare(
-    X: Matrix,
-    team: Team,
-    rows: slice | None = None,
-    *,
-    cosine: bool = False,
-    like: Points | None = None,
-    copy: bool = False,
-) -> Points:
-    """Return rows of a checked matrix as the kernels read them; dense or sparse `like` others."""
-    rows = rows or slice(0, X.shape[0])
-    block = row_block(X, rows.start, rows.stop, FLOAT64 if cosine else working_type(X))
-    if like is not None and like.sparse != sparse.issparse(block):
-        block = sparse.csr_array(block) if like.sparse else block.toarray()
-    if sparse.issparse(block):
-        block = block.copy() if copy or cosine else block
-    elif (copy or cosine) and np.may_share_memory(block, X if isinstance(X, np.ndarray) else 0):
-        source, block = block, allocate(block.shape, block.dtype, "use nearest(), which needs none")
-        team.split(lambda part: np.copyto(block[part], source[part]), len(block), block.size * 1e-9)
-    if not cosine:
-        return Points(block)
-    points = Points(block, np.empty(block.shape[0], bool))
-    team.split(lambda part: points.normalise(part.start, part.stop), points.n, block.size * 3e-9)
-    return points
-
-
-def subset(points: Points, rows: Array | slice) -> Points:
-    """Return some rows."""
-    return Points(points.matrix[rows], None if points.blank is None else points.blank[rows])
-
-
-def distinct(points: Points, team: Team) -> tuple[Array, Array]:
-    """Return the first of each set of equal rows, and each row's next copy or -1."""
-    if points.n > MAX_POINTS:
-        raise ValueError(f"X has {points.n} rows; at most {MAX_POINTS} fit one index.")
-    hashes = np.empty(points.n, np.uint64)
-    seconds = points.n * 5e-9 + points.matrix.size * 3e-10
-    team.split(lambda part: points.hash_rows(part.start, part.stop, hashes), points.n, seconds)
-    return points.link_copies(hashes)
-
-
-def squared_bound(distance: float) -> float:
-    """Return the b for which s < b says the same as sqrt(s) < distance, in float64."""
-    bound = distance * distance
-    while bound > 0 and math.sqrt(math.nextafter(bound, 0)) >= distance:
-        bound = math.nextafter(bound, 0)
-    while math.sqrt(bound) < distance:
-        bound = math.nextafter(bound, math.inf)
-    return bound
-
-
-class Queries(NamedTuple):
-    """Points ready to go through any index that uses the same frame."""
-
-    points: Points
-    records: Array | None = None
-    stretches: Array | None = None
-
-
-def fit_frame(points: Points, team: Team) -> tuple[Frame | None, Queries]:
-    """Return one frame for indexes over any subsets of the points, and the points as queries."""
-    if points.sparse:
-        return None, Queries(points)
-    frame = Frame(points.matrix, distinct(points, team)[0], points.n, team)
-    return frame, Queries(points, *frame.encode(points.matrix, team))
+_QUERY_OVERHEAD = 80  # bytes for each query besides its coordinates
+_DENSE_BYTES, _SPARSE_BYTES = 6, 16  # for each value of a query: converted, and coded or indexed
+_SMALL_RESULT = 1 << 22  # neighbours for which memory need not be asked in advance
 
 
 class Searcher:
-    """An index over some points, as elaborate as `n_queries` will repay."""
+    """An index over prepared points, as elaborate as `n_queries` will repay.
+
+    Indexes that are given the same `encoder` can be searched with the same `Queries`.
+    """
 
     def __init__(
-        self, points: Points, team: Team, n_queries: float = math.inf, frame: Frame | None = None
+        self,
+        points: Points,
+        metric: Metric,
+        team: Team,
+        n_queries: float = math.inf,
+        encoder: Encoder | None = None,
     ) -> None:
-        self.points, self.frame = points, frame
-        if not points.sparse and frame is None and min(n_queries, points.n) <= 8:
-            self.index = Index(points, np.arange(points.n), None)
-            self.query_seconds = points.n * (2e-8 + points.d * 2e-10)
+        self.points, self.metric = points, metric
+        self.next_copy: Array | None = None
+        self.screen: Screen
+        if not points.sparse and encoder is None and min(n_queries, points.n) <= _TOO_FEW_TO_SCREEN:
+            self.screen = Screen(points)
             return
-        rows, next_copy = distinct(points, team)
-        links = points, rows, next_copy if len(rows) < points.n else None
+        distinct, self.next_copy = find_copies(points.matrix, team)
         if points.sparse:
-            self.index = Postings(*links, *_by_column(points.matrix, rows))
-            self.query_seconds = len(rows) * 5e-9 + 5e-6
-            return
-        self.frame = frame = frame or Frame(points.matrix, rows, n_queries, team)
-        self.index = tree = Tree(*links, frame.coder, frame.ordered)
-        records, stretches = frame.encode(points.matrix, team)
-        nodes = [(0, 0, tree.n_leaves)]
-        seconds = records.size * 1e-9 + frame.ordered * len(rows) * 1e-7
-        pieces = min(len(team.tiles(len(rows), seconds)), tree.n_leaves // 2)
-        while len(nodes) < pieces:
-            nodes = [n for pair in team.map(partial(tree.divide, records), nodes) for n in pair]
-        team.map(partial(tree.grow, records), nodes)
-        tree.close(stretches.max())
-        self.query_seconds = len(rows) * frame.pair_cost * MULTIPLY_SECONDS + 3e-7
-
-    def encode(self, points: Points, team: Team) -> Queries:
-        """Make points ready to be this index's queries."""
-        if self.frame is None:
-            return Queries(points)
-        return Queries(points, *self.frame.encode(points.matrix, team))
+            self.screen = PostingsScreen(build_postings(points.matrix, distinct))
+        else:
+            encoder = encoder or Encoder(choose_encoding(points, distinct, n_queries, team))
+            self.screen = TreeScreen(encoder, build_tree(encoder, points, distinct, team))
 
     def batches(self, Q: Matrix | Points, team: Team) -> Iterator[tuple[slice, Queries]]:
-        """Yield the rows of Q as queries, a bounded number at a time."""
-        X = self.points
-        m = Q.n if isinstance(Q, Points) else Q.shape[0]
+        """Yield the rows of a checked or prepared Q as queries, a bounded number at a time."""
         values = Q.matrix if isinstance(Q, Points) else Q
-        size = 80 + (16 * values.size // max(m, 1) if X.sparse else 6 * X.d)
-        step = max(1, _QUERY_BYTES // size)
+        m = values.shape[0]
+        if self.points.sparse:
+            size = _SPARSE_BYTES * values.size // max(m, 1)
+        else:
+            size = _DENSE_BYTES * self.points.d
+        step = max(1, _QUERY_BYTES // (_QUERY_OVERHEAD + size))
         for start in range(0, m, step):
             rows = slice(start, min(start + step, m))
             if isinstance(Q, Points):
-                points = subset(Q, rows)
+                points = Q.take(rows)
             else:
-                points = prepare(Q, team, rows, cosine=X.blank is not None, like=X)
-            yield rows, self.encode(points, team)
+                points = self.metric.prepare_queries(some_rows(Q, rows), self.points, team)
+            yield rows, self.screen.encode(points, team)
 
     def run(
         self,
         queries: Queries,
-        collector: Callable[..., Collector],
-        arguments: tuple[Any, ...],
+        new_collector: NewCollector,
         team: Team,
         which: Array | None = None,
         *,
-        after: Callable[[Array], Any] = len,
+        after_tile: Callable[[Array], Any] | None = None,
         most: int = _TILE,
     ) -> None:
-        """Search for the queries, or the int64 `which` of them, and call `after` on each tile."""
-        index = self.index
+        """Search for the queries, or the int64 `which` of them, in tiles of at most `most`."""
         chosen = np.arange(queries.points.n) if which is None else which
-        if isinstance(index, Tree) and index.ordered and index.n_leaves > 32 and len(chosen) > 64:
-            # Queries that fall near each other go together, so that they share their leaves.
-            chosen = chosen[index.homes(queries.records, chosen).argsort()]
+        chosen = self.screen.arrange(queries, chosen)
+        comparer = self.metric.comparer(self.points, queries.points)
 
         def tile(part: slice) -> None:
-            kept = collector(self.points, queries.points, chosen[part], *arguments)
-            walk(index, kept, queries.records, queries.stretches, checkpoint)
-            after(chosen[part])
+            self.screen.walk(new_collector(comparer, chosen[part], self.next_copy), queries)
+            if after_tile:
+                after_tile(chosen[part])
 
         # Tiles are not cut down to a time: they would share less, and a walk can be interrupted.
-        seconds = len(chosen) * self.query_seconds
+        seconds = len(chosen) * self.screen.query_seconds
         team.map(tile, team.tiles(len(chosen), seconds, most=min(most, _TILE), longest=math.inf))
 
     def merge_nearest(
         self,
         Q: Matrix | Points,
-        squared: Array,
+        keys: Array,
         indices: Array,
         team: Team,
         *,
         offset: int = 0,
         excluded: Array | None = None,
-        advance: Callable[[float], Any] = float,
+        advance: Callable[[float], Any] | None = None,
     ) -> None:
         """Merge this index's rows, numbered from `offset`, into each query's best so far."""
-        most = max(1, (1 << 19) // squared.shape[1])
+        most = max(1, _TILE_NEIGHBORS // keys.shape[1])
+        after_tile = None if advance is None else lambda done: advance(len(done))
         for rows, queries in self.batches(Q, team):
             own = None if excluded is None else excluded[rows]
-            arguments = squared[rows], indices[rows], offset, own
-            self.run(queries, Nearest, arguments, team, after=lambda q: advance(len(q)), most=most)
-
-
-def no_neighbors(m: int, n_neighbors: int) -> tuple[Array, Array]:
-    """Return the squared distances and indices of a search that has found nothing yet."""
-    way_out = "ask for fewer neighbours, or pass fewer queries at a time"
-    if m * n_neighbors > 1 << 22:
-        allocate((m, n_neighbors, 2), np.float64, way_out)  # both must fit at once
-    squared = allocate((m, n_neighbors), np.float64, way_out)
-    indices = allocate((m, n_neighbors), np.int64, way_out)
-    squared.fill(np.inf)
-    indices.fill(-1)
-    return squared, indices
-
-
-def nearest_in_pieces(
-    X: Matrix,
-    Q: Matrix,
-    n_neighbors: int,
-    team: Team,
-    *,
-    cosine: bool = False,
-    excluded: Array | None = None,
-    among: Array | None = None,
-) -> tuple[Array, Array]:
-    """Return squared distances and indices for checked matrices, indexing X a piece at a time.
-
-    With `among`, only those rows are searched, and indices are places in it.
-    """
-    n, m = X.shape[0] if among is None else len(among), Q.shape[0]
-    squared, indices = no_neighbors(m, n_neighbors)
-    total = n * (row_bytes(X) * (1 + cosine) + 64)
-    step = math.ceil(n / math.ceil(total / _PIECE_BYTES))
-    starts = range(0, n if m else 0, step)
-    with team.bar("Searching", m) as advance:
-        for start in starts:
-            rows = slice(start, min(start + step, n))
-            if among is None:
-                piece = prepare(X, team, rows, cosine=cosine)
-            else:
-                piece = prepare(X[among[rows]], team, cosine=cosine)
-            Searcher(piece, team, m).merge_nearest(
-                Q,
-                squared,
-                indices,
-                team,
-                offset=start,
-                excluded=excluded,
-                advance=lambda done: advance(done / len(starts)),
+            nearest = partial(
+                Nearest, keys=keys[rows], indices=indices[rows], offset=offset, excluded=own
             )
-            del piece  # before the next one is made
-    return squared, indices
+            self.run(queries, nearest, team, after_tile=after_tile, most=most)
+
+    def pool(self, queries: Queries, names: Array) -> Pool:
+        """Return the rows, under these `names`, in a form from which searches can take them."""
+        comparer = self.metric.comparer(self.points, queries.points)
+        return self.screen.pool(comparer, queries, self.next_copy, names)
 
 
-def _by_column(X: Matrix, rows: Array) -> tuple[Array, Matrix, Array]:
-    """Return the columns that some rows use, the rows as CSC over those, and squared norms."""
-    X = X[rows] if len(rows) < X.shape[0] else X
-    columns, slots = used_columns(X.indices, X.shape[1])
-    compact = sparse.csr_array((X.data, slots, X.indptr), (len(rows), max(1, len(columns))))
-    owners = np.repeat(np.arange(len(rows)), np.diff(X.indptr))
-    norms = np.bincount(owners, np.square(X.data, dtype=np.float64), len(rows))
-    return columns, compact.tocsc(), norms.astype(np.float64)
+def shared_encoding(points: Points, team: Team) -> tuple[Encoder | None, Queries]:
+    """Return one encoder for indexes over any subsets of the points, and the points as queries."""
+    if points.sparse:
+        return None, Queries(points)
+    distinct = find_copies(points.matrix, team).distinct
+    encoder = Encoder(choose_encoding(points, distinct, points.n, team))
+    records, relative_norms = encoder.encode(points, team)
+    return encoder, Queries(points, records, relative_norms)
 
 
 def nearby_order(X: Array, team: Team) -> Array:
     """Return an order of the rows of a dense, checked X that tends to keep near ones together."""
-    searcher = Searcher(Points(X), team)
-    assert isinstance(searcher.index, Tree)
-    records = searcher.encode(searcher.points, team).records
-    return searcher.index.homes(records, np.arange(len(X))).argsort()
+    points = Points(X)
+    screen = Searcher(points, EUCLIDEAN, team).screen
+    return screen.arrange(screen.encode(points, team), np.arange(points.n))
+
+
+def no_neighbors(m: int, n_neighbors: int) -> tuple[Array, Array]:
+    """Return the keys and indices of a search that has found nothing yet."""
+    way_out = "ask for fewer neighbours, or pass fewer queries at a time"
+    if m * n_neighbors > _SMALL_RESULT:
+        allocate((m, n_neighbors, 2), np.float64, way_out)  # both must fit at once
+    keys = allocate((m, n_neighbors), np.float64, way_out)
+    indices = allocate((m, n_neighbors), np.int64, way_out)
+    keys.fill(np.inf)
+    indices.fill(-1)
+    return keys, indices

@@ -82,7 +82,6 @@ cdef extern from "tiles.h" nogil:
         int first, count, tail, fresh
 
     ctypedef struct Tiles:
-        const char* name
         RealTiles f32, f64
         void (*unpack)(const char*, int, ptrdiff_t, ptrdiff_t, float*) noexcept nogil
         void (*words)(
@@ -91,6 +90,8 @@ cdef extern from "tiles.h" nogil:
         void (*normals)(
             uint64_t, uint32_t, uint32_t, const int64_t*, ptrdiff_t, float, float*, ptrdiff_t
         ) noexcept nogil
+
+    ctypedef struct ScreenTiles:
         int (*screen)(
             const int32_t*, const Stage*, const int32_t*, ptrdiff_t, const int32_t*,
             const int32_t*, int, int32_t*, int32_t*,
@@ -109,4 +110,5 @@ cdef extern from * nogil:
 
 
 cdef const Tiles* tiles() noexcept nogil
+cdef const ScreenTiles* screen_tiles() noexcept nogil
 cdef const RealTiles* real_tiles(Py_ssize_t size) noexcept nogil

@@ -4,24 +4,46 @@ import os
 
 
 cdef extern from "tiles.h":
-    const Tiles* fastrp_tiles(int level)
+    ctypedef struct InstructionSet:
+        const char* name
+        unsigned needs
+        const Tiles* tiles
+        const ScreenTiles* screen
+
+    const InstructionSet fastrp_instruction_sets[]
+    unsigned fastrp_cpu_features()
 
 
-cdef const Tiles* _chosen = NULL
+cdef const InstructionSet* _chosen = NULL
 
 
 cdef const Tiles* tiles() noexcept nogil:
-    return _chosen
+    return _chosen.tiles
+
+
+cdef const ScreenTiles* screen_tiles() noexcept nogil:
+    return _chosen.screen
 
 
 cdef const RealTiles* real_tiles(Py_ssize_t size) noexcept nogil:
-    return &_chosen.f32 if size == 4 else &_chosen.f64
+    return &_chosen.tiles.f32 if size == 4 else &_chosen.tiles.f64
+
+
+cdef dict _runnable():
+    """Return the place in the table of each instruction set whose needs this CPU meets."""
+    cdef unsigned features = fastrp_cpu_features()
+    cdef int place = 0
+    places = {}
+    while fastrp_instruction_sets[place].name:
+        if fastrp_instruction_sets[place].needs & ~features == 0:
+            places[fastrp_instruction_sets[place].name.decode()] = place
+        place += 1
+    return places
 
 
 def available():
     """Return the names of the instruction sets that this CPU runs, the fastest last."""
-    cdef int level
-    return [fastrp_tiles(level).name.decode() for level in range(3) if fastrp_tiles(level)]
+    return list(_runnable())
 
 
 def chosen():
@@ -32,13 +54,13 @@ def chosen():
 def choose(name):
     """Use the named instruction set from now on."""
     global _chosen
-    names = available()
-    if name not in names:
+    places = _runnable()
+    if name not in places:
         raise ValueError(
-            f"FASTRP_ISA must be one of {', '.join(names)} on this CPU, not {name!r}; "
+            f"FASTRP_ISA must be one of {', '.join(places)} on this CPU, not {name!r}; "
             "unset it to get the fastest."
         )
-    _chosen = fastrp_tiles(names.index(name))
+    _chosen = &fastrp_instruction_sets[<int>places[name]]
 
 
 choose(os.environ.get("FASTRP_ISA", "").strip().lower() or available().pop())

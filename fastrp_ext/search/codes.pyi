@@ -1,30 +1,25 @@
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 RADIUS: int
 MAX_COORDINATES: int
 
-class Coder:
+class Quantizer:
     words: int
     stride: int
     head: int
     def __init__(
         self,
-        centre: NDArray[Any],
+        *,
+        centre: NDArray[np.float64],
         scale: float,
         stops: list[int],
-        gain: float | None = None,
-        drift: float = 0,
+        gain: float | None,
+        drift: float,
     ) -> None: ...
-    def confine(self, X: NDArray[Any], out: NDArray[Any], stretches: NDArray[Any]) -> None: ...
-    def round(self, coordinates: NDArray[Any], records: NDArray[Any]) -> None: ...
-
-def close_gaps(
-    points: NDArray[Any],
-    bounds: NDArray[Any],
-    starts: NDArray[Any],
-    lengths: NDArray[Any],
-    places: NDArray[Any],
-) -> None: ...
-def orthonormalise(rows: NDArray[Any]) -> None: ...
+    def confine(
+        self, X: NDArray[Any], out: NDArray[np.float32], relative_norms: NDArray[np.float64]
+    ) -> None: ...
+    def round(self, coordinates: NDArray[np.float32], records: NDArray[np.int32]) -> None: ...

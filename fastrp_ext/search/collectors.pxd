@@ -1,14 +1,19 @@
 from libc.stdint cimport int64_t
 
-from fastrp_ext.core.points cimport Gauge
+from fastrp_ext.search.comparers cimport Comparer, Interval
 
 
-cdef class Collector(Gauge):
-    cdef object _keep
-    cdef int count               # queries in this tile; each has a slot
-    cdef const int64_t* queries  # the row of Q in each slot
-    cdef double* limits          # no row further than this matters to a slot; -1 once none does
-    cdef const int64_t* next_copy
-    cdef int eager               # how many of a leaf's rows are worth offering best first
-    cdef void offer(self, int slot, int64_t row) noexcept nogil
+cdef class Collector:
+    cdef Comparer comparer
+    cdef int count                     # queries in this tile; each has a slot
+    cdef const int64_t[::1] queries    # the row of Q in each slot
+    cdef double[::1] limits            # no larger key matters to a slot; -infinity once none does
+    cdef const int64_t[::1] next_copy  # of each row of X, or None if there are no copies
+    cdef int eager                     # how many of a leaf's rows are worth offering best first
+    cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil
     cdef void finish(self) noexcept nogil
+
+
+cdef inline void consider(Collector collector, int slot, int64_t row) noexcept nogil:
+    """Estimate a row's key, and offer it."""
+    collector.offer(slot, row, collector.comparer.estimate(row, collector.queries[slot]))

@@ -1,40 +1,45 @@
-from collections.abc import Callable
-from typing import Any
-
+import numpy as np
 from numpy.typing import NDArray
 
-from fastrp_ext.core.points import Points
+from fastrp_ext.search.comparers import Comparer
 
-class Collector:
-    def consider(self, candidates: NDArray[Any], checkpoint: Callable[[], None]) -> None: ...
+class Collector: ...
 
 class Nearest(Collector):
     def __init__(
         self,
-        X: Points,
-        Q: Points,
-        queries: NDArray[Any],
-        squared: NDArray[Any],
-        indices: NDArray[Any],
+        comparer: Comparer,
+        queries: NDArray[np.int64],
+        next_copy: NDArray[np.int64] | None,
+        *,
+        keys: NDArray[np.float64],
+        indices: NDArray[np.int64],
         offset: int = 0,
-        excluded: NDArray[Any] | None = None,
+        excluded: NDArray[np.int64] | None = None,
     ) -> None: ...
 
 class Covered(Collector):
     def __init__(
-        self, X: Points, Q: Points, queries: NDArray[Any], bound: float, found: NDArray[Any]
+        self,
+        comparer: Comparer,
+        queries: NDArray[np.int64],
+        next_copy: NDArray[np.int64] | None,
+        *,
+        bound: float,
+        found: NDArray[np.bool_],
     ) -> None: ...
 
 class Within(Collector):
     def __init__(
         self,
-        X: Points,
-        Q: Points,
-        queries: NDArray[Any],
+        comparer: Comparer,
+        queries: NDArray[np.int64],
+        next_copy: NDArray[np.int64] | None,
+        *,
         bound: float,
-        counts: NDArray[Any],
-        starts: NDArray[Any],
-        indices: NDArray[Any],
-        squared: NDArray[Any],
-        excluded: NDArray[Any] | None,
+        counts: NDArray[np.int64],
+        starts: NDArray[np.int64],
+        indices: NDArray[np.int64],
+        keys: NDArray[np.float64],
+        excluded: NDArray[np.int64] | None,
     ) -> None: ...

@@ -1,94 +1,86 @@
 """What a search keeps. An index offers every row that it cannot rule out; a collector decides."""
 
-from libc.stdint cimport int64_t
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t
 
-from fastrp_ext.core.interrupts cimport Interrupts
-from fastrp_ext.core.memory cimport Scratch, View, address, view
-from fastrp_ext.core.points cimport Points
+from fastrp_ext.core.memory cimport Scratch
+from fastrp_ext.search.comparers cimport exactly, is_under, settle
 
 import numpy as np
 
+cdef enum:
+    MOST_EAGER = 16  # finding a leaf's best row again and again takes quadratic time
 
-cdef class Collector(Gauge):
-    """The results of one tile of queries, whose int64 rows of Q are `queries`."""
 
-    def __cinit__(self, Points X, Points Q, queries, *_):
-        self.count = len(queries)
-        self._keep = [queries, np.empty(self.count)]
-        self.queries = <int64_t*>address(queries)
-        self.limits = <double*>address(self._keep[1])
+cdef class Collector:
+    """The results of one tile of `queries`, which are rows of the comparer's Q."""
 
-    cdef void offer(self, int slot, int64_t row) noexcept nogil:
+    def __init__(self, Comparer comparer not None, queries, next_copy, double limit):
+        self.comparer, self.queries, self.count = comparer, queries, len(queries)
+        self.next_copy, self.limits = next_copy, np.full(self.count, limit)
+
+    cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil:
         """Consider a row of X, and its later copies, for the query in `slot`."""
 
     cdef void finish(self) noexcept nogil:
         """Write out the results."""
 
-    def consider(self, candidates, checkpoint):
-        """Offer each query its own sorted int64 row of `candidates`, less repeats and -1."""
-        cdef View lists = view(candidates)
-        cdef Interrupts interrupts = Interrupts(checkpoint)
-        cdef const int64_t* rows
-        cdef Py_ssize_t slot, i
-        with nogil:
-            for slot in range(self.count):
-                rows = <int64_t*>lists.data + slot * lists.ld
-                for i in range(lists.cols):
-                    if rows[i] >= 0 and (i == 0 or rows[i] != rows[i - 1]):
-                        self.offer(slot, rows[i])
-                interrupts.allow_after(lists.cols * 500)
-            self.finish()
+
+cdef inline int64_t _next_copy(Collector collector, int64_t row) noexcept nogil:
+    return -1 if collector.next_copy is None else collector.next_copy[row]
 
 
 cdef struct Entry:
-    double squared
+    Interval key
     int64_t index
-    bint exact
 
 
+@cython.final
 cdef class Nearest(Collector):
-    """Merges rows into `squared` and `indices`: the best so far for each row of Q, in order.
+    """Merges rows into `keys` and `indices`: the best so far for each row of Q, in order.
 
-    Row r of X is reported as r + offset, and `excluded[query]` is never reported. Entries keep
-    their rough distance until a comparison is too close to call, or the search ends.
+    Row r of X is reported as r + offset, and `excluded[query]` is never reported. An entry keeps
+    its interval until a comparison is too close to call, or the search ends.
     """
 
-    cdef View squared, indices
+    cdef double[:, ::1] keys
+    cdef int64_t[:, ::1] indices
+    cdef const int64_t[::1] excluded
     cdef int64_t offset
-    cdef const int64_t* excluded
     cdef Py_ssize_t k
-    cdef Scratch heaps  # the worst entry first
+    cdef Scratch heaps  # k entries for each slot, the worst first
 
-    def __cinit__(self, X, Q, queries, squared, indices, int64_t offset=0, excluded=None):
-        self._keep += [squared, indices, excluded]
-        self.squared, self.indices, self.offset = view(squared), view(indices), offset
-        self.excluded = <int64_t*>address(excluded)
-        self.k = self.squared.cols
-        self.eager = min(self.k, 16)
+    def __init__(
+        self, comparer, queries, next_copy, *, keys, indices, int64_t offset=0, excluded=None
+    ):
+        super().__init__(comparer, queries, next_copy, INFINITY)
+        self.keys, self.indices, self.offset, self.excluded = keys, indices, offset, excluded
+        self.k = self.keys.shape[1]
+        self.eager = min(self.k, MOST_EAGER)
         self.heaps = Scratch(self.count * self.k * sizeof(Entry))
-        cdef Entry* entry = <Entry*>self.heaps.data
         cdef Py_ssize_t slot, j, query
-        for slot in range(self.count):
-            query = self.queries[slot]
-            for j in range(self.k - 1, -1, -1):
-                entry.squared = (<double*>self.squared.data)[query * self.squared.ld + j]
-                entry.index = (<int64_t*>self.indices.data)[query * self.indices.ld + j]
-                entry.exact = True
-                entry += 1
-            self.limits[slot] = (entry - self.k).squared
+        cdef Entry* heap
+        with nogil:
+            for slot in range(self.count):
+                query, heap = self.queries[slot], self._heap(slot)
+                for j in range(self.k):
+                    heap[self.k - 1 - j].key = exactly(self.keys[query, j])
+                    heap[self.k - 1 - j].index = self.indices[query, j]
+                self.limits[slot] = heap.key.high
 
-    cdef inline void _settle(self, Entry* entry, int64_t query) noexcept nogil:
-        if not entry.exact:
-            entry.squared = self.exact(entry.index - self.offset, query)
-            entry.exact = True
+    cdef inline Entry* _heap(self, Py_ssize_t slot) noexcept nogil:
+        return <Entry*>self.heaps.data + slot * self.k
+
+    cdef inline double _settle(self, Entry* entry, int64_t query) noexcept nogil:
+        entry.key = exactly(settle(self.comparer, entry.index - self.offset, query, entry.key))
+        return entry.key.low
 
     cdef inline bint _before(self, Entry* a, Entry* b, int64_t query) noexcept nogil:
-        cdef double margin = self.tolerance * self.tolerance
-        if a.squared * margin < b.squared or b.squared * margin < a.squared:
-            return a.squared < b.squared
-        self._settle(a, query)
-        self._settle(b, query)
-        return a.squared < b.squared or (a.squared == b.squared and a.index < b.index)
+        if a.key.high < b.key.low or b.key.high < a.key.low:
+            return a.key.low < b.key.low
+        cdef double first = self._settle(a, query), second = self._settle(b, query)
+        return first < second or (first == second and a.index < b.index)
 
     cdef inline void _replace_worst(
         self, Entry* heap, Py_ssize_t size, Entry entry, int64_t query
@@ -102,83 +94,79 @@ cdef class Nearest(Collector):
             at, child = child, 2 * child + 1
         heap[at] = entry
 
-    cdef void offer(self, int slot, int64_t row) noexcept nogil:
+    cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil:
+        if key.low > self.limits[slot]:
+            return
         cdef int64_t query = self.queries[slot]
-        cdef Entry* heap = <Entry*>self.heaps.data + slot * self.k
+        cdef Entry* heap = self._heap(slot)
         cdef Entry entry
-        cdef bint measured = False
+        entry.key = key
         while row >= 0:
             entry.index = row + self.offset
-            if not self.excluded or entry.index != self.excluded[query]:
-                if not measured:
-                    entry.squared, entry.exact = self.rough(row, query), self.tolerance == 1
-                    measured = True
+            if self.excluded is None or entry.index != self.excluded[query]:
                 if not self._before(&entry, heap, query):
                     break
                 self._replace_worst(heap, self.k, entry, query)
-                self.limits[slot] = heap.squared * self.tolerance
-            row = self.next_copy[row] if self.next_copy else -1
+                self.limits[slot] = heap.key.high
+            row = _next_copy(self, row)
 
     cdef void finish(self) noexcept nogil:
         cdef Py_ssize_t slot, j, query
         cdef Entry* heap
         for slot in range(self.count):
-            query, heap = self.queries[slot], <Entry*>self.heaps.data + slot * self.k
+            query, heap = self.queries[slot], self._heap(slot)
             for j in range(self.k - 1, -1, -1):
-                self._settle(heap, query)
-                (<double*>self.squared.data)[query * self.squared.ld + j] = heap.squared
-                (<int64_t*>self.indices.data)[query * self.indices.ld + j] = heap.index
+                self.keys[query, j], self.indices[query, j] = self._settle(heap, query), heap.index
                 self._replace_worst(heap, j, heap[j], query)
 
 
+@cython.final
 cdef class Covered(Collector):
-    """Sets `found[query]` if some row's squared distance is under `bound`."""
+    """Sets `found[query]` if some row's key is under `bound`."""
 
     cdef double bound
-    cdef char* found
+    cdef uint8_t[::1] found
 
-    def __cinit__(self, X, Q, queries, double bound, found):
-        self._keep[1].fill(bound)
-        self._keep.append(found)
-        self.bound, self.found, self.eager = bound, <char*>address(found), 1
+    def __init__(self, comparer, queries, next_copy, *, double bound, found):
+        super().__init__(comparer, queries, next_copy, bound)
+        self.bound, self.found, self.eager = bound, found, 1
 
-    cdef void offer(self, int slot, int64_t row) noexcept nogil:
-        if self.within(row, self.queries[slot], self.bound):
+    cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil:
+        if is_under(self.comparer, row, self.queries[slot], key, self.bound):
             self.found[self.queries[slot]] = True
-            self.limits[slot] = -1
+            self.limits[slot] = -INFINITY
 
 
+@cython.final
 cdef class Within(Collector):
-    """Counts into `counts[query]` the rows whose squared distance is under `bound`.
+    """Counts into `counts[query]` the rows whose key is under `bound`, but for `excluded[query]`.
 
-    Lists as many as fit from `starts[query]` to `starts[query + 1]` of `indices` and `squared`.
+    Lists as many as fit from `starts[query]` to `starts[query + 1]` of `indices` and `keys`.
     """
 
     cdef double bound
-    cdef const int64_t* starts
-    cdef const int64_t* excluded
-    cdef int64_t* counts
-    cdef int64_t* indices
-    cdef double* squared
+    cdef const int64_t[::1] starts, excluded
+    cdef int64_t[::1] counts, indices
+    cdef double[::1] keys
 
-    def __cinit__(self, X, Q, queries, double bound, counts, starts, indices, squared, excluded):
-        self._keep[1].fill(bound)
-        self._keep += [counts, starts, indices, squared, excluded]
+    def __init__(
+        self, comparer, queries, next_copy, *, double bound, counts, starts, indices, keys, excluded
+    ):
+        super().__init__(comparer, queries, next_copy, bound)
         counts[queries] = 0
-        self.bound, self.counts = bound, <int64_t*>address(counts)
-        self.starts, self.excluded = <int64_t*>address(starts), <int64_t*>address(excluded)
-        self.indices, self.squared = <int64_t*>address(indices), <double*>address(squared)
+        self.bound, self.counts, self.starts, self.excluded = bound, counts, starts, excluded
+        self.indices, self.keys = indices, keys
 
-    cdef void offer(self, int slot, int64_t row) noexcept nogil:
+    cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil:
         cdef int64_t query = self.queries[slot]
-        if not self.within(row, query, self.bound):
+        if not is_under(self.comparer, row, query, key, self.bound):
             return
         cdef int64_t at = self.starts[query] + self.counts[query], end = self.starts[query + 1]
-        cdef double s = self.exact(row, query) if at < end else 0
+        cdef double exact = settle(self.comparer, row, query, key) if at < end else 0
         while row >= 0:
-            if not self.excluded or row != self.excluded[query]:
+            if self.excluded is None or row != self.excluded[query]:
                 if at < end:
-                    self.indices[at], self.squared[at] = row, s
+                    self.indices[at], self.keys[at] = row, exact
                 at += 1
-            row = self.next_copy[row] if self.next_copy else -1
+            row = _next_copy(self, row)
         self.counts[query] = at - self.starts[query]

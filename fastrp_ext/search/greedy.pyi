@@ -1,18 +1,19 @@
 from collections.abc import Callable
-from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from fastrp_ext.core.points import Points
+from fastrp_ext.search.comparers import Comparer
 
 def greedy_net(
-    points: Points, rows: NDArray[Any], bound: float, checkpoint: Callable[[], None]
-) -> NDArray[Any]: ...
+    comparer: Comparer, rows: NDArray[np.int64], bound: float, checkpoint: Callable[[], None]
+) -> NDArray[np.int64]: ...
 def farthest_among(
-    points: Points,
-    rows: NDArray[Any],
-    squared: NDArray[Any],
+    comparer: Comparer,
+    rows: NDArray[np.int64],
+    keys: NDArray[np.float64],
+    *,
     most: int,
     bound: float,
     checkpoint: Callable[[], None],
-) -> tuple[NDArray[Any], NDArray[Any]]: ...
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]: ...

@@ -1,62 +1,68 @@
-"""The sequential cores of the two nets, on a few hundred rows at a time."""
+"""The sequential cores of the two nets, on a few hundred rows at a time.
+
+Their comparer has the same points as its X and its Q.
+"""
 
 from libc.stdint cimport int64_t
 
 from fastrp_ext.core.interrupts cimport Interrupts
-from fastrp_ext.core.memory cimport address
-from fastrp_ext.core.points cimport Gauge, Points
+from fastrp_ext.search.comparers cimport Comparer, estimate_cycles, is_within
 
 import numpy as np
 
 
-def greedy_net(Points points, rows, double bound, checkpoint):
-    """Return the int64 `rows` whose squared distance from each earlier kept one reaches `bound`."""
-    kept = rows.copy()
-    cdef int64_t* chosen = <int64_t*>address(kept)
-    cdef Gauge gauge = Gauge(points, points)
+def greedy_net(Comparer comparer not None, rows, double bound, checkpoint):
+    """Return the `rows` whose key from each earlier kept one reaches `bound`."""
+    result = rows.copy()
+    cdef int64_t[::1] kept = result
     cdef Interrupts interrupts = Interrupts(checkpoint)
-    cdef Py_ssize_t count = 0, i, j, total = len(rows)
+    cdef Py_ssize_t count = 0, i, j
     with nogil:
-        for i in range(total):
+        for i in range(len(kept)):
             for j in range(count):
-                if gauge.within(chosen[j], chosen[i], bound):
+                if is_within(comparer, kept[j], kept[i], bound):
                     break
             else:
-                chosen[count] = chosen[i]
+                kept[count] = kept[i]
                 count += 1
-            interrupts.allow_after(count * (50 + points.stride // 8))
-    return kept[:count]
+            interrupts.allow_after(count * estimate_cycles(comparer))
+    return result[:count]
 
 
-def farthest_among(Points points, rows, squared, Py_ssize_t most, double bound, checkpoint):
+def farthest_among(
+    Comparer comparer not None, const int64_t[::1] rows, double[::1] keys, *, Py_ssize_t most,
+    double bound, checkpoint,
+):
     """Continue a farthest-first traversal among the rows that are now farthest.
 
-    `rows` are int64, in falling order of `squared` and then rising; `squared` is overwritten.
-    No other row can come before the last of them as it stands now, so the traversal is right
-    until it passes that one. It also stops after `most` rows, and under `bound`.
-    Returns the rows taken, and their squared distances when taken.
+    `rows` are in falling order of `keys` and then rising; `keys` is overwritten. No other row can
+    come before the last of them as it stands now, so the traversal is right until it passes that
+    one. It also stops after `most` rows, and under `bound`.
+    Returns the rows taken, and their keys when taken.
     """
-    cdef const int64_t* candidates = <int64_t*>address(rows)
-    cdef double* s = <double*>address(squared)
     cdef Py_ssize_t total = len(rows), count = 0, best = 0, i
-    cdef double last = s[total - 1]
-    taken, radii = np.empty(total, np.int64), np.empty(total)
-    cdef int64_t* out = <int64_t*>address(taken)
-    cdef double* out_squared = <double*>address(radii)
-    cdef Gauge gauge = Gauge(points, points)
+    cdef double last_key = keys[total - 1]
+    cdef int64_t[::1] taken = np.empty(total, np.int64)
+    cdef double[::1] taken_keys = np.empty(total)
     cdef Interrupts interrupts = Interrupts(checkpoint)
     with nogil:
-        while count < most and s[best] >= bound and (
-            s[best] > last or (s[best] == last and candidates[best] <= candidates[total - 1])
-        ):
-            out[count], out_squared[count] = candidates[best], s[best]
-            s[best] = -1
+        while count < most and keys[best] >= bound:
+            if _comes_before(last_key, rows[total - 1], keys[best], rows[best]):
+                break
+            taken[count], taken_keys[count] = rows[best], keys[best]
+            keys[best] = -1
             for i in range(total):
-                if s[i] >= last and gauge.within(out[count], candidates[i], s[i]):
-                    s[i] = gauge.exact(out[count], candidates[i])
+                if keys[i] >= last_key and is_within(comparer, taken[count], rows[i], keys[i]):
+                    keys[i] = comparer.exact(taken[count], rows[i])
             for i in range(total):
-                if s[i] > s[best] or (s[i] == s[best] and candidates[i] < candidates[best]):
+                if _comes_before(keys[i], rows[i], keys[best], rows[best]):
                     best = i
             count += 1
-            interrupts.allow_after(total * (50 + points.stride // 8))
-    return taken[:count], radii[:count]
+            interrupts.allow_after(total * estimate_cycles(comparer))
+    return np.asarray(taken)[:count], np.asarray(taken_keys)[:count]
+
+
+cdef inline bint _comes_before(
+    double key, int64_t row, double other_key, int64_t other_row
+) noexcept nogil:
+    return key > other_key or (key == other_key and row < other_row)

@@ -1,35 +1,18 @@
-from collections.abc import Callable
-from typing import Any
-
+import numpy as np
 from numpy.typing import NDArray
 
-from fastrp_ext.core.points import Points
-from fastrp_ext.search.indexes import Index
-
-class Pool:
-    def __init__(
-        self,
-        index: Index,
-        names: NDArray[Any],
-        Q: Points,
-        records: NDArray[Any] | None,
-        stretches: NDArray[Any] | None,
-        checkpoint: Callable[[], None],
-    ) -> None: ...
-    def refill(self, present: NDArray[Any], bound: float) -> None: ...
-
-class PostingsPool(Pool): ...
-class TreePool(Pool): ...
+from fastrp_ext.search.pools import Pool
 
 def augment(
+    *,
     free: Pool,
     unseen: Pool,
-    roots: NDArray[Any],
-    mates: NDArray[Any],
-    hopeless: NDArray[Any],
-    reached: NDArray[Any],
+    roots: NDArray[np.int64],
+    mates: NDArray[np.int64],
+    hopeless: NDArray[np.bool_],
+    reached: NDArray[np.bool_],
     backwards: bool,
 ) -> int: ...
 def match_greedily(
-    pools: list[Pool], classes: NDArray[Any], places: NDArray[Any]
-) -> NDArray[Any]: ...
+    pools: tuple[Pool, ...], classes: NDArray[np.int64], places: NDArray[np.int64]
+) -> NDArray[np.bool_]: ...

@@ -1,15 +1,15 @@
 from collections.abc import Callable
-from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fastrp_ext.search.collectors import Collector
-from fastrp_ext.search.indexes import Index
+from fastrp_ext.search.postings import Postings
 
-def walk(
-    index: Index,
-    collector: Collector,
-    records: NDArray[Any] | None,
-    stretches: NDArray[Any] | None,
-    checkpoint: Callable[[], None],
+def walk_all(collector: Collector, checkpoint: Callable[[], None]) -> None: ...
+def walk_candidates(
+    candidates: NDArray[np.int64], collector: Collector, checkpoint: Callable[[], None]
+) -> None: ...
+def walk_postings(
+    postings: Postings, collector: Collector, checkpoint: Callable[[], None]
 ) -> None: ...

@@ -1,4 +1,13 @@
-/* Compiles every tile for the VECTOR_BYTES and TARGET of the including file, into TILES. */
+/* Compiles the tiles for one instruction set. The file that includes this one defines:
+ *
+ * TILES, SCREEN_TILES  the names of the two tables to make
+ * TARGET               the features that the compiler may use, if any beyond the baseline's
+ * HAS_*                the features whose operations the ops_*.h headers may use
+ * VECTOR_BYTES         the width of a vector
+ * HEIGHT               rows in the product tile, which holds two vectors of sums for each
+ * PHILOX_WAYS          vectors of counters in flight; WAYS * lanes must divide DRAW_BATCH
+ * SUM_REGISTER         an assembly constraint that pins running sums to registers, if needed
+ */
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -33,9 +42,9 @@ USE_TARGET(TARGET)
 #include "real_tiles.h"
 
 const Tiles TILES = {
-    TILES_NAME, REAL_TILES(_f32, float, TYPE_F32), REAL_TILES(_f64, double, TYPE_F64),
-    unpack, words, normals, screen, reaching, near_box,
+    REAL_TILES(_f32, float, TYPE_F32), REAL_TILES(_f64, double, TYPE_F64), unpack, words, normals,
 };
+const ScreenTiles SCREEN_TILES = {screen, reaching, near_box};
 
 #if defined(TARGET) && defined(__clang__)
 #pragma clang attribute pop

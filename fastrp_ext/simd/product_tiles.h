@@ -1,8 +1,5 @@
 /* Sums of products and of squared differences. */
 
-/* 6 rows by 2 vectors on AVX2: 12 sums, 2 loads and a broadcast fill 15 of 16 registers. */
-#define HEIGHT (VECTOR_BYTES == 64 ? 12 : 6)
-
 /* Store the first `count` lanes of scale * (sum + what `carry` says to keep). */
 INLINE void R(finish)(vec sum, int count, int carry, real scale, real *c) {
     if (count >= LANES) {

@@ -13,7 +13,7 @@ INLINE vu32 high_product(vu32 x, uint32_t m) {
 INLINE vu32 swap_middle(vu32 x) { return odd_words((vu64)x << 32, (vu64)x); }
 
 /* One vector alone would wait on its own products, so a call takes WAYS of them. */
-enum { WAYS = VECTOR_BYTES < 64 ? 2 : 1 };
+enum { WAYS = PHILOX_WAYS };
 
 /* Words 1 and 3 are kept in the order that `high_product` gives, so no round has to undo it. */
 INLINE void philox(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,

@@ -1,6 +1,6 @@
 /* The contract between the Cython drivers and the register tiles.
  *
- * Each tile is written once and compiled for every instruction set; a `Tiles` holds one set.
+ * Each tile is written once and compiled for every instruction set; dispatch.c lists the sets.
  * No tile allocates, starts a thread or needs more than its elements' natural alignment.
  * `void *` arrays hold the table's real type, and strides named ld* count elements.
  */
@@ -124,7 +124,6 @@ typedef struct {
 } Stage;
 
 typedef struct {
-    const char *name;
     RealTiles f32, f64;
     /* Fill a float32 panel from 16 rows of 8- or 16-bit integers, with at least 16 columns. */
     void (*unpack)(const char *src, int type, ptrdiff_t stride, ptrdiff_t cols, float *panel);
@@ -135,6 +134,9 @@ typedef struct {
     /* The same words, turned into four rows of normals and multiplied by `scale`. */
     void (*normals)(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
                     ptrdiff_t count, float scale, float *out, ptrdiff_t ld);
+} Tiles;
+
+typedef struct {
     /* Add the stage's products to scores[i] for each query list[i]. Keep, in order and with their
      * scores, the queries for which some score plus the product of tails reaches floors[query].
      * Returns how many are kept. `kept` may be `list`. */
@@ -147,9 +149,17 @@ typedef struct {
      * reach[query]. `heads` points at the first coordinate of the first record. */
     int (*near_box)(const int16_t *box, const int32_t *heads, ptrdiff_t stride,
                     const int32_t *reach, const int32_t *list, int count, int32_t *kept);
-} Tiles;
+} ScreenTiles;
 
-/* The tiles of instruction set 0 (baseline), 1 (AVX2) or 2 (AVX-512); NULL if they cannot run. */
-const Tiles *fastrp_tiles(int level);
+typedef struct {
+    const char *name;
+    unsigned needs; /* bits of `fastrp_cpu_features` */
+    const Tiles *tiles;
+    const ScreenTiles *screen;
+} InstructionSet;
+
+/* From the slowest to the fastest, and then one without a name. */
+extern const InstructionSet fastrp_instruction_sets[];
+unsigned fastrp_cpu_features(void);
 
 #endif

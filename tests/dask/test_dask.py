@@ -26,6 +26,7 @@ from fastrp._core import parallel
 from fastrp.dask import class_distances, nearest
 from fastrp.dask._tasks import index
 from fastrp.neighbors import _search
+from fastrp.neighbors._metrics import as_metric
 
 same = partial(assert_array_equal, strict=True)
 UNEVEN = (0, 1, 40, 0, 2, 50, 3, 4, 0)  # 100 rows, in chunks that are empty or under n_neighbors
@@ -256,12 +257,16 @@ def test_indexes_that_are_not_kept_are_built_for_each_batch(
 
 
 @pytest.mark.parametrize("form", [np.float32, np.uint8, sparse.csr_array])
-@pytest.mark.parametrize(("cosine", "labels"), [(False, False), (True, False), (False, True)])
-def test_a_kept_index_tells_dask_a_bound_on_its_size(form, cosine, labels):
+@pytest.mark.parametrize(
+    ("metric", "labels"), [("euclidean", False), ("cosine", False), ("euclidean", True)]
+)
+def test_a_kept_index_tells_dask_a_bound_on_its_size(form, metric, labels):
     dense, codes = normal(20_000, 40) * 20 + 128, np.arange(20_000) % 2 if labels else None
     tracemalloc.start()
     try:
-        chunk = index(True, cosine, form(dense), codes, block_info=[{"array-location": [(0, 0)]}])
+        chunk = index(
+            True, as_metric(metric), form(dense), codes, block_info=[{"array-location": [(0, 0)]}]
+        )
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()

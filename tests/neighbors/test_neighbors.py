@@ -15,9 +15,14 @@ from sklearn.metrics.pairwise import cosine_distances
 import fastrp
 from examples._data import DEBIAN_FOLDER, fashion_mnist
 from fastrp import NeighborIndex, Projection, nearest, rerank
-from fastrp.neighbors import _encoding, _search
+from fastrp._core.parallel import Team
+from fastrp.neighbors import _pieces, _planning, _radius, _search
 
 both_forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
+
+
+def is_turned(index):
+    return index._searcher.screen.encoder.encoding.axes is not None
 
 
 def assert_radius(graph, squared, radius):
@@ -56,26 +61,31 @@ def test_pruned_and_plain_searches_equal_the_oracle(isa, shape, d, dtype, monkey
     X, like = both[:3300], both[3300:]
     unlike = rng.standard_normal((20, d)) * 10.0 ** rng.integers(-2, 9, (20, 1))
     Q = np.vstack([like, X[:10], like[:10] * 3, unlike], dtype=dtype)
-    expected = oracles.nearest(X, Q, 7)
+    squared = oracles.squared_distances(X, Q)
+    expected = oracles.ranked(squared, 7)
     radius = np.median(expected[0][:50, -1])
-    for survivors in 0, 1:  # forces the choice each way
-        monkeypatch.setattr(_encoding, "_survivors", lambda *a, s=survivors: [s] * len(a[2]))
+    monkeypatch.setattr(_planning, "_BOXES_PRUNE", 0)
+    monkeypatch.setattr(_planning, "_SAMPLE_ROWS", 512)  # some shapes have few distinct rows
+    for turned in True, False:
+        monkeypatch.setattr(_planning, "_WORTHWHILE", np.inf if turned else 0)
         index = NeighborIndex(X)
+        if len(np.unique(X, axis=0)) >= 512:
+            assert is_turned(index) == turned
         assert_array_equal(index.query(Q, 7), expected)
-        assert_radius(index.query_radius(Q, radius), oracles.squared_distances(X, Q), radius)
+        assert_radius(index.query_radius(Q, radius), squared, radius)
 
 
 @pytest.mark.parametrize(("shape", "turned"), [("decaying", True), ("isotropic", False)])
 def test_pruning_is_chosen_from_the_data(shape, turned):
     index = NeighborIndex(points(shape, 4000, 100, np.random.default_rng(0)))
-    assert bool(index._searcher.frame.axes) == turned
+    assert is_turned(index) == turned
 
 
 def test_wide_data_prunes_without_a_square_matrix():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((2100, 6), np.float32) @ rng.standard_normal((6, 3000), np.float32)
     index = NeighborIndex(X)
-    assert index._searcher.frame.axes
+    assert is_turned(index)
     assert_array_equal(index.query(X[:5] + 1, 3), oracles.nearest(X, X[:5] + 1, 3))
 
 
@@ -136,7 +146,7 @@ def test_pieces_change_nothing(metric, form, tmp_path, monkeypatch):
     expected = NeighborIndex(X, metric=metric).query(None, 70)
     np.save(tmp_path / "X.npy", X)
     X = np.load(tmp_path / "X.npy", "r") if form == "memmap" else sparse.csr_array(X).asformat(form)
-    monkeypatch.setattr(_search, "_PIECE_BYTES", 4000)
+    monkeypatch.setattr(_pieces, "_PIECE_BYTES", 4000)
     monkeypatch.setattr(_search, "_QUERY_BYTES", 40_000)
     assert_array_equal(nearest(X, None, 70, metric=metric), expected)
 
@@ -151,7 +161,7 @@ def test_radius_with_long_rows_in_several_batches(monkeypatch):
 
 
 def test_radius_is_refused_once_the_count_is_too_large(monkeypatch):
-    monkeypatch.setattr(fastrp.neighbors, "memory_limit", lambda: 10**6)
+    monkeypatch.setattr(_radius, "memory_limit", lambda: 10**6)
     with pytest.raises(ValueError, match="matches, more than memory"):
         NeighborIndex(np.zeros((1000, 2))).query_radius(None, 1)
 
@@ -335,7 +345,7 @@ def test_far_groups_keep_their_resolution(isa):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((3000, 3)) + 1e7 * rng.integers(0, 3, (3000, 1))
     index = NeighborIndex(X)
-    codes = index._searcher.frame.encode(X, fastrp._core.parallel.Team(1))[0]
+    codes = index._searcher.screen.encode(index._searcher.points, Team(1)).records
     assert len(np.unique(codes, axis=0)) > 2900
     Q = np.vstack([X[:200] * 1.000001, rng.uniform(-1e7, 3e7, (50, 1)) + X[:50] % 1])
     assert_array_equal(index.query(Q, 3), oracles.nearest(X, Q, 3))

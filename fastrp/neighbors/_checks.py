@@ -1,0 +1,55 @@
+"""Checks of the arguments that the searches and the nets share."""
+
+from __future__ import annotations
+
+from fastrp._core.arrays import Matrix, as_matrix, check_rows, check_values
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import as_count
+from fastrp.projection import Projection
+
+
+def as_references(X: Matrix) -> Matrix:
+    """Return the rows to search among as `as_matrix` does, if there are any."""
+    X = as_matrix(X, "X")
+    check_rows(X, "X", 1)
+    return X
+
+
+def neighbor_count(n_neighbors: int, n: int, leave_one_out: bool) -> int:
+    """Check `n_neighbors` against the rows that a query can find."""
+    count = as_count(n_neighbors, "n_neighbors")
+    if count > n - leave_one_out:
+        rows = f"{n - 1} other rows, as Q is None" if leave_one_out else f"{n} rows"
+        raise ValueError(f"n_neighbors is {count} but X has only {rows}; ask for fewer.")
+    return count
+
+
+def checked_queries(Q: Matrix, d: int, team: Team) -> Matrix:
+    """Check queries for references of d columns."""
+    Q = as_matrix(Q, "Q")
+    if Q.shape[1] != d:
+        raise ValueError(
+            f"Q has {Q.shape[1]} columns but X has {d}; "
+            "if X was projected, apply the same projection to Q."
+        )
+    check_values(Q, "Q", team)
+    return Q
+
+
+def searched_space(
+    X: Matrix, Q: Matrix | None, projection: Projection | None, team: Team
+) -> tuple[Matrix, Matrix]:
+    """Check an `as_matrix` result and its queries, and project them if asked to."""
+    Q = None if Q is None else checked_queries(Q, X.shape[1], team)
+    if projection is not None:
+        if not isinstance(projection, Projection):
+            raise TypeError(
+                f"projection must be a Projection or None, not {type(projection).__name__}; "
+                "build one with Projection(d, k)."
+            )
+        X = projection(X, workers=team.workers, progress=team.shows_progress)
+        if Q is not None:
+            Q = projection(Q, workers=team.workers)
+            check_values(Q, "projection(Q)", team)
+    check_values(X, "X" if projection is None else "projection(X)", team)
+    return X, X if Q is None else Q

@@ -1,0 +1,43 @@
+"""The greedy γ-net."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastrp._core.arrays import Array
+from fastrp._core.parallel import checkpoint
+from fastrp.neighbors._search import no_neighbors
+from fastrp.nets._space import SEQUENTIAL, Space
+from fastrp_ext.search.greedy import greedy_net
+
+
+def cover(space: Space, bound: float) -> tuple[Array, Array, Array]:
+    """Return the members, and each row's nearest member and distance to it."""
+    n = space.points.n
+    with space.team.bar("Covering", n) as advance:
+        members = _members_among(space, np.arange(n), bound, advance)
+    keys, assignment = no_neighbors(n, 1)
+    keys.fill(bound)  # every row has a member nearer than this
+    space.merge_nearest(space.index(members), keys, assignment)
+    return members, assignment.ravel(), space.metric.to_distances(keys.ravel())
+
+
+def _members_among(
+    space: Space, rows: Array, bound: float, advance: Callable[[float], Any]
+) -> Array:
+    """Settle a growing prefix, and drop at once all the later rows that it covers."""
+    if len(rows) <= SEQUENTIAL:
+        advance(len(rows))
+        return greedy_net(space.comparer, rows, bound, checkpoint)
+    members, size = [], SEQUENTIAL
+    while len(rows):
+        members.append(_members_among(space, rows[:size], bound, advance))
+        rows, size = rows[size:], 2 * size
+        if len(rows):
+            covered = space.covered(space.index(members[-1]), rows, bound)
+            advance(covered.sum())
+            rows = rows[~covered]
+    return np.concatenate(members)

@@ -1,0 +1,50 @@
+"""The points of one call, encoded once for every index over a subset of them."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from fastrp._core.arrays import Array, Matrix, working_type
+from fastrp._core.memory import check_room, row_bytes
+from fastrp._core.parallel import Team
+from fastrp.neighbors._checks import searched_space
+from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._search import Searcher, shared_encoding
+from fastrp.projection import Projection
+from fastrp_ext.search.collectors import Covered, Nearest
+
+SEQUENTIAL = 256  # rows that are compared one pair at a time, since an index would not repay itself
+_ROW_OVERHEAD = 100  # bytes of results and bookkeeping for each row
+_CODE_SHARE = 0.5  # the size of a row's code over the row's
+
+
+class Space:
+    """The rows of an `as_matrix` result, checked, perhaps projected, and ready to be queries."""
+
+    def __init__(
+        self, X: Matrix, metric: Metric, projection: Projection | None, team: Team
+    ) -> None:
+        copies = _CODE_SHARE + (X.dtype != working_type(X)) if projection is None else 0
+        check_room(X, "X", _ROW_OVERHEAD + copies * row_bytes(X))
+        self.metric, self.team = metric, team
+        self.points = metric.prepare(searched_space(X, None, projection, team)[0], team)
+        self.comparer = metric.comparer(self.points, self.points)
+        self._encoder, self.queries = shared_encoding(self.points, team)
+
+    def index(self, rows: Array) -> Searcher:
+        """Return an index over some rows."""
+        return Searcher(self.points.take(rows), self.metric, self.team, encoder=self._encoder)
+
+    def covered(self, index: Searcher, which: Array, bound: float) -> Array:
+        """Flag each of the rows `which` whose key from some row of the index is under `bound`."""
+        found = np.zeros(self.points.n, bool)
+        index.run(self.queries, partial(Covered, bound=bound, found=found), self.team, which)
+        return found[which]
+
+    def merge_nearest(
+        self, index: Searcher, keys: Array, places: Array, which: Array | None = None
+    ) -> None:
+        """Merge the index's rows into the best so far of all the rows, or of `which` of them."""
+        index.run(self.queries, partial(Nearest, keys=keys, indices=places), self.team, which)

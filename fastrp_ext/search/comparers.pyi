@@ -1,0 +1,9 @@
+from fastrp_ext.core.points import Points
+
+class Comparer:
+    X: Points
+    Q: Points
+    def __init__(self, X: Points, Q: Points) -> None: ...
+
+class EuclideanComparer(Comparer): ...
+class CosineComparer(EuclideanComparer): ...

@@ -1,0 +1,44 @@
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrp_ext.search.comparers import Comparer
+from fastrp_ext.search.postings import Postings
+from fastrp_ext.search.trees import Tree
+
+class Pool:
+    def __init__(
+        self,
+        rows: NDArray[np.int64],
+        comparer: Comparer,
+        *,
+        next_copy: NDArray[np.int64] | None,
+        names: NDArray[np.int64],
+        checkpoint: Callable[[], None],
+    ) -> None: ...
+    def refill(self, present: NDArray[np.bool_], bound: float) -> None: ...
+
+class PostingsPool(Pool):
+    def __init__(
+        self,
+        postings: Postings,
+        comparer: Comparer,
+        *,
+        next_copy: NDArray[np.int64] | None,
+        names: NDArray[np.int64],
+        checkpoint: Callable[[], None],
+    ) -> None: ...
+
+class TreePool(Pool):
+    def __init__(
+        self,
+        tree: Tree,
+        comparer: Comparer,
+        *,
+        records: NDArray[np.int32] | None,
+        relative_norms: NDArray[np.float64] | None,
+        next_copy: NDArray[np.int64] | None,
+        names: NDArray[np.int64],
+        checkpoint: Callable[[], None],
+    ) -> None: ...

@@ -1,0 +1,16 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Postings:
+    def __init__(
+        self,
+        *,
+        rows: NDArray[np.int64],
+        columns: NDArray[np.int64],
+        starts: NDArray[np.int64],
+        places: NDArray[np.int32],
+        values: NDArray[Any],
+        squares: NDArray[np.float64],
+    ) -> None: ...

@@ -1,0 +1,41 @@
+from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
+
+from fastrp_ext.search.codes cimport Quantizer
+
+
+# Nodes are numbered in preorder. One covers the leaves [low, high), and splits them in the middle.
+cdef struct Node:
+    Py_ssize_t number, low, high
+
+
+cdef class Tree:
+    cdef Quantizer quantizer
+    cdef readonly Py_ssize_t n_leaves
+    cdef readonly bint ordered
+    cdef double outermost
+    cdef const int64_t[::1] rows
+    cdef const int32_t[:, :, ::1] leaves
+    cdef const int16_t[:, ::1] boxes, splits
+    cdef inline bint goes_right(self, Node node, const int32_t* record) noexcept nogil
+    cdef inline uint64_t occupied(self, Py_ssize_t leaf) noexcept nogil
+    cdef int screen(
+        self, Py_ssize_t leaf, const int32_t* records, const int32_t* floors, const int32_t* slots,
+        int count, int32_t* kept, int32_t* scores,
+    ) noexcept nogil
+
+
+cdef inline Node root(Py_ssize_t n_leaves) noexcept nogil:
+    return Node(0, 0, n_leaves)
+
+
+cdef inline bint is_leaf(Node node) noexcept nogil:
+    return node.high - node.low == 1
+
+
+cdef inline Node left_child(Node node) noexcept nogil:
+    return Node(node.number + 1, node.low, (node.low + node.high) // 2)
+
+
+cdef inline Node right_child(Node node) noexcept nogil:
+    cdef Py_ssize_t left_leaves = (node.high - node.low) // 2
+    return Node(node.number + 2 * left_leaves, node.low + left_leaves, node.high)

@@ -1,0 +1,60 @@
+/* The operations that vector.h lists, on x86-64. */
+
+#if VECTOR_BYTES == 64
+#define MM(name) _mm512_##name
+typedef __m512i native_int;
+#elif VECTOR_BYTES == 32
+#define MM(name) _mm256_##name
+typedef __m256i native_int;
+#else
+#include <emmintrin.h>
+#define MM(name) _mm_##name
+typedef __m128i native_int;
+#endif
+
+INLINE vf32 max_f32(vf32 a, vf32 b) { return MM(max_ps)(a, b); }
+INLINE vf64 max_f64(vf64 a, vf64 b) { return MM(max_pd)(a, b); }
+INLINE vf32 min_f32(vf32 a, vf32 b) { return MM(min_ps)(a, b); }
+INLINE vf64 min_f64(vf64 a, vf64 b) { return MM(min_pd)(a, b); }
+INLINE vf32 sqrt_f32(vf32 a) { return MM(sqrt_ps)(a); }
+INLINE vf64 sqrt_f64(vf64 a) { return MM(sqrt_pd)(a); }
+INLINE vf32 zip_low_f32(vf32 a, vf32 b) { return MM(unpacklo_ps)(a, b); }
+INLINE vf64 zip_low_f64(vf64 a, vf64 b) { return MM(unpacklo_pd)(a, b); }
+INLINE vf32 zip_high_f32(vf32 a, vf32 b) { return MM(unpackhi_ps)(a, b); }
+INLINE vf64 zip_high_f64(vf64 a, vf64 b) { return MM(unpackhi_pd)(a, b); }
+INLINE vi32 madd(vi32 a, vi32 b) { return (vi32)MM(madd_epi16)((native_int)a, (native_int)b); }
+INLINE vu64 mul_low(vu64 a, vu64 b) { return (vu64)MM(mul_epu32)((native_int)a, (native_int)b); }
+INLINE vu32 odd_words(vu64 a, vu64 b) { return (vu32)MM(shuffle_ps)((vf32)a, (vf32)b, 0xdd); }
+INLINE __m128 piece(const char *p) { return _mm_loadu_ps((const float *)p); }
+
+#ifndef HAS_AVX2
+INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return a * b + c; }
+INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return a * b + c; }
+INLINE vi32 max_i32(vi32 a, vi32 b) { return (a & (a > b)) | (b & ~(a > b)); }
+INLINE uint32_t at_least(vi32 a, vi32 b) { return _mm_movemask_ps((__m128)(b > a)) ^ 0xf; }
+INLINE vf32 pieces(const char *p, ptrdiff_t stride) { return (void)stride, piece(p); }
+#else
+INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return MM(fmadd_ps)(a, b, c); }
+INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return MM(fmadd_pd)(a, b, c); }
+INLINE vi32 max_i32(vi32 a, vi32 b) { return (vi32)MM(max_epi32)((native_int)a, (native_int)b); }
+#endif
+
+#if defined(HAS_AVX512)
+INLINE uint32_t at_least(vi32 a, vi32 b) {
+    return _mm512_cmpgt_epi32_mask((__m512i)b, (__m512i)a) ^ 0xffff;
+}
+INLINE vf32 pieces(const char *p, ptrdiff_t stride) {
+    __m512 v = _mm512_insertf32x4(_mm512_castps128_ps512(piece(p)), piece(p + stride), 1);
+    v = _mm512_insertf32x4(v, piece(p + 2 * stride), 2);
+    return _mm512_insertf32x4(v, piece(p + 3 * stride), 3);
+}
+#define PICK_BITS 4
+INLINE vf32 pick(vf32 table, vu32 index) { return _mm512_permutexvar_ps((__m512i)index, table); }
+#elif defined(HAS_AVX2)
+INLINE uint32_t at_least(vi32 a, vi32 b) { return _mm256_movemask_ps((__m256)(b > a)) ^ 0xff; }
+INLINE vf32 pieces(const char *p, ptrdiff_t stride) {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(piece(p)), piece(p + stride), 1);
+}
+#define PICK_BITS 3
+INLINE vf32 pick(vf32 table, vu32 index) { return _mm256_permutevar8x32_ps(table, (__m256i)index); }
+#endif
