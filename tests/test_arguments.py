@@ -8,7 +8,7 @@ import re
 import zlib
 from fractions import Fraction
 from importlib import import_module
-from inspect import get_annotations
+from inspect import get_annotations, getsource
 from pkgutil import iter_modules
 
 import dask
@@ -127,6 +127,12 @@ def test_every_public_argument_is_covered():
         and not (name == "y" and hasattr(call.target, "transform"))
     ]
     assert missing == []
+
+
+def test_the_source_of_every_public_callable_can_be_read():
+    for call in CALLS.values():
+        definition = rf"^\s*(class|def) {call.function.__name__}\b"
+        assert re.search(definition, getsource(call.function), re.M), call
 
 
 def test_the_clean_arguments_are_accepted():

@@ -9,29 +9,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, check_rows
-from fastrp._core.blocks import as_rows, blocks
+from fastrp._core.arrays import Matrix, check_rows
+from fastrp._core.blocks import as_rows
 from fastrp._core.estimate import Estimate
 from fastrp._core.least_squares import check_solvable
-from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
-from fastrp._core.seeds import MAX_K, MAX_TRIALS, Purpose, check_kind, trial_seeds
-from fastrp.distortion._change import measure
-from fastrp.distortion._fitted import as_model, lipschitz_constant
-from fastrp.distortion._mimics import Trials, extension
-from fastrp.distortion._models import Linear, Lipschitz, NearestNeighbor, Network, Quadratic
+from fastrp._core.seeds import MAX_K, MAX_TRIALS, check_kind
+from fastrp.distortion._mimics import Fitting, distortion_samples
+from fastrp.distortion._models import (
+    Linear,
+    Lipschitz,
+    NearestNeighbor,
+    Network,
+    Quadratic,
+    as_model,
+)
 from fastrp.distortion._pointwise import Activation, Loss, as_loss
-from fastrp.projection import Projection
-
-if TYPE_CHECKING:
-    from fastrp.bounds import Bound
+from fastrp.distortion._rademacher import rademacher_samples
 
 __all__ = [
     "Activation",
@@ -47,8 +47,6 @@ __all__ = [
     "distortion_bound",
     "rademacher_complexity",
 ]
-
-_SIGN_ROWS = 64  # a square, so that the projection's scale is a power of two
 
 
 class UpperEstimate(Estimate):
@@ -129,49 +127,25 @@ def compressive_distortion(
     """
     team = Team(workers, progress)
     rows = as_rows(X, "X")
-    d = rows.shape[1]
-    ks, law = _dimensions(k), {"kind": kind, "density": density, "nonzeros": nonzeros}
+    ks = _dimensions(k)
     for each in ks:
-        check_kind(d, each, kind, density, nonzeros)
+        check_kind(rows.shape[1], each, kind, density, nonzeros)
     n_trials, seed = as_count(n_trials, "n_trials", 1, MAX_TRIALS), as_seed(rng)
-    samples = allocate((len(ks), n_trials), FLOAT64, "lower n_trials")
-    chosen = as_loss(loss)
-    inner = as_model(model, rows, X)
-    if isinstance(model, Lipschitz) or isinstance(inner, NearestNeighbor):
-        as_choice(mimic, "mimic, for a Lipschitz or NearestNeighbor model,", ["plugin"])
-    fit_on = _rows_to_fit(mimic, rows, X_fit)
-    if fit_on is not None:
-        check_solvable(max(ks, default=1))
-
-    if isinstance(inner, NearestNeighbor):
-        original = inner._margins(rows, workers)
-    else:
-        head = inner._head()
-        original = inner._predict(rows, head)
-    change = measure(original, chosen, y, inner._classes)
-    seeds = trial_seeds(seed, Purpose.DISTORTION, n_trials).tolist()
-    zero_one_plugin = chosen is not None and chosen.function == "zero_one" and fit_on is None
-
-    with team.bar("Distortion", samples.size) as advance:
-        trials = Trials(rows, change, law, seeds, team, advance)
-        run: Callable[[int], Array]
-        if isinstance(model, Lipschitz):
-            constant = lipschitz_constant(model, rows, original, workers)
-            run = partial(trials.one_by_one, partial(extension, rows, original, constant, team))
-        elif isinstance(inner, NearestNeighbor):
-            run = partial(trials.one_by_one, partial(inner._margins, rows, workers))
-        elif zero_one_plugin and isinstance(inner, Linear) and inner._is_halfspace():
-            run = partial(trials.flips, inner, seed)
-        else:
-            run = partial(trials.layered, inner, head, fit_on, fit_on is rows and X_fit is None)
-        for found, each in zip(samples, ks, strict=True):
-            found[:] = run(each)
-    if not np.isfinite(samples).all():
-        raise ValueError(
-            "The model or the loss gave NaN or infinity on the mimic's input, which can lie far "
-            "outside the range of X; define them everywhere, or rescale X."
-        )
-    ceiling = math.inf if chosen is None else chosen.ceiling
+    loss, model = as_loss(loss), as_model(model, rows, X)
+    model.check_mimic(mimic)
+    samples = distortion_samples(
+        model,
+        rows,
+        ks,
+        y=y,
+        loss=loss,
+        fitting=_fitting(mimic, rows, X_fit, ks),
+        kind_options={"kind": kind, "density": density, "nonzeros": nonzeros},
+        n_trials=n_trials,
+        seed=seed,
+        team=team,
+    )
+    ceiling = math.inf if loss is None else loss.ceiling
     limits = (0.0, ceiling) if ceiling < math.inf else None
     estimates = [UpperEstimate(np.minimum(found, ceiling), limits=limits) for found in samples]
     return estimates if np.iterable(k) else estimates[0]
@@ -182,18 +156,22 @@ def _dimensions(k: Any) -> list[int]:
     return [as_count(each, "k", 1, MAX_K) for each in (k if several else [k])]
 
 
-def _rows_to_fit(mimic: str, X: Matrix, X_fit: Matrix | None) -> Matrix | None:
-    if as_choice(mimic, "mimic", ("plugin", "least_squares")) == "plugin":
+def _fitting(mimic: str, X: Matrix, X_fit: Matrix | None, ks: list[int]) -> Fitting | None:
+    """Check the rows that the mimic fits on. The plug-in has none."""
+    if mimic == "plugin":
         if X_fit is not None:
             raise ValueError("The plug-in fits nothing; pass mimic='least_squares' with X_fit.")
         return None
     if X_fit is None:
         check_rows(X, "X", 2)
-        return X
-    X_fit = as_rows(X_fit, "X_fit")
-    if X_fit.shape[1] != X.shape[1]:
-        raise ValueError(f"X_fit has {X_fit.shape[1]} columns but X has {X.shape[1]}.")
-    return X_fit
+        fitting = Fitting(X, split=True)
+    else:
+        X_fit = as_rows(X_fit, "X_fit")
+        if X_fit.shape[1] != X.shape[1]:
+            raise ValueError(f"X_fit has {X_fit.shape[1]} columns but X has {X.shape[1]}.")
+        fitting = Fitting(X_fit, split=False)
+    check_solvable(max(ks, default=1))
+    return fitting
 
 
 def distortion_bound(
@@ -230,21 +208,20 @@ def distortion_bound(
     >>> distortion_bound([1, 0], [[1, 0], [0, 1]], 150)
     Bound(at most 0.1; plugin=0.1)
     """
-    from fastrp.bounds import Spectrum, spectrum
-    from fastrp.distortion._model_bound import bounder
+    from fastrp.distortion._model_bound import Bounder  # only this call needs to load fastrp.bounds
 
     team = Team(workers, progress)
     rows, ks = as_rows(X, "X"), _dimensions(k)
-    laws = [check_kind(rows.shape[1], each, kind, density, nonzeros) for each in ks]
+    densities = [check_kind(rows.shape[1], each, kind, density, nonzeros)[1] for each in ks]
     best = as_choice(mimic, "mimic", ("plugin", "best")) == "best"
-
-    def eigenvalues() -> Spectrum | None:
-        return spectrum(rows, min(max(ks, default=1), 256), progress=progress) if best else None
-
-    at = bounder(model, as_model(model, rows, X), rows, as_loss(loss), eigenvalues, team.workers)
-    found: list[Bound] = [
-        at(each, kind=kind, density=law[1], nonzeros=nonzeros)
-        for each, law in zip(ks, laws, strict=True)
+    model, loss = as_model(model, rows, X), as_loss(loss)
+    bounder = Bounder(
+        rows, best=best, largest_k=max(ks, default=1), workers=team.workers, progress=progress
+    )
+    bound_at = bounder.of_loss(model, loss)
+    found = [
+        bound_at(each, kind=kind, density=checked_density, nonzeros=nonzeros)
+        for each, checked_density in zip(ks, densities, strict=True)
     ]
     return found if np.iterable(k) else found[0]
 
@@ -281,16 +258,5 @@ def rademacher_complexity(
     """
     team = Team(workers, progress)
     losses = as_rows(losses, "losses")
-    n, n_trials = losses.shape[1], as_count(n_trials, "n_trials", 1, MAX_TRIALS)
-    samples = np.empty((math.ceil(n_trials / _SIGN_ROWS), _SIGN_ROWS))
-    seeds = trial_seeds(as_seed(rng), Purpose.RADEMACHER, len(samples)).tolist()
-    with team.bar("Rademacher sums", len(seeds)) as advance:
-        for found, seed in zip(samples, seeds, strict=True):
-            R = Projection(n, _SIGN_ROWS, "sign", rng=seed)
-            high, low = np.full(_SIGN_ROWS, -np.inf), np.full(_SIGN_ROWS, np.inf)
-            for _, block in blocks(losses, _SIGN_ROWS):
-                sums = R(block, workers=workers)
-                high, low = np.maximum(high, sums.max(axis=0)), np.minimum(low, sums.min(axis=0))
-            found[:] = (high - low) * math.sqrt(_SIGN_ROWS) / (2 * n)
-            advance(1)
-    return LowerEstimate(samples.ravel()[:n_trials])
+    n_trials = as_count(n_trials, "n_trials", 1, MAX_TRIALS)
+    return LowerEstimate(rademacher_samples(losses, n_trials, as_seed(rng), team))

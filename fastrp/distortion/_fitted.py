@@ -1,4 +1,4 @@
-"""Turns what a user calls a model into one of ours. scikit-learn itself is never imported."""
+"""Turns a fitted scikit-learn estimator into a `Model`. scikit-learn itself is never imported."""
 
 from __future__ import annotations
 
@@ -10,84 +10,64 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix
-from fastrp.distortion._models import (
-    Function,
-    Layered,
-    Linear,
-    Lipschitz,
-    NearestNeighbor,
-    Network,
-    as_weights,
-    check_features,
-)
-from fastrp.width import distance_ratios
+from fastrp.distortion._interface import Model, check_features
+from fastrp.distortion._layered import FunctionModel, LinearModel, NetworkModel
+from fastrp.distortion._pointwise import Activation
+from fastrp.distortion._weights import as_hidden_layer, as_later_layer, as_linear_layer
 
-_PROBE_ROWS = 3
+_PROBE_ROWS = 3  # the origin and two random rows, on which a model shows whether it is linear
+_PROBE_ROUNDING = 1e-5  # of the terms' total size; allows for an estimator that sums in float32
 
 
-def as_model(model: Any, X: Matrix, given: Any) -> Layered | NearestNeighbor:
-    """Return the model to run on the checked rows X, which the user passed as `given`."""
-    if isinstance(model, Lipschitz):
-        return as_model(model._model, X, given)
-    if isinstance(model, Layered | NearestNeighbor):
-        return model
-    if isinstance(model, type):
-        raise TypeError(f"model must be a fitted instance, not the class {model.__name__}.")
-    if hasattr(model, "predict"):
-        return _from_estimator(model, X, given)
-    if callable(model):
-        return Function(model)
-    if isinstance(model, list | tuple) or hasattr(model, "shape"):
-        weights = as_weights(model, "model", (1, -1))
-        return Linear(weights.T if weights.shape == (X.shape[1], 1) else weights)
-    raise TypeError(
-        "model must be a weight vector, a fitted estimator, a function of rows or a model from "
-        f"fastrp.distortion, not {model!r}."
-    )
-
-
-def lipschitz_constant(model: Lipschitz, X: Matrix, values: Array, workers: int | None) -> float:
-    """Return the model's constant, after checking it against its values on the rows of X."""
-    if values.ndim != 1:
-        raise ValueError(f"Lipschitz needs a model with one output, not {values.shape[1]}.")
-    least = distance_ratios(X, values[:, None], workers=workers)[1] if np.ptp(values) else 0.0
-    if model._constant is None:
-        return least
-    if least > model._constant and not math.isclose(least, model._constant, rel_tol=1e-6):
-        raise ValueError(
-            f"constant={model._constant:g} is too small: between two rows of X the model has a "
-            f"slope of {least:g}. Raise it, or leave it out to use that slope."
-        )
-    return model._constant
-
-
-def _from_estimator(estimator: Any, X: Matrix, given: Any) -> Layered:
-    check_features(X, getattr(estimator, "n_features_in_", X.shape[1]))
+def from_estimator(estimator: Any, X: Matrix, given: Any) -> Model:
+    """Return the estimator as a linear model or a network if it is one, or else as a function."""
+    d = X.shape[1]
+    check_features(X, getattr(estimator, "n_features_in_", d))
     classes = _classes(estimator, X, given)
     scores = _scorer(estimator, given, classes)
-    probe = np.random.default_rng(0).random((_PROBE_ROWS, X.shape[1]))
+    probe = np.random.default_rng(0).random((_PROBE_ROWS, d))
     probe[0] = 0  # shows a wrong intercept, which large weights would hide in their rounding
-    model: Layered | None = None
-    if getattr(estimator, "out_activation_", None) in ("identity", "logistic", "softmax"):
-        weights, biases = estimator.coefs_, estimator.intercepts_
-        model = Linear(weights[0].T, biases[0])
-        if len(weights) > 1:
-            options = {"hidden_bias": biases[0], "intercept": biases[1]}
-            model = Network(weights[0], weights[1], estimator.activation, **options)
-            for layer in zip(weights[2:], biases[2:], strict=True):
-                model._append(*layer)
+    model: Model = FunctionModel(scores)
+    if _is_perceptron(estimator):
+        model = _from_perceptron(estimator)
         scores(probe)  # lets the estimator check the columns' names
-    elif np.shape(getattr(estimator, "coef_", 0.0))[-1:] == X.shape[1:]:
+    elif _has_coefficients(estimator, d):
         # Link functions, built-in scaling and one-against-one votes all hide behind a coef_.
-        model = Linear(estimator.coef_, getattr(estimator, "intercept_", 0.0))
-        with np.errstate(all="ignore"):
-            ours, theirs = model(probe).ravel(), scores(probe).ravel()
-        rounding = 1e-5 * (probe @ np.abs(model._first) + np.abs(model._bias)).ravel()
-        if ours.size != theirs.size or not (np.abs(ours - theirs) <= rounding).all():
-            model = None
-    model = model or Function(scores)
-    model._classes = classes
+        intercept = getattr(estimator, "intercept_", 0.0)
+        linear = LinearModel(*as_linear_layer(estimator.coef_, intercept))
+        if _agree_on(probe, linear, scores):
+            model = linear
+    model.classes = classes
     return model
+
+
+def _is_perceptron(estimator: Any) -> bool:
+    """Say whether it is a multi-layer perceptron whose last layer gives predictions or logits."""
+    return getattr(estimator, "out_activation_", None) in ("identity", "logistic", "softmax")
+
+
+def _has_coefficients(estimator: Any, d: int) -> bool:
+    return np.shape(getattr(estimator, "coef_", 0.0))[-1:] == (d,)
+
+
+def _from_perceptron(estimator: Any) -> Model:
+    weights, biases = estimator.coefs_, estimator.intercepts_
+    if len(weights) == 1:
+        return LinearModel(*as_linear_layer(weights[0].T, biases[0]))
+    first, bias = as_hidden_layer(weights[0], biases[0])
+    layers = [
+        as_later_layer(weights[at], biases[at], units=weights[at - 1].shape[1])
+        for at in range(1, len(weights))
+    ]
+    return NetworkModel(first, bias, Activation(estimator.activation), layers)
+
+
+def _agree_on(probe: Array, model: LinearModel, scores: Callable[[Array], Array]) -> bool:
+    """Say whether the linear model gives the estimator's scores, up to rounding."""
+    with np.errstate(all="ignore"):
+        ours, theirs = model.predict(probe, workers=1).ravel(), scores(probe).ravel()
+    rounding = _PROBE_ROUNDING * (probe @ np.abs(model.first) + np.abs(model.bias)).ravel()
+    return ours.size == theirs.size and bool((np.abs(ours - theirs) <= rounding).all())
 
 
 def _classes(estimator: Any, X: Matrix, given: Any) -> Array | None:

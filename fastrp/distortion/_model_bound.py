@@ -1,170 +1,164 @@
-"""Chooses the distortion bound that applies to a fitted model, and finds its inputs."""
+"""The distortion bounds of fitted models: their inputs, found from the weights and the rows."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fastrp import bounds
-from fastrp._core.arrays import Matrix
+from fastrp._core.arrays import Array, Matrix
 from fastrp._core.blocks import blocks, squared_norms
 from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import KR, smallest
 from fastrp.bounds._spectrum import Spectrum, mean_square
-from fastrp.distortion._fitted import lipschitz_constant
-from fastrp.distortion._models import (
-    Layered,
-    Linear,
-    Lipschitz,
-    NearestNeighbor,
-    Network,
-    Quadratic,
-    check_features,
-)
-from fastrp.distortion._pointwise import Loss
+from fastrp.distortion._interface import Model
+from fastrp.distortion._pointwise import Loss, is_zero_one
 
-# Takes k and the projection's kind and options by keyword.
-AtDimension = Callable[..., Bound]
+# Takes k, and the projection's kind, density and nonzeros by keyword.
+BoundAt = Callable[..., Bound]
+
+# A bound at k has no use for more than k eigenvalues. For large X they are found by iteration, so
+# this limits the time; the bound then knows only the sum of the rest.
+_MOST_EIGENVALUES = 256
 
 
-def bounder(
-    given: Any,
-    model: Layered | NearestNeighbor,
-    X: Matrix,
-    loss: Loss | None,
-    spectrum: Callable[[], Spectrum | None],
-    workers: int | None,
-) -> AtDimension:
-    """Do the work that every k shares, and return the bound as a function of k.
+class Bounder:
+    """Bounds distortions on the rows X: of the plug-in, or with `best` of the best mimic.
 
-    `model` is what the user's `given` became. `spectrum` gives None if the plug-in is meant.
+    Each public method does the work that every k shares, and returns the bound as a function of k.
     """
-    trace = mean_square(X)
-    if isinstance(model, Linear | Network | Quadratic):
-        check_features(X, len(model._first))
-    single = not isinstance(model, Linear | Network) or _outputs(model) == 1
-    zero_one = loss is not None and loss.function == "zero_one"
-    if zero_one and single and isinstance(model, Linear) and not isinstance(given, Lipschitz):
-        return _halfspace(model, X, spectrum())
-    if loss is not None and (loss.lipschitz == math.inf or not single):
-        raise ValueError(
-            f"No bound covers this model with {loss!r}: it needs one output and a Lipschitz loss, "
-            "or a two-class linear model and 'zero_one'. Give 'squared' a ceiling, give your own "
-            "Loss its lipschitz constant, or pass loss=None."
-        )
-    if isinstance(given, Lipschitz):
-        of_prediction = _lipschitz(lipschitz_constant(given, X, model(X), workers), X)
-    elif isinstance(model, NearestNeighbor):
-        of_prediction = _neighbor(model, X)
-    elif isinstance(model, Quadratic):
-        of_prediction = _quadratic(model, X, spectrum(), trace)
-    elif isinstance(model, Linear | Network):
-        of_prediction = _layered(model, X, spectrum())
-    else:
-        raise ValueError(
-            "No bound covers a model that is only a function. If it is a Pipeline, pass the last "
-            "step and the data that it sees; else wrap it in fastrp.distortion.Lipschitz."
-        )
-    slope, ceiling = (1.0, math.inf) if loss is None else (loss.lipschitz, loss.ceiling)
 
-    def of_loss(k: int, **law: Any) -> Bound:
-        bound = of_prediction(k, **law)
-        terms = {name: slope * term for name, term in bound.terms.items()}
-        details = {name: slope * term for name, term in bound.details.items()}
-        return summed(terms, bound.source, ceiling, 1.0, **details)
+    def __init__(
+        self, X: Matrix, *, best: bool, largest_k: int, workers: int, progress: bool
+    ) -> None:
+        self.X, self.workers = X, workers
+        self._best, self._largest_k, self._progress = best, largest_k, progress
+        self._trace = mean_square(X)  # also refuses rows whose moments would leave float64's range
 
-    return of_loss
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        count = min(self._largest_k, _MOST_EIGENVALUES)
+        return bounds.spectrum(self.X, count, progress=self._progress)
 
+    def of_loss(self, model: Model, loss: Loss | None) -> BoundAt:
+        """Bound the change in a model's loss, or without one in its prediction."""
+        model.check_features(self.X)
+        if is_zero_one(loss) and (of_flips := model.zero_one_bound(self)):
+            return of_flips
+        if loss is not None and (loss.lipschitz == math.inf or model.several_outputs):
+            raise ValueError(
+                f"No bound covers this model with {loss!r}: it needs one output and a Lipschitz "
+                "loss, or a two-class linear model and 'zero_one'. Give 'squared' a ceiling, give "
+                "your own Loss its lipschitz constant, or pass loss=None."
+            )
+        of_prediction = model.prediction_bound(self)
+        slope, ceiling = (1.0, math.inf) if loss is None else (loss.lipschitz, loss.ceiling)
 
-def _outputs(model: Linear | Network) -> int:
-    return len(model._layers[-1][1] if isinstance(model, Network) else model._bias)
+        def at(k: int, **kind_options: Any) -> Bound:
+            bound = of_prediction(k, **kind_options)
+            terms = {name: slope * term for name, term in bound.terms.items()}
+            details = {name: slope * term for name, term in bound.details.items()}
+            return summed(terms, bound.source, ceiling, 1.0, **details)
 
+        return at
 
-def _halfspace(model: Linear, X: Matrix, found: Spectrum | None) -> AtDimension:
-    weights, intercept = model._first[:, 0], bool(model._bias[0])
-    scores = model(X)
-    reach = np.sqrt(squared_norms(X)) * math.hypot(*weights)
-    # Where no projection can move the score, the margin is as good as any.
-    margins = np.divide(scores, reach, out=1.0 * (scores == model._bias), where=reach > 0)
-    rank = None if found is None else found.rank
-
-    def at(k: int, **law: Any) -> Bound:
-        return bounds.halfspace_distortion(
-            margins.clip(-1, 1), k, intercept=intercept, rank=rank, **law
+    def halfspace(self, weights: Array, intercept: float, scores: Array) -> BoundAt:
+        """Bound the share of rows whose `scores`, X @ weights + intercept, change sign."""
+        rank = self._spectrum.rank if self._best else None
+        reach = np.sqrt(squared_norms(self.X)) * math.hypot(*weights)
+        # Where no projection can move the score, the margin is as good as any.
+        margins = np.divide(scores, reach, out=1.0 * (scores == intercept), where=reach > 0)
+        return lambda k, **kind_options: bounds.halfspace_distortion(
+            margins.clip(-1, 1), k, intercept=bool(intercept), rank=rank, **kind_options
         )
 
-    return at
+    def linear(self, W: Array) -> BoundAt:
+        """Bound the change in x @ W."""
+        return self._layered(
+            W,
+            gains=np.ones(W.shape[1]),
+            gain=1.0,
+            by_norm=bounds.linear_distortion,
+            source=f"{KR}, Prop 9",
+        )
 
-
-def _layered(model: Linear | Network, X: Matrix, found: Spectrum | None) -> AtDimension:
-    # The output moves by at most `gains[i]` per unit of input i, and `gain` per unit of them all.
-    gains, gain, source = np.ones(model._first.shape[1]), 1.0, f"{KR}, Prop 9"
-    if isinstance(model, Network):
-        if model._activation.lipschitz == math.inf:
+    def network(self, W: Array, later: list[Array], slope: float) -> BoundAt:
+        """Bound the change in a network, given its weights and its activation's constant."""
+        if slope == math.inf:
             raise ValueError("A bound needs the activation's constant; give Activation lipschitz.")
-        second, *later = (weights * model._activation.lipschitz for weights, _ in model._layers)
-        onward = math.prod(float(np.linalg.norm(weights, 2)) for weights in later)
-        gains = onward * np.linalg.norm(second, axis=1)
-        gain, source = onward * float(np.linalg.norm(second, 2)), f"{KR}, Prop 10"
+        second, *rest = (weights * slope for weights in later)
+        onward = math.prod(float(np.linalg.norm(weights, 2)) for weights in rest)
+        return self._layered(
+            W,
+            gains=onward * np.linalg.norm(second, axis=1),
+            gain=onward * float(np.linalg.norm(second, 2)),
+            by_norm=bounds.network_distortion,
+            source=f"{KR}, Prop 10",
+        )
 
-    def through(errors: Any) -> float:
-        return min(float(gains @ errors), gain * math.hypot(*errors))
+    def _layered(
+        self, W: Array, *, gains: Array, gain: float, by_norm: Callable[..., Bound], source: str
+    ) -> BoundAt:
+        """Bound the change in a function of x @ W.
 
-    W = model._first
-    by_norm = bounds.linear_distortion if isinstance(model, Linear) else bounds.network_distortion
-    moments_at_1 = cache(lambda **law: bounds.second_moment(W, X, 1, **law))
+        It moves by at most `gains[i]` per unit of product i, and `gain` per unit of them all.
+        """
+        X = self.X
 
-    def plugin(k: int, **law: Any) -> Bound:
-        terms = {"plugin": through(np.sqrt(moments_at_1(**law) / k))}
-        return summed(terms, f"{source}, with the exact second moment", math.inf)
+        def through(errors: Any) -> float:
+            return min(float(gains @ errors), gain * math.hypot(*errors))
 
-    if found is None:
-        return plugin
-    signal = sum(np.square(block @ W).sum(axis=0) for _, block in blocks(X, W.shape[1]))
+        moments_at_1 = cache(lambda **kind_options: bounds.second_moment(W, X, 1, **kind_options))
 
-    def best(k: int, **law: Any) -> Bound:
-        general = by_norm(through(np.linalg.norm(W, axis=0)), found, k, mimic="best", **law)
-        candidates = {name: (value, general.source) for name, value in general.details.items()}
-        # The plug-in is unbiased, so shrinking it towards 0 by the best factor leaves a mean
-        # squared error whose inverse is the sum of the inverses of those at the two ends.
-        with np.errstate(divide="ignore"):
-            errors = (X.shape[0] / signal + k / moments_at_1(**law)) ** -0.5
-        candidates["shrunk"] = (through(errors), f"{source}, with a shrunk plug-in")
-        return smallest(candidates, 1.0, math.inf)
+        def plugin(k: int, **kind_options: Any) -> Bound:
+            terms = {"plugin": through(np.sqrt(moments_at_1(**kind_options) / k))}
+            return summed(terms, f"{source}, with the exact second moment", math.inf)
 
-    return best
+        if not self._best:
+            return plugin
+        spectrum = self._spectrum
+        signal = sum(np.square(block @ W).sum(axis=0) for _, block in blocks(X, W.shape[1]))
 
+        def best(k: int, **kind_options: Any) -> Bound:
+            norm = through(np.linalg.norm(W, axis=0))
+            general = by_norm(norm, spectrum, k, mimic="best", **kind_options)
+            candidates = {name: (value, general.source) for name, value in general.details.items()}
+            # The plug-in is unbiased, so shrinking it towards 0 by the best factor leaves a mean
+            # squared error whose inverse is the sum of the inverses of those at the two ends.
+            with np.errstate(divide="ignore"):
+                errors = (X.shape[0] / signal + k / moments_at_1(**kind_options)) ** -0.5
+            candidates["shrunk"] = (through(errors), f"{source}, with a shrunk plug-in")
+            return smallest(candidates, 1.0, math.inf)
 
-def _quadratic(model: Quadratic, X: Matrix, found: Spectrum | None, trace: float) -> AtDimension:
-    nuclear = float(np.abs(model._eigenvalues).sum())
-    linear = _layered(Linear(model._first[:, -1]), X, found)
+        return best
 
-    def at(k: int, **law: Any) -> Bound:
-        if found is None:  # the plug-in's bound reads only the trace
-            bound = bounds.quadratic_distortion(nuclear, [trace], k, **law)
-        else:
-            bound = bounds.quadratic_distortion(nuclear, found, k, mimic="best", **law)
-        terms = {"quadratic": bound.value, "linear": linear(k, **law).value}
-        return summed(terms, bound.source, math.inf)
+    def quadratic(self, eigenvalues: Array, W: Array) -> BoundAt:
+        """Bound the change in a quadratic form with these eigenvalues, plus x @ W."""
+        nuclear, linear = float(np.abs(eigenvalues).sum()), self.linear(W)
+        # The plug-in's bound reads only the trace.
+        spectrum, mimic = (self._spectrum, "best") if self._best else ([self._trace], "plugin")
 
-    return at
+        def at(k: int, **kind_options: Any) -> Bound:
+            bound = bounds.quadratic_distortion(nuclear, spectrum, k, mimic=mimic, **kind_options)
+            terms = {"quadratic": bound.value, "linear": linear(k, **kind_options).value}
+            return summed(terms, bound.source, math.inf)
 
+        return at
 
-def _neighbor(model: NearestNeighbor, X: Matrix) -> AtDimension:
-    check_features(X, model._points.shape[1])
-    diameter, width = _extent(X, model._points)
+    def neighbor(self, points: Matrix) -> BoundAt:
+        """Bound the change in the 1-NN margin among these points."""
+        diameter, width = _extent(self.X, points)
+        return partial(bounds.neighbor_distortion, 1.0, diameter, width=width)
 
-    return lambda k, **law: bounds.neighbor_distortion(1.0, diameter, k, width=width, **law)
-
-
-def _lipschitz(constant: float, X: Matrix) -> AtDimension:
-    diameter, width = _extent(X)
-    return lambda k, **law: bounds.lipschitz_distortion(constant, diameter, k, width=width, **law)
+    def lipschitz(self, constant: float) -> BoundAt:
+        """Bound the change in any function with this Lipschitz constant."""
+        diameter, width = _extent(self.X)
+        return partial(bounds.lipschitz_distortion, constant, diameter, width=width)
 
 
 def _extent(*parts: Matrix) -> tuple[float, float]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from fastrp._core.activations import ACTIVATIONS
 from fastrp._core.scalars import as_choice, as_real
 
 
@@ -30,33 +31,20 @@ def _squared(prediction: float, y: float) -> float:
     return (prediction - y) ** 2
 
 
-def _relu(t: float) -> float:
-    return 0.0 if t < 0 else t
+class _BuiltInLoss(NamedTuple):
+    function: Callable[[float, float], float]
+    lipschitz: float
+    ceiling: float
+    labels: bool  # whether y is -1 or 1
 
 
-def _sigmoid(t: float) -> float:
-    return 1 / (1 + math.exp(-t))
-
-
-def _identity(t: float) -> float:
-    return t
-
-
-# name: function, Lipschitz constant, largest value, whether it is for labels -1 and 1
-_LOSSES: dict[str, tuple[Callable[[float, float], float], float, float, bool]] = {
-    "zero_one": (_zero_one, math.inf, 1.0, True),
-    "ramp": (_hinge, 1.0, 1.0, True),
-    "hinge": (_hinge, 1.0, math.inf, True),
-    "logistic": (_log_loss, 1.0, math.inf, True),
-    "absolute": (_absolute, 1.0, math.inf, False),
-    "squared": (_squared, math.inf, math.inf, False),
-}
-# name: function, Lipschitz constant, largest magnitude
-_ACTIVATIONS: dict[str, tuple[Callable[[float], float], float, float]] = {
-    "tanh": (math.tanh, 1.0, 1.0),
-    "logistic": (_sigmoid, 0.25, 1.0),
-    "relu": (_relu, 1.0, math.inf),
-    "identity": (_identity, 1.0, math.inf),
+_LOSSES = {
+    "zero_one": _BuiltInLoss(_zero_one, lipschitz=math.inf, ceiling=1.0, labels=True),
+    "ramp": _BuiltInLoss(_hinge, lipschitz=1.0, ceiling=1.0, labels=True),
+    "hinge": _BuiltInLoss(_hinge, lipschitz=1.0, ceiling=math.inf, labels=True),
+    "logistic": _BuiltInLoss(_log_loss, lipschitz=1.0, ceiling=math.inf, labels=True),
+    "absolute": _BuiltInLoss(_absolute, lipschitz=1.0, ceiling=math.inf, labels=False),
+    "squared": _BuiltInLoss(_squared, lipschitz=math.inf, ceiling=math.inf, labels=False),
 }
 
 
@@ -106,11 +94,12 @@ class Loss:
         self.labels = labels
         slope = _limit(lipschitz, "lipschitz")
         if not callable(function):
-            _, slope, top, self.labels = _LOSSES[as_choice(function, "loss", _LOSSES)]
+            built_in = _LOSSES[as_choice(function, "loss", _LOSSES)]
+            slope, self.labels = built_in.lipschitz, built_in.labels
             _refuse_constants(function, lipschitz=lipschitz, labels=labels)
             if function == "zero_one":
                 _refuse_constants(function, ceiling=ceiling)
-            self.ceiling = min(self.ceiling, top)
+            self.ceiling = min(self.ceiling, built_in.ceiling)
             if function == "squared":
                 slope = 2 * math.sqrt(self.ceiling)
         self.lipschitz = slope / self.margin
@@ -146,9 +135,9 @@ class Activation:
         self.function = function
         self.lipschitz, self.ceiling = _limit(lipschitz, "lipschitz"), _limit(ceiling, "ceiling")
         if not callable(function):
-            name = as_choice(function, "activation", _ACTIVATIONS)
+            name = as_choice(function, "activation", ACTIVATIONS)
             _refuse_constants(name, lipschitz=lipschitz, ceiling=ceiling)
-            _, self.lipschitz, self.ceiling = _ACTIVATIONS[name]
+            self.lipschitz, self.ceiling = ACTIVATIONS[name].lipschitz, ACTIVATIONS[name].ceiling
 
     def __repr__(self) -> str:
         constants = f"lipschitz={self.lipschitz:g}, ceiling={self.ceiling:g}"
@@ -160,6 +149,11 @@ def as_loss(loss: Any) -> Loss | None:
     return loss if loss is None or isinstance(loss, Loss) else Loss(loss)
 
 
+def is_zero_one(loss: Loss | None) -> bool:
+    """Say whether the loss only counts errors."""
+    return loss is not None and loss.function == "zero_one"
+
+
 def compiled(pointwise: Loss | Activation) -> Any:
     """Return the Numba loop around a loss or an activation."""
     from fastrp_ext.montecarlo import loops
@@ -167,7 +161,8 @@ def compiled(pointwise: Loss | Activation) -> Any:
     is_loss = isinstance(pointwise, Loss)
     loop, function = loops.loss_loop if is_loss else loops.activation_loop, pointwise.function
     if isinstance(function, str):
-        return loop(_built_in((_LOSSES if is_loss else _ACTIVATIONS)[function][0]))
+        scalar = _LOSSES[function].function if is_loss else ACTIVATIONS[function].of_float
+        return loop(_built_in(scalar))
     # Numba freezes the globals that a function reads, so the user's is compiled afresh each time.
     try:
         return loop(loops.inlined(function))

@@ -15,6 +15,8 @@ Once fitted, each has `projection_` (a `Projection` or None) and `distortion(X)`
 classifier has `certificate()`.
 """
 
+# A pickle names a learner by the file that defines it, so those paths are fixed. Whoever moves a
+# learner or renames its file adds the old path to `_core/former_paths.py`.
 import fastrp._core.estimators  # noqa: F401  # says what to install if scikit-learn is missing
 from fastrp.learn._compressive import (
     CompressiveLinearClassifier,
@@ -39,7 +41,3 @@ __all__ = [
     "LipschitzClassifier",
     "MarginNearestNeighbor",
 ]
-
-# Pickles name a class by its module, which must be the one that is never renamed.
-for _name in __all__:
-    globals()[_name].__module__ = __name__

@@ -47,7 +47,7 @@ class Learner(BaseEstimator):
         return workers_from(self.n_jobs)
 
     @property
-    def _law(self) -> dict[str, Any]:
+    def _kind_options(self) -> dict[str, Any]:
         return {"kind": self.kind, "density": self.density, "nonzeros": self.nonzeros}
 
     def _start(self, X: Matrix) -> tuple[Matrix, np.random.Generator]:
@@ -55,9 +55,11 @@ class Learner(BaseEstimator):
         X, seed = checked_rows(self, X, reset=True), seed_from(self.random_state)
         d, k = X.shape[1], self.n_components
         k = None if k is None else as_count(k, "n_components", 1, MAX_K)
-        check_kind(d, k or MAX_K, **self._law)
+        check_kind(d, k or MAX_K, **self._kind_options)
         projected = k is not None and self._projects
-        self.projection_ = Projection(d, k, **self._law, rng=seed) if k and projected else None
+        self.projection_ = (
+            Projection(d, k, **self._kind_options, rng=seed) if k and projected else None
+        )
         return self._project(X), np.random.default_rng(seed)
 
     def _rows(self, X: Matrix) -> Matrix:
@@ -129,7 +131,12 @@ class Predictor(Learner):
             As for `compressive_distortion`.
         """
         X, k = checked_rows(self, X), self._dimensions(k)
-        options = {"mimic": mimic, "n_trials": n_trials, "workers": self._workers, **self._law}
+        options = {
+            "mimic": mimic,
+            "n_trials": n_trials,
+            "workers": self._workers,
+            **self._kind_options,
+        }
         return compressive_distortion(self._model(), X, k, loss=self._loss, rng=rng, **options)
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fastrp import bounds
+from fastrp._core.activations import ACTIVATIONS, BuiltInActivation
 from fastrp._core.arrays import Array, Matrix, as_vector
 from fastrp._core.blocks import blocks
 from fastrp._core.parallel import Team
@@ -18,7 +19,15 @@ from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp.distortion import Linear, Network
 from fastrp.learn import _network
 from fastrp.learn._base import Classifier, Predictor
-from fastrp.learn._network import ACTIVATIONS, Layers, Rows, Term, log_loss, mean_loss, new_layers
+from fastrp.learn._network import (
+    BOUNDED_ACTIVATIONS,
+    Layers,
+    ScaledRows,
+    Term,
+    log_loss,
+    mean_loss,
+    new_layers,
+)
 
 _MOST_QUADRATIC = 1024  # features
 
@@ -35,7 +44,7 @@ class Trained(Predictor):
         self,
         start: Layers,
         terms: Sequence[Term],
-        rows: Rows,
+        rows: ScaledRows,
         *,
         decay: float | Array = 1.0,
         limit: float | None = None,
@@ -130,8 +139,8 @@ class CompressiveLinearClassifier(Halfspace):
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and find the weights."""
         Z, rng = self._start(X)
-        codes, rows = self._encode(y, Z.shape[0]), Rows(Z, Team(self._workers))
-        terms = [mean_loss(rows, codes, log_loss, _network.identity)]
+        codes, rows = self._encode(y, Z.shape[0]), ScaledRows(Z, Team(self._workers))
+        terms = [mean_loss(rows, codes, log_loss, _network.no_activation)]
         W, b, _, c = rows.unscaled(
             self._train(linear_start(rows.d, self._outputs, rng), terms, rows)
         )
@@ -188,7 +197,7 @@ class CompressiveQuadraticClassifier(Halfspace):
                 f"A quadratic model of {k} features is too large; "
                 f"set n_components to {_MOST_QUADRATIC} or, better, far less."
             )
-        codes, rows = self._encode(y, Z.shape[0]), Rows(Z, Team(self._workers))
+        codes, rows = self._encode(y, Z.shape[0]), ScaledRows(Z, Team(self._workers))
         rank, outputs = (
             k if self.rank is None else min(k, as_count(self.rank, "rank")),
             self._outputs,
@@ -238,8 +247,8 @@ class TwoLayers(Trained):
     alpha: float = 0.3
 
     @property
-    def _activate(self) -> _network.Activation:
-        return ACTIVATIONS[as_choice(self.activation, "activation", ACTIVATIONS)]
+    def _activation(self) -> BuiltInActivation:
+        return ACTIVATIONS[as_choice(self.activation, "activation", BOUNDED_ACTIVATIONS)]
 
     def _network_start(
         self, d: int, outputs: int, rng: np.random.Generator
@@ -251,11 +260,16 @@ class TwoLayers(Trained):
         return new_layers(d, V, 1, rng)._replace(b=rng.uniform(-1, 1, units)), limit
 
     def _fit_network(
-        self, Z: Matrix, targets: Array, loss: _network.Loss, outputs: int, rng: np.random.Generator
+        self,
+        Z: Matrix,
+        targets: Array,
+        loss: _network.LossWithGradient,
+        outputs: int,
+        rng: np.random.Generator,
     ) -> Layers:
-        rows = Rows(Z, Team(self._workers))
+        rows = ScaledRows(Z, Team(self._workers))
         start, limit = self._network_start(rows.d, outputs, rng)
-        terms = [mean_loss(rows, targets, loss, self._activate)]
+        terms = [mean_loss(rows, targets, loss, self._activation.with_slopes)]
         return rows.unscaled(self._train(start, terms, rows, limit=limit))
 
     def _store(self, W: Array, b: Array, V: Array, c: Array) -> Self:
@@ -264,7 +278,7 @@ class TwoLayers(Trained):
 
     def _scores(self, Z: Matrix) -> Array:
         (W, V), (b, c) = self.coefs_, self.intercepts_
-        parts = [self._activate(block @ W + b)[0] @ V for _, block in blocks(Z, len(b))]
+        parts = [self._activation.of_array(block @ W + b) @ V for _, block in blocks(Z, len(b))]
         return np.concatenate(parts) + c
 
     def _model(self) -> Any:

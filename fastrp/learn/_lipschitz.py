@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn.metrics import euclidean_distances
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block
-from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.arrays import Array, Matrix
+from fastrp._core.extension import raise_to_extension
+from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_real
 from fastrp.learn._base import Classifier
 from fastrp.neighbors import nearest
-from fastrp_ext.core.products import Strips
-
-_ANCHORS = 512  # training rows that are compared with a tile of queries at a time
-_QUERIES = 192
 
 
 @dataclass(eq=False, repr=False)
@@ -80,35 +74,7 @@ class LipschitzClassifier(Classifier):
         heights = self.margins_ / float(self.constant)
         for code, best in enumerate(scores.T):
             members = np.flatnonzero(self._codes == code)
-            for anchors in np.split(members, range(_ANCHORS, len(members), _ANCHORS)):
-                checkpoint()
-                _raise_to_cones(best, Z, self._points[anchors], heights[anchors], team)
+            raise_to_extension(
+                best, Z, X=self._points, anchors=members, heights=heights, constant=1.0, team=team
+            )
         return scores * float(self.constant)
-
-
-def _raise_to_cones(best: Array, Z: Matrix, apexes: Matrix, heights: Array, team: Team) -> None:
-    """Raise best[i] to the largest heights[j] - |Z[i] - apexes[j]|."""
-    squares = _squared_distances(row_block(apexes, 0, len(heights), FLOAT64))
-
-    def tile(rows: slice) -> None:
-        depths = squares(row_block(Z, rows.start, rows.stop, FLOAT64))
-        np.sqrt(depths, out=depths)
-        depths -= heights
-        np.maximum(best[rows], -depths.min(axis=1), out=best[rows])
-
-    seconds = len(best) * (apexes.size * 1e-10 + len(heights) * 3e-9)
-    team.split(tile, len(best), seconds, most=_QUERIES)
-
-
-def _squared_distances(points: Matrix) -> Callable[[Matrix], Array]:
-    """Return the function from a block of float64 rows to their squared distances to `points`."""
-    if sparse.issparse(points):
-        return lambda rows: euclidean_distances(rows, points, squared=True)
-    packed = Strips(len(points), points.shape[1], FLOAT64).put(points)
-
-    def squares(rows: Matrix) -> Array:
-        out = np.empty((rows.shape[0], len(points)))
-        packed.distances(rows.toarray() if sparse.issparse(rows) else rows, out)
-        return out
-
-    return squares

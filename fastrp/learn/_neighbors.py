@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from fastrp._core.arrays import Array, Matrix
 from fastrp._core.estimate import Estimate
 from fastrp._core.estimators import checked_rows, sparse_result
+from fastrp._core.recall import recall
 from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
 from fastrp._core.seeds import MAX_TRIALS, Purpose, trial_seeds
 from fastrp.learn._base import Classifier, Learner
 from fastrp.neighbors import NeighborIndex, Neighbors, nearest
 from fastrp.projection import Projection
-from fastrp.report._sweep import recall
 
 _MODES = ("connectivity", "distance")
 _WEIGHTS = ("uniform", "distance")
@@ -188,7 +188,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
             return nearest(X, None, self.n_neighbors, projection=R, **options).indices
 
         def lost(size: int) -> Estimate:
-            draws = (Projection(X.shape[1], size, **self._law, rng=seed) for seed in seeds)
+            draws = (Projection(X.shape[1], size, **self._kind_options, rng=seed) for seed in seeds)
             return Estimate([1 - recall(truth, graph(R)) for R in draws], limits=(0, 1))
 
         truth = graph(None)

@@ -1,6 +1,6 @@
 """The model that every gradient-trained learner is a case of, its losses, and its training.
 
-The model is activation(x @ W + b) @ V + c, on rows scaled by `Rows`. An objective is a sum of
+The model is activation(x @ W + b) @ V + c, on rows scaled by `ScaledRows`. An objective is a sum of
 terms, each a function from `Layers` to a value and its gradient.
 """
 
@@ -17,6 +17,7 @@ from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
+from fastrp._core.activations import ACTIVATIONS
 from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, working_type
 from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
@@ -37,28 +38,16 @@ class Layers(NamedTuple):
     c: Array
 
 
-# Gives the activations and their slopes.
-Activation = Callable[[Array], tuple[Array, Any]]
+# An activation that also gives its slopes.
+WithSlopes = Callable[[Array], tuple[Array, Any]]
 # Gives the summed loss of some rows' scores and targets, and its gradient in the scores.
-Loss = Callable[[Array, Array], tuple[float, Array]]
+LossWithGradient = Callable[[Array, Array], tuple[float, Array]]
 Term = Callable[[Layers], tuple[float, Layers]]
 
 
-def identity(A: Array) -> tuple[Array, Any]:
-    return A, 1
-
-
-def tanh(A: Array) -> tuple[Array, Array]:
-    H = np.tanh(A)
-    return H, 1 - H * H
-
-
-def logistic(A: Array) -> tuple[Array, Array]:
-    H = special.expit(A)
-    return H, H * (1 - H)
-
-
-ACTIVATIONS: dict[str, Activation] = {"tanh": tanh, "logistic": logistic}
+# The activations that a network may have: the bounded ones, as the theory asks.
+BOUNDED_ACTIVATIONS = [name for name, each in ACTIVATIONS.items() if each.ceiling < math.inf]
+no_activation: WithSlopes = ACTIVATIONS["identity"].with_slopes
 
 
 def log_probabilities(scores: Array) -> Array:
@@ -81,13 +70,13 @@ def squared_loss(scores: Array, targets: Array) -> tuple[float, Array]:
     return np.square(residuals).sum(dtype=FLOAT64) / 2, residuals
 
 
-class Rows:
+class ScaledRows:
     """Training rows, centred and scaled to a mean squared norm of 1, in blocks.
 
     Sparse rows stay sparse, and `shift` is subtracted from them inside each product.
     """
 
-    def __init__(self, Z: Matrix, team: Team, like: Rows | None = None) -> None:
+    def __init__(self, Z: Matrix, team: Team, like: ScaledRows | None = None) -> None:
         (self.n, self.d), self.team = Z.shape, team
         step = max(_BLOCK, self.d)  # so that the blocks' gradients are no larger than the rows
         self.slices = [slice(at, min(at + step, self.n)) for at in range(0, self.n, step)]
@@ -149,7 +138,7 @@ def _squares_about(block: Matrix, centre: Array) -> Array:
 
 
 def forward(
-    products: Array, layers: Layers, activation: Activation
+    products: Array, layers: Layers, activation: WithSlopes
 ) -> tuple[Array, Callable[[Array], list[Array]]]:
     """Return the scores, and the map from a gradient in them to those in products, b, V and c."""
     b, V, c = (array.astype(products.dtype) for array in layers[1:])
@@ -162,7 +151,9 @@ def forward(
     return H @ V + c, backward
 
 
-def mean_loss(rows: Rows, targets: Array, loss: Loss, activation: Activation) -> Term:
+def mean_loss(
+    rows: ScaledRows, targets: Array, loss: LossWithGradient, activation: WithSlopes
+) -> Term:
     """Return the term that is the mean loss of the rows."""
 
     def term(layers: Layers) -> tuple[float, Layers]:
@@ -187,7 +178,7 @@ def new_layers(d: int, V: Array, spread: float, rng: np.random.Generator) -> Lay
 def train(
     start: Layers,
     terms: Sequence[Term],
-    rows: Rows,
+    rows: ScaledRows,
     decay: float | Array,
     limit: float | None,
     max_iter: int,

@@ -18,15 +18,15 @@ from fastrp._core.scalars import as_count, as_real
 from fastrp.distortion import Linear
 from fastrp.learn._compressive import Halfspace, TwoLayers, affine, linear_start
 from fastrp.learn._network import (
-    Activation,
     Layers,
-    Rows,
+    ScaledRows,
     Term,
+    WithSlopes,
     forward,
-    identity,
     log_loss,
     log_probabilities,
     mean_loss,
+    no_activation,
 )
 
 _CORNER = 0.05  # |t| is rounded to √(t² + _CORNER²) - _CORNER, which L-BFGS can minimise
@@ -85,8 +85,8 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
         X, rng = self._start(X)
         codes, team = self._encode(y, X.shape[0]), Team(self._workers)
         weight = as_real(self.distortion_weight, "distortion_weight", 0, 1e12, "[]")
-        everything = Rows(X if X_unlabeled is None else self._joined(X, X_unlabeled), team)
-        labelled = Rows(X, team, like=everything)
+        everything = ScaledRows(X if X_unlabeled is None else self._joined(X, X_unlabeled), team)
+        labelled = ScaledRows(X, team, like=everything)
         start, limit, activation = self._untrained(X.shape[1], rng)
         terms = [mean_loss(labelled, codes, log_loss, activation)]
         layers = self._train(start, terms, labelled, limit=limit)
@@ -101,10 +101,10 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
 
     def _untrained(
         self, d: int, rng: np.random.Generator
-    ) -> tuple[Layers, float | None, Activation]:
+    ) -> tuple[Layers, float | None, WithSlopes]:
         if as_count(self.n_hidden, "n_hidden", 0):
-            return *self._network_start(d, self._outputs, rng), self._activate
-        return linear_start(d, self._outputs, rng), None, identity
+            return *self._network_start(d, self._outputs, rng), self._activation.with_slopes
+        return linear_start(d, self._outputs, rng), None, no_activation
 
     def _joined(self, X: Matrix, given: Matrix) -> Matrix:
         more = as_matrix(given, "X_unlabeled")
@@ -133,7 +133,7 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
 
 
 def regularizer(
-    rows: Rows, noise: Array, start: Layers, weight: float, activation: Activation
+    rows: ScaledRows, noise: Array, start: Layers, weight: float, activation: WithSlopes
 ) -> Term:
     """Return `weight` times the rows' distortion plus the drift of the class shares from `start`.
 

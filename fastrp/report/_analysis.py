@@ -21,15 +21,27 @@ from fastrp._core.scalars import Rng, as_count, as_real, as_seed
 from fastrp._core.seeds import check_kind
 from fastrp.projection import Projection
 from fastrp.report import ERRORS, Report
-from fastrp.report._sweep import Trial, centred_gram, error_bound
+from fastrp.report._sweep import ROWS_PER_HELD, Trial, centred_gram, error_bound
 from fastrp.width import secant_width
 
-_LEAST_ROWS = 8
+_LEAST_ROWS = 8  # leaves two rows to test on
+_MOST_CLASSES = 256  # more distinct values suggest a numeric target
+_DEFAULT_KS = [2**power for power in range(1, 11)]
+
+# The size of the sample, which bounds a trial's time and memory whatever n is.
 _MOST_ROWS = 10_000
-_LONGEST_GRAM = 2048  # the side of the largest matrix that is decomposed
-_MOST_VALUES = 1 << 24  # of a dense sample
-_PAIRED_ROWS = 1000
-_MOST_CLASSES = 256
+_LONGEST_GRAM = 2048  # the side of the largest matrix that is decomposed, in cubic time
+_MOST_VALUES = 1 << 24  # that the sample stores: 128 MiB in float64
+_FEWEST_SAMPLED = 200  # rows, however long they are, so that 50 are tested on
+_PAIRED_ROWS = 1000  # all their pairs are measured for each projection, in quadratic time
+
+# A small sample is noisy and cheap, so by default it gets more trials.
+_ROWS_IN_ALL_TRIALS = 16_000
+_FEWEST_TRIALS, _MOST_TRIALS = 8, 50
+_TRIALS_LIMIT = 10**6  # on what the user may ask for
+
+_WIDTH_CONFIDENCE = 0.999  # that the secant width is under the value that the bound is given
+_ALIKE_COLUMNS = ("gaussian", "sign", "sjlt")  # kinds that draw each column alike, whatever d is
 
 
 def analyze(
@@ -85,30 +97,54 @@ def analyze(
     team, seed = Team(workers, progress), as_seed(rng)
     X = as_rows(X, "X")
     check_rows(X, "X", _LEAST_ROWS)
-    n, d = X.shape
-    ks = _dimensions(k, d)
-    law: dict[str, Any] = {"kind": kind, "density": density, "nonzeros": nonzeros}
-    if k is None and nonzeros is not None:
-        ks = [each for each in ks if each >= as_count(nonzeros, "nonzeros")] or ks
-    check_kind(d, ks[0], **law)
+    kind_options: dict[str, Any] = {"kind": kind, "density": density, "nonzeros": nonzeros}
+    ks = _default_dimensions(X.shape[1], nonzeros) if k is None else _dimensions(k)
+    check_kind(X.shape[1], ks[0], **kind_options)
     tolerance, eps = as_real(tolerance, "tolerance", 0, 1, "[)"), as_real(eps, "eps", 0, 1)
+    if n_trials is not None:
+        n_trials = as_count(n_trials, "n_trials", 2, _TRIALS_LIMIT)
+    return _measured_report(
+        X,
+        y,
+        ks,
+        kind_options=kind_options,
+        tolerance=eps if y is None else tolerance,
+        n_trials=n_trials,
+        seed=seed,
+        team=team,
+    )
+
+
+def _measured_report(
+    X: Matrix,
+    y: ArrayLike | None,
+    ks: list[int],
+    *,
+    kind_options: dict[str, Any],
+    tolerance: float,
+    n_trials: int | None,
+    seed: int,
+    team: Team,
+) -> Report:
+    """Sample the rows, run the trials, and gather their results."""
+    (n, d), kind = X.shape, kind_options["kind"]
     draws = np.random.default_rng(seed)
     rows = draws.choice(n, _sample_size(X), replace=False)
     codes = None if y is None else _class_codes(y, n, rows)
-    count = min(max(8, 16_000 // len(rows)), 50) if n_trials is None else n_trials
-    count = as_count(count, "n_trials", 2, 10**6)
+    n_trials = n_trials or _default_trials(len(rows))
     sample = _standardised(X[rows], kind)
     paired = _paired_rows(sample)
 
     width = secant_width(sample[:paired], rng=seed, workers=team.workers)
     uncompressed, measured, margins = [], [], []
-    with team.bar("Analyzing", count * len(ks)) as advance:
-        for _ in range(count):
+    with team.bar("Analyzing", n_trials * len(ks)) as advance:
+        for _ in range(n_trials):
             trial = Trial(sample, codes, paired, draws, team.workers)
             uncompressed.append(trial.uncompressed)
             margins += [] if codes is None else [trial.margins]
-            for each in ks:
-                measured.append(trial.measure(Projection(sample.shape[1], each, **law, rng=draws)))
+            for k in ks:
+                R = Projection(sample.shape[1], k, **kind_options, rng=draws)
+                measured.append(trial.measure(R))
                 advance(1)
 
     baseline = _estimates(uncompressed)
@@ -119,7 +155,7 @@ def analyze(
         for name in baseline
     }
     if kind == "gaussian":
-        ceiling = width.interval(0.999)[1]
+        ceiling = width.interval(_WIDTH_CONFIDENCE)[1]
         limits["distortion"] = [bounds.embedding_distortion(ceiling, each).value for each in ks]
     if "flip_bound" in curves:
         limits["flip_rate"] = [each.value for each in curves.pop("flip_bound")]
@@ -137,14 +173,23 @@ def analyze(
         curves=curves,
         bounds=limits,
         uncompressed=baseline,
-        tolerance=eps if codes is None else tolerance,
+        tolerance=tolerance,
         notes=_notes(n, len(rows), paired, codes, baseline, tolerance),
     )
 
 
-def _dimensions(k: Any, d: int) -> list[int]:
-    if k is None:
-        return [2**power for power in range(1, 11) if 2**power < d] or [1]
+def _default_trials(n_rows: int) -> int:
+    return min(max(_FEWEST_TRIALS, _ROWS_IN_ALL_TRIALS // n_rows), _MOST_TRIALS)
+
+
+def _default_dimensions(d: int, nonzeros: int | None) -> list[int]:
+    """Return the powers of two below d; if any has room for `nonzeros`, only those that do."""
+    ks = [k for k in _DEFAULT_KS if k < d] or [1]
+    least = 1 if nonzeros is None else as_count(nonzeros, "nonzeros")
+    return [k for k in ks if k >= least] or ks
+
+
+def _dimensions(k: Any) -> list[int]:
     given = k if np.iterable(k) and not isinstance(k, str) else [k]
     ks = sorted({as_count(each, "k", 1, _LONGEST_GRAM) for each in given})
     if not ks:
@@ -154,8 +199,9 @@ def _dimensions(k: Any, d: int) -> list[int]:
 
 def _sample_size(X: Matrix) -> int:
     n, d = X.shape
-    most = _MOST_ROWS if d <= _LONGEST_GRAM else _LONGEST_GRAM
-    return min(n, most, max(200, _MOST_VALUES // max(1, X.size // n)))
+    rows_for_gram = _MOST_ROWS if d <= _LONGEST_GRAM else _LONGEST_GRAM  # it has the shorter side
+    rows_for_memory = max(_FEWEST_SAMPLED, _MOST_VALUES // max(1, X.size // n))
+    return min(n, rows_for_gram, rows_for_memory)
 
 
 def _class_codes(y: ArrayLike, n: int, rows: Array) -> Array:
@@ -182,11 +228,7 @@ def _standardised(X: Matrix, kind: str) -> Matrix:
     if not sparse.issparse(X):
         X -= X[0].copy()  # so that a constant column is exactly 0
         X -= X.mean(axis=0)
-    elif X.nnz and kind in (
-        "gaussian",
-        "sign",
-        "sjlt",
-    ):  # each column is drawn alike, whatever d is
+    elif X.nnz and kind in _ALIKE_COLUMNS:  # so the empty columns can go
         columns, slots = used_columns(X.indices, X.shape[1])
         X = sparse.csr_array((X.data, slots, X.indptr), shape=(X.shape[0], len(columns)))
     values = X.data if sparse.issparse(X) else X
@@ -217,6 +259,11 @@ def _variance_shares(X: Matrix) -> Array:
     return values / values.sum()
 
 
+def _one_error_exceeds(tolerance: float, n_rows: int) -> bool:
+    """Say whether a single tested row moves an error rate by more than the tolerance."""
+    return n_rows * tolerance < ROWS_PER_HELD
+
+
 def _notes(
     n: int,
     n_rows: int,
@@ -232,7 +279,7 @@ def _notes(
         notes.append(f"Distortion and secant width cover all pairs of {paired:,} sampled rows.")
     if codes is None:
         return notes
-    if n_rows * tolerance < 4:
+    if _one_error_exceeds(tolerance, n_rows):
         notes.append(
             f"With {n_rows} rows, another sample could give quite different error rates; "
             "the error bars cover only the projections and the splits."

@@ -10,19 +10,17 @@ from scipy import sparse
 from fastrp import bounds
 from fastrp._core.arrays import FLOAT64, Array, Matrix
 from fastrp._core.blocks import squared_norms
+from fastrp._core.recall import recall
 from fastrp.flips import flip_probability
 from fastrp.neighbors import nearest
 from fastrp.projection import Projection
 from fastrp.width import distance_ratios
 
-NEIGHBORS = 10
+NEIGHBORS = 10  # whose recall is measured
+ROWS_PER_HELD = 4  # a trial tests on a quarter of the rows
+_KEPT_PER_NEIGHBOR = 4  # in a tiny sample, keeps the recall that chance gives to a quarter
 _PENALTIES = np.logspace(-6, 1, 15)  # as shares of the largest eigenvalue
-
-
-def recall(truth: Array, found: Array) -> float:
-    """Return the share of the indices in each row of `truth` that the same row of `found` has."""
-    merged = np.sort(np.hstack([truth, found]), axis=1)
-    return np.count_nonzero(merged[:, 1:] == merged[:, :-1]) / truth.size
+_ROUNDING = 1e-11  # an eigenvalue under this share of the largest counts as 0
 
 
 def centred_gram(X: Matrix) -> Array:
@@ -50,7 +48,7 @@ class Ridge:
         X = X.astype(FLOAT64)
         self.mean = X.sum(axis=0) / n
         values, vectors = np.linalg.eigh(centred_gram(X))
-        real = values > 1e-11 * abs(values[-1])
+        real = values > _ROUNDING * abs(values[-1])
         values, vectors = values[real], vectors[:, real]
         along = vectors.T @ (X.T @ Y if d < n else Y)
         explained = np.square(along).sum(axis=1) / (values if d < n else 1)
@@ -132,7 +130,7 @@ class Trial:
             self.margins = self._flips.margins(codes[self._held])
 
     def _neighbors(self, Z: Matrix) -> Array:
-        count = min(NEIGHBORS, max(1, len(self._kept) // 4))
+        count = min(NEIGHBORS, max(1, len(self._kept) // _KEPT_PER_NEIGHBOR))
         return nearest(Z[self._kept], Z[self._held], count, workers=self._workers).indices
 
     def _errors(self, Z: Matrix, codes: Array, found: Array) -> tuple[Ridge, dict[str, float]]:
@@ -157,7 +155,7 @@ class Trial:
 
 def held_rows(n: int) -> int:
     """Return how many of n rows a trial tests on."""
-    return n // 4
+    return n // ROWS_PER_HELD
 
 
 def error_bound(rates: Any, n: int, n_choices: int) -> bounds.Bound:

@@ -10,7 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from fastrp import bounds
+from fastrp._core.activations import ACTIVATIONS
 from fastrp._core.parallel import Team
+from fastrp.distortion import Activation, Network
 from fastrp.learn import (
     CompressiveLinearClassifier,
     CompressiveMLPClassifier,
@@ -119,17 +121,30 @@ def test_stopping_early_warns():
     assert caught[0].filename == __file__
 
 
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_the_forms_and_constants_of_an_activation_agree(name):
+    built_in, t, step = ACTIVATIONS[name], np.linspace(-20, 20, 4000), 1e-6  # misses relu's corner
+    values, slopes = built_in.with_slopes(t)
+    assert_allclose(Network([[1]], [1], name)(t[:, None]), values, atol=1e-15)
+    differences = (built_in.of_array(t + step) - built_in.of_array(t - step)) / (2 * step)
+    assert_allclose(differences, slopes, atol=1e-7)
+    assert Activation(name).lipschitz == pytest.approx(differences.max(), rel=1e-3)
+    largest = np.abs(values).max()
+    assert Activation(name).ceiling == (np.inf if largest == 20 else pytest.approx(largest))
+
+
 @pytest.mark.parametrize("outputs", [1, 3])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_gradients_match_finite_differences(outputs, container):
     rng = np.random.default_rng(0)
-    rows = _network.Rows(container(X), Team(1))
+    rows = _network.ScaledRows(container(X), Team(1))
     shapes = (5, 7), 7, (7, outputs), outputs  # more units than features, so W'W is singular
     layers = _network.Layers(*map(rng.standard_normal, shapes))
     noise = rng.normal(0, 0.3, (300, 8))
+    logistic, tanh = (ACTIVATIONS[name].with_slopes for name in ("logistic", "tanh"))
     for term in (
-        _network.mean_loss(rows, y % max(2, outputs), _network.log_loss, _network.logistic),
-        _regularized.regularizer(rows, noise, layers._replace(V=-layers.V), 2.0, _network.tanh),
+        _network.mean_loss(rows, y % max(2, outputs), _network.log_loss, logistic),
+        _regularized.regularizer(rows, noise, layers._replace(V=-layers.V), 2.0, tanh),
     ):
         for name, gradient in term(layers)[1]._asdict().items():
             step = 1e-5 * rng.standard_normal(gradient.shape)
@@ -145,8 +160,8 @@ def test_the_penalty_is_the_distortion_under_real_projections(monkeypatch):
     points = np.tile(X - X.mean(axis=0), (40, 1)) / SCALE
     W, b = rng.normal(0, 3, (5, 3)), rng.normal(size=3)
     layers = _network.Layers(W, b, np.eye(3), np.zeros(3))
-    rows, noise = _network.Rows(points, Team(1)), rng.normal(0, k**-0.5, (12000, 4))
-    found = _regularized.regularizer(rows, noise, layers, 1, _network.identity)(layers)[0]
+    rows, noise = _network.ScaledRows(points, Team(1)), rng.normal(0, k**-0.5, (12000, 4))
+    found = _regularized.regularizer(rows, noise, layers, 1, _network.no_activation)(layers)[0]
     R = rng.normal(0, k**-0.5, (12000, k, 5))
     seen = np.einsum("nkj,nk->nj", R, np.einsum("nkj,nj->nk", R, points))
     moved = special.softmax(seen @ W + b, axis=1) - special.softmax(points @ W + b, axis=1)

@@ -1,0 +1,100 @@
+"""Models whose mimics work from the distances between projected rows."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastrp._core.arrays import Array, Matrix
+from fastrp._core.extension import raise_to_extension
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import as_choice
+from fastrp.distortion._interface import Model
+from fastrp.neighbors import nn_margin
+from fastrp.projection import Projection
+from fastrp.width import distance_ratios
+
+if TYPE_CHECKING:
+    from fastrp.distortion._mimics import TrialRunner, Trials
+    from fastrp.distortion._model_bound import BoundAt, Bounder
+
+_SLOPE_ROUNDING = 1e-6  # a measured slope may exceed a true constant by this share, in rounding
+
+
+class _DistanceModel(Model):
+    """A model that reads no products x @ W, so that least squares has nothing to restore."""
+
+    def check_mimic(self, mimic: Any) -> None:
+        as_choice(mimic, "mimic, for a Lipschitz or NearestNeighbor model,", ["plugin"])
+
+
+class NeighborModel(_DistanceModel):
+    """The 1-NN margin among `points`, whose `codes` are positions among two `classes`."""
+
+    def __init__(self, points: Matrix, codes: Array, classes: Array) -> None:
+        self.points, self.codes, self.classes = points, codes, classes
+        self.n_features = points.shape[1]
+
+    def predict(self, X: Matrix, workers: int | None) -> Array:
+        self.check_features(X)
+        return nn_margin(self.points, self.codes, X, workers=workers)
+
+    def trial_runner(self, trials: Trials, predictions: Array) -> TrialRunner:
+        def mimic(R: Projection) -> Array:
+            workers = trials.team.workers
+            return nn_margin(self.points, self.codes, trials.X, projection=R, workers=workers)
+
+        return partial(trials.one_by_one, mimic)
+
+    def prediction_bound(self, bounder: Bounder) -> BoundAt:
+        return bounder.neighbor(self.points)
+
+
+class LipschitzModel(_DistanceModel):
+    """Another model, taken as a Lipschitz function. A `constant` of None is measured."""
+
+    def __init__(self, inner: Model, constant: float | None) -> None:
+        self.inner, self.constant = inner, constant
+        self.classes, self.n_features = inner.classes, inner.n_features
+        self.several_outputs = inner.several_outputs
+
+    def predict(self, X: Matrix, workers: int | None) -> Array:
+        return self.inner.predict(X, workers)
+
+    def trial_runner(self, trials: Trials, predictions: Array) -> TrialRunner:
+        constant = self._constant_on(trials.X, predictions, trials.team.workers)
+        mimic = partial(_extension, trials.X, predictions, constant, trials.team)
+        return partial(trials.one_by_one, mimic)
+
+    def prediction_bound(self, bounder: Bounder) -> BoundAt:
+        predictions = self.predict(bounder.X, bounder.workers)
+        return bounder.lipschitz(self._constant_on(bounder.X, predictions, bounder.workers))
+
+    def _constant_on(self, X: Matrix, values: Array, workers: int) -> float:
+        """Return the constant, after checking it against the model's values on the rows of X."""
+        if values.ndim != 1:
+            raise ValueError(f"Lipschitz needs a model with one output, not {values.shape[1]}.")
+        least = distance_ratios(X, values[:, None], workers=workers)[1] if np.ptp(values) else 0.0
+        if self.constant is None:
+            return least
+        only_rounding = math.isclose(least, self.constant, rel_tol=_SLOPE_ROUNDING)
+        if least > self.constant and not only_rounding:
+            raise ValueError(
+                f"constant={self.constant:g} is too small: between two rows of X the model has a "
+                f"slope of {least:g}. Raise it, or leave it out to use that slope."
+            )
+        return self.constant
+
+
+def _extension(X: Matrix, values: Array, constant: float, team: Team, R: Projection) -> Array:
+    """Return, at each projected row, the largest values[z] - constant |Rz - Rx| over the rows z."""
+    order = np.argsort(-values, kind="stable")  # lets whole tiles of rows finish early
+    Y, falling = R(X, dtype=np.float64, workers=team.workers)[order], values[order]
+    best = falling.copy()  # each row is its own first candidate
+    raise_to_extension(
+        best, Y, X=Y, anchors=np.arange(len(Y)), heights=falling, constant=constant, team=team
+    )
+    return best[np.argsort(order)]

@@ -1,0 +1,161 @@
+"""Models that see a row x only through x @ W. Their mimics estimate those products from Rx."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.arrays import Array, Matrix, as_array, check_values
+from fastrp._core.blocks import blocks
+from fastrp._core.products import multiplier
+from fastrp.distortion._interface import Model
+from fastrp.distortion._pointwise import Activation, compiled
+
+if TYPE_CHECKING:
+    from fastrp.distortion._mimics import TrialRunner, Trials
+    from fastrp.distortion._model_bound import BoundAt, Bounder
+
+
+class LayeredModel(Model):
+    """The model head(x @ first). A `first` of None stands for the identity."""
+
+    later_width = 1  # the most values a row that `head` holds
+
+    def __init__(self, first: Array | None) -> None:
+        self.first = first
+        self.n_features = None if first is None else len(first)
+
+    @abstractmethod
+    def head(self, products: Array) -> Array:
+        """Return the predictions, given X @ first, which it may overwrite."""
+
+    def n_products(self, d: int) -> int:
+        """Return the length of x @ first, for x of length d."""
+        return d if self.first is None else self.first.shape[1]
+
+    def first_layer(self) -> Callable[[Matrix], Array]:
+        """Return the map from a block of rows to a fresh, dense block @ first."""
+        if self.first is not None:
+            return multiplier(self.first)
+        return lambda rows: (rows.toarray() if sparse.issparse(rows) else rows).astype(np.float64)
+
+    def predict(self, X: Matrix, workers: int | None) -> Array:
+        self.check_features(X)
+        width = max(self.later_width, self.n_products(X.shape[1]))
+        products = self.first_layer()
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = np.concatenate([self.head(products(block)) for _, block in blocks(X, width)])
+        check_values(found, "the model's prediction")
+        return found
+
+    def trial_runner(self, trials: Trials, predictions: Array) -> TrialRunner:
+        return partial(trials.layered, self)
+
+
+class LinearModel(LayeredModel):
+    """The model x @ first + bias."""
+
+    first: Array
+
+    def __init__(self, first: Array, bias: Array) -> None:
+        super().__init__(first)
+        self.bias = bias
+        self.several_outputs = len(bias) > 1
+
+    def head(self, products: Array) -> Array:
+        return _squeezed(products + self.bias)
+
+    def trial_runner(self, trials: Trials, predictions: Array) -> TrialRunner:
+        is_halfspace = not self.several_outputs and self.first.any()
+        if is_halfspace and trials.is_zero_one_plugin():
+            return partial(trials.flips, self.first.T, self.bias)
+        return super().trial_runner(trials, predictions)
+
+    def prediction_bound(self, bounder: Bounder) -> BoundAt:
+        return bounder.linear(self.first)
+
+    def zero_one_bound(self, bounder: Bounder) -> BoundAt | None:
+        if self.several_outputs:
+            return None
+        scores = self.predict(bounder.X, bounder.workers)
+        return bounder.halfspace(self.first[:, 0], self.bias[0], scores)
+
+
+class NetworkModel(LayeredModel):
+    """A network whose `layers`, each weights and a bias, read the activations before them."""
+
+    first: Array
+
+    def __init__(
+        self, first: Array, bias: Array, activation: Activation, layers: list[tuple[Array, Array]]
+    ) -> None:
+        super().__init__(first)
+        self.bias, self.activation, self.layers = bias, activation, layers
+        widths = [weights.shape[1] for weights, _ in layers]
+        self.later_width, self.several_outputs = max(widths), widths[-1] > 1
+
+    @cached_property
+    def _activate(self) -> Callable[[Array, Array], None]:
+        """The compiled loop, which a bound never needs."""
+        return compiled(self.activation)
+
+    def head(self, products: Array) -> Array:
+        Z, bias = np.ascontiguousarray(products), self.bias
+        for weights, next_bias in self.layers:
+            writable = np.require(bias, requirements=["W"])  # unpickling may map it read-only
+            self._activate(Z, writable)
+            Z, bias = Z @ weights, next_bias
+        return _squeezed(Z + bias)
+
+    def prediction_bound(self, bounder: Bounder) -> BoundAt:
+        later = [weights for weights, _ in self.layers]
+        return bounder.network(self.first, later, self.activation.lipschitz)
+
+
+class QuadraticModel(LayeredModel):
+    """A quadratic whose `first` holds the eigenvectors of its form, and then its linear weights."""
+
+    first: Array
+
+    def __init__(self, first: Array, eigenvalues: Array, bias: Array) -> None:
+        super().__init__(first)
+        self.eigenvalues, self.bias = eigenvalues, bias
+
+    def head(self, products: Array) -> Array:
+        return np.square(products[:, :-1]) @ self.eigenvalues + products[:, -1] + self.bias
+
+    def prediction_bound(self, bounder: Bounder) -> BoundAt:
+        return bounder.quadratic(self.eigenvalues, np.ascontiguousarray(self.first[:, -1:]))
+
+
+class FunctionModel(LayeredModel):
+    """Any map from rows to predictions."""
+
+    def __init__(self, function: Callable[[Array], Any]) -> None:
+        super().__init__(None)
+        self.function = function
+
+    def head(self, products: Array) -> Array:
+        n = len(products)
+        found = as_array(self.function(products), "the model's prediction")
+        if found.ndim not in (1, 2) or len(found) != n or found.size == 0:
+            raise ValueError(
+                f"model gave shape {found.shape} for {n} rows; it must take a 2-D "
+                "array and return one prediction, or one row of them, for each row."
+            )
+        return _squeezed(found.astype(np.float64).reshape(n, -1))
+
+    def prediction_bound(self, bounder: Bounder) -> BoundAt:
+        raise ValueError(
+            "No bound covers a model that is only a function. If it is a Pipeline, pass the last "
+            "step and the data that it sees; else wrap it in fastrp.distortion.Lipschitz."
+        )
+
+
+def _squeezed(predictions: Array) -> Array:
+    return predictions[:, 0] if predictions.shape[1] == 1 else predictions

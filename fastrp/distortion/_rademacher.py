@@ -1,0 +1,32 @@
+"""The trials of `rademacher_complexity`. Each row of a sign projection is one draw of the signs."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fastrp._core.arrays import Array, Matrix
+from fastrp._core.blocks import blocks
+from fastrp._core.parallel import Team
+from fastrp._core.seeds import Purpose, trial_seeds
+from fastrp.projection import Projection
+
+_SIGN_ROWS = 64  # a square, so that the projection's scale is a power of two
+
+
+def rademacher_samples(losses: Matrix, n_trials: int, seed: int, team: Team) -> Array:
+    """Return, for each draw s, the mean over s and -s of the largest `losses[i] @ s / n`."""
+    n = losses.shape[1]
+    samples = np.empty((math.ceil(n_trials / _SIGN_ROWS), _SIGN_ROWS))
+    seeds = trial_seeds(seed, Purpose.RADEMACHER, len(samples)).tolist()
+    with team.bar("Rademacher sums", len(seeds)) as advance:
+        for found, own_seed in zip(samples, seeds, strict=True):
+            R = Projection(n, _SIGN_ROWS, "sign", rng=own_seed)
+            high, low = np.full(_SIGN_ROWS, -np.inf), np.full(_SIGN_ROWS, np.inf)
+            for _, block in blocks(losses, _SIGN_ROWS):
+                sums = R(block, workers=team.workers)
+                high, low = np.maximum(high, sums.max(axis=0)), np.minimum(low, sums.min(axis=0))
+            found[:] = (high - low) * math.sqrt(_SIGN_ROWS) / (2 * n)
+            advance(1)
+    return samples.ravel()[:n_trials]
