@@ -5,7 +5,6 @@ Each scores a mimic: a model of the projected rows that stands in for a model of
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -135,7 +134,7 @@ class Trials:
             return self._deal(partial(self._pulled_back, model, W, size), k, size, self.team)
         # The user's own function may not be safe to call from two threads.
         dealer, workers = (Team(1), self.team.workers) if W is None else (self.team, 1)
-        trials_a_thread = math.ceil(len(self.seeds) / dealer.workers)
+        trials_a_thread = -(-len(self.seeds) // dealer.workers)  # rounded up
         # A trial holds least squares' k by k + m sums, and R.
         size = min(_batch_size(values_a_trial=k * (k + m + d)), trials_a_thread)
         return self._deal(partial(self._projected, model, workers), k, size, dealer)
