@@ -18,10 +18,10 @@ from fastrp import compressive_distortion, distortion_bound
 from fastrp.distortion import Lipschitz, NearestNeighbor, Quadratic
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="use fewer rows and trials")
+parser.add_argument("--quick", action="store_true", help="use fewer rows and values of k")
 parser.add_argument("--data", help="the folder that holds Fashion-MNIST")
 options = parser.parse_args()
-n, n_trials, ks = (200, 2, [4, 32]) if options.quick else (4000, 20, [4, 8, 16, 32, 64, 128, 256])
+n, n_trials, ks = (200, 20, [4, 32]) if options.quick else (4000, 20, [4, 8, 16, 32, 64, 128, 256])
 
 name, X, y, _, _ = load(options.data)
 kept = np.flatnonzero((y == 0) | (y == 6))[:n]

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-DTYPES = "?bBhHiIlLefdg"
+INTEGER_DTYPES = "bBhHiIlL"
+DTYPES = f"?{INTEGER_DTYPES}efdg"
 FORMATS = ["csr", "csc", "coo", "bsr"]
 FAULTS = ["high", "negative", "falling", "long", "short data", "short indptr"]
 

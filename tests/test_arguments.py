@@ -21,6 +21,7 @@ from odd import (
     DTYPES,
     FAULTS,
     FORMATS,
+    INTEGER_DTYPES,
     LAYOUTS,
     SPARSE_LAYOUTS,
     broken,
@@ -28,7 +29,7 @@ from odd import (
     filled,
     working_type,
 )
-from public import CALLS, MODULES, RESULTS
+from public import CALLS, MODULES, RESULTS, D, N
 from scipy import sparse
 
 import fastrp
@@ -41,6 +42,7 @@ EXTREMES = [0, -1, np.inf, -np.inf, 5e-324, 1e-300, 1e308, 2**53, 2**63, 10**400
 NARROW = [np.int8(127), np.int8(-128), np.float16(60000)]
 # Flags count by their truth. The rest have tests of their own.
 NOT_NUMBERS = {"labels", "dtype", "out", "projection", "limits"}
+POINTS = {"X", "Q", "T", "X_fit", "X_unlabeled"}  # these may always be sparse
 # The estimators leave these messages to scikit-learn, whose own checks demand them.
 SCIKIT_LEARN = (
     "Complex data|Expected 2D|Found array with|inhomogeneous|Unknown label|n_samples=|to float"
@@ -151,6 +153,8 @@ def test_odd_scalars(call):
             chosen = arguments | {"kind": option[0], name: option[1]}
             arguments = arguments if outcome(call, chosen, ["kind"]) is None else chosen
 
+        clean = call(arguments)  # so any refusal below is of the odd value alone
+
         def given(value, name=name, arguments=arguments):
             names = ["loss", "activation"] if name == "function" else [name]
             return outcome(call, arguments | {name: value}, names)
@@ -165,7 +169,6 @@ def test_odd_scalars(call):
         usual = arguments.get(name, call.parameters[name].default)
         forms = {int: [np.uint64, np.array], float: [np.longdouble, Fraction, np.array]}
         if type(usual) in forms and usual != np.inf:
-            clean = call(arguments)
             for form in forms[type(usual)]:
                 assert_array_equal(given(form(usual)), clean, name)
 
@@ -175,13 +178,42 @@ def test_several_extreme_scalars_at_once(call):
     rng, clean = seeded(call), call.arguments()
     values = {int: [1, 2, 10**12, 10**18], float: [0, 5e-324, 1e-200, 1 - 1e-16, 1, 1e200, 1e308]}
     kinds = {name: type(clean.get(name, call.parameters[name].default)) for name in SCALARS[call]}
+    n_answered = 0
     for _ in range(2 * EXAMPLES):
         changed = {
             name: values[kind][rng.integers(len(values[kind]))]
             for name, kind in kinds.items()
             if kind in values and rng.random() < 0.5
         }
-        outcome(call, clean | changed, call.parameters)
+        found = outcome(call, clean | changed, call.parameters)
+        n_answered += found is not None and bool(changed)
+    assert n_answered > 0
+
+
+def holds_exactly(dtype, values):
+    with np.errstate(invalid="ignore"):
+        return np.array_equal(values.astype(dtype), values)
+
+
+def is_answered_as_plain(call, name, values, layout, shape):
+    """Say whether the values in this layout are accepted; they must fare as a plain array does."""
+    arguments, dtype = call.arguments(*shape), values.dtype
+    form = layout(values.reshape(len(values), -1).copy())
+    form = form if values.ndim == 2 else np.asarray(form)[:, 0]
+    plain = sparse.csr_array(values) if sparse.issparse(form) else values
+    if arguments[name].dtype.kind == "f" and (dtype.itemsize > 2 and dtype != np.float32):
+        plain = plain.astype(float)
+    if call.name.startswith("dask.") and isinstance(form, np.ndarray):
+        form = da.from_array(form, chunks=5)
+    before, names = copy.deepcopy(form), [*call.parameters, "prediction"]
+    found, expected = (outcome(call, arguments | {name: A}, names, *shape) for A in (form, plain))
+    assert (found is None) == (expected is None), (name, dtype)
+    if found is not None:
+        assert_allclose(
+            found, expected, 1e-9, 1e-12 * np.abs(expected).max(), err_msg=f"{name} {dtype}"
+        )
+    assert_array_equal(dense(form), dense(before))
+    return found is not None
 
 
 @each(ARRAYS)
@@ -189,34 +221,29 @@ def test_odd_arrays(call):
     rng = seeded(call)
     for name in ARRAYS[call] * (EXAMPLES // 8):
         shape = [(24, 6), (24, 6), (9, 1), (17, 33)][rng.integers(4)]
-        arguments, dtype = call.arguments(*shape), np.dtype(rng.choice(list(DTYPES)))
-        usual = arguments[name]
+        usual, dtype = call.arguments(*shape)[name], np.dtype(rng.choice(list(DTYPES)))
         values = filled(rng, usual.shape, dtype, rng.random() < 0.5)
         if usual.dtype.kind == "i":  # labels and row numbers
             values = usual.astype(dtype)
         layouts = LAYOUTS + SPARSE_LAYOUTS * (usual.ndim == 2 and dtype != np.float16)
-        form = layouts[rng.integers(len(layouts))](values.reshape(len(values), -1).copy())
-        form = form if usual.ndim == 2 else np.asarray(form)[:, 0]
-        plain = sparse.csr_array(values) if sparse.issparse(form) else values
-        if usual.dtype.kind == "f" and (dtype.itemsize > 2 and dtype != np.float32):
-            plain = plain.astype(float)
-        if call.name.startswith("dask.") and isinstance(form, np.ndarray):
-            form = da.from_array(form, chunks=5)
-        before, names = copy.deepcopy(form), [*call.parameters, "prediction"]
-        found, expected = (
-            outcome(call, arguments | {name: A}, names, *shape) for A in (form, plain)
-        )
-        assert (found is None) == (expected is None), (name, dtype)
-        if found is not None:
-            assert_allclose(
-                found, expected, 1e-9, 1e-12 * np.abs(expected).max(), err_msg=f"{name} {dtype}"
-            )
-        assert_array_equal(dense(form), dense(before))
+        is_answered_as_plain(call, name, values, layouts[rng.integers(len(layouts))], shape)
+
+    # Random values may be refused. The clean ones may not, in any type that holds them.
+    for name in ARRAYS[call]:
+        usual = call.arguments()[name]
+        dtypes = INTEGER_DTYPES if usual.dtype.kind == "i" else DTYPES
+        dtype = rng.choice([each for each in dtypes if holds_exactly(each, usual)])
+        layout = LAYOUTS[rng.integers(len(LAYOUTS))]
+        assert is_answered_as_plain(call, name, usual.astype(dtype), layout, (N, D)), (name, dtype)
+        if name in POINTS:
+            layout = SPARSE_LAYOUTS[rng.integers(len(SPARSE_LAYOUTS))]
+            assert is_answered_as_plain(call, name, usual, layout, (N, D)), name
 
 
 @each(ARRAYS)
 def test_bad_arrays(call):
     rng, arguments = seeded(call), call.arguments()
+    call(arguments)  # so any refusal below is of the bad array alone
     for name in ARRAYS[call]:
         usual = arguments[name]
         bad = [[[0], [0, 1]], np.ma.masked_array(usual, usual == usual.max())]
@@ -272,6 +299,7 @@ def test_odd_limits_are_refused(limits):
 @pytest.mark.parametrize("name", ["dtype", "projection"])
 @pytest.mark.parametrize("value", [np.nan, 3, "text", np.eye(6), np.int64])
 def test_what_is_no_dtype_or_projection_is_refused(name, value):
-    for call in TESTED:
-        if name in call.parameters:
-            assert outcome(call, call.arguments() | {name: value}, [name]) is None, call
+    calls = [call for call in TESTED if name in call.parameters]
+    assert calls
+    for call in calls:
+        assert outcome(call, call.arguments() | {name: value}, [name]) is None, call

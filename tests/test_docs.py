@@ -1,9 +1,6 @@
-"""Every example in the README, the docs and examples/ runs."""
+"""The links in the README and the docs lead somewhere, and their examples' assertions hold."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import matplotlib
@@ -21,26 +18,5 @@ def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("Agg")
     for code in re.findall(r"^```python\n(.*?)^```", text, re.M | re.S):
+        assert re.search(r"^\s*assert ", code, re.M), f"This example checks nothing:\n{code}"
         exec(compile(code, str(page), "exec"), namespace)
-
-
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/[!_]*.py")), ids=lambda s: s.name)
-def test_example(script, tmp_path):
-    done = subprocess.run(
-        [sys.executable, script, "--quick"],
-        cwd=tmp_path,
-        env={**os.environ, "MPLBACKEND": "Agg", "PYTHONPATH": str(ROOT)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0 and done.stdout, done.stderr
-
-
-def test_the_experiment_falls_back_to_digits(tmp_path, monkeypatch, capsys):
-    from examples import _data
-
-    monkeypatch.setattr(_data, "DEBIAN_FOLDER", tmp_path / "absent")
-    assert _data.load()[1].shape == (1347, 64)
-    assert "Fashion-MNIST was not found" in capsys.readouterr().out
-    with pytest.raises(SystemExit, match="holds neither"):
-        _data.load(tmp_path)

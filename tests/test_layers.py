@@ -1,9 +1,13 @@
 """The rules on imports that import-linter, which `./run lint` runs, cannot check."""
 
+import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
+
+import fastrp
 
 ROOT = Path(__file__).parent.parent
 CYTHON_FILES = sorted([*ROOT.glob("fastrp_ext/*/*.pyx"), *ROOT.glob("fastrp_ext/*/*.pxd")])
@@ -28,3 +32,31 @@ def test_a_cython_file_imports_only_its_own_folder_and_core():
         allowed = ["fastrp_ext", "core"], ["fastrp_ext", file.parent.name]
         for name in own_modules_named(file.read_text(encoding="utf-8")):
             assert name.split(".")[:2] in allowed, (file, name)
+
+
+def imported_at_run_time(node, modules):
+    """Yield those of `modules` that a syntax tree imports, other than for type checking."""
+    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+        return
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names if alias.name in modules)
+    if isinstance(node, ast.ImportFrom) and node.module in modules:
+        for alias in node.names:
+            submodule = f"{node.module}.{alias.name}"
+            yield submodule if submodule in modules else node.module
+    for child in ast.iter_child_nodes(node):
+        yield from imported_at_run_time(child, modules)
+
+
+def test_no_file_imports_a_package_that_imports_it():
+    """import-linter compares siblings only, and a folder's `__init__` is not its files' sibling."""
+    package, files = Path(fastrp.__file__).parent, {}
+    for file in package.rglob("*.py"):
+        dotted = ".".join(file.relative_to(package.parent).with_suffix("").parts)
+        files[dotted.removesuffix(".__init__")] = file
+    imports = {
+        module: set(imported_at_run_time(ast.parse(file.read_bytes()), files))
+        for module, file in files.items()
+    }
+    order = list(TopologicalSorter(imports).static_order())  # raises CycleError, naming the cycle
+    assert order.index("fastrp._core.arrays") < order.index("fastrp.projection")
