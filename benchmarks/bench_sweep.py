@@ -10,7 +10,7 @@ import pytest
 
 import fastrp
 from benchmarks.race import PAUSE, Row
-from fastrp.projection._dense import _plan
+from fastrp.projection._plan import plan_for
 
 SHAPES = [
     (n, d, k)
@@ -53,7 +53,7 @@ def drawn(R, M):
 
 def must_draw(R, n):
     """Say whether the rival draws M too: when R does not fit the cache, and rows are few."""
-    return n < 512 and _plan(R._law, np.dtype(np.float32)).blocks is None
+    return n < 512 and plan_for(R._spec, np.dtype(np.float32)).blocks is None
 
 
 def rival_seconds(R, X, blas):

@@ -9,7 +9,11 @@ from fastrp._core.estimate import Estimate
 from fastrp._core.scalars import as_count, as_real
 from fastrp._core.seeds import MAX_K, check_kind
 
-_LARGEST = 2**53
+_LARGEST = 2**53  # float64 holds every whole number up to here
+_ACHLIOPTAS_DENSITY = 1 / 3  # the least at which a sparse entry's moments are at most a normal's
+_LEAST_CHANCE = 1e-300  # a smaller tail of χ² underflows, so the closed form is used
+# SciPy cuts its series for χ² short when eps is under the first and k is at least the second.
+_SERIES_EPS, _SERIES_K = 0.005, 10**6
 
 
 def _whole(k: float, eps: float, given: str = "") -> int:
@@ -42,7 +46,7 @@ def jl_dim(
     n = as_count(n, "n", 1, 2**64)
     eps, delta = as_real(eps, "eps", 0, 1), as_real(delta, "delta", 0, 1)
     kind, chosen, _ = check_kind(MAX_K, MAX_K, kind, density, nonzeros)
-    if kind not in ("gaussian", "sign") and (chosen or 0) < 1 / 3:
+    if kind not in ("gaussian", "sign") and (chosen or 0) < _ACHLIOPTAS_DENSITY:
         shown = f"kind='sparse' with density={density}" if kind == "sparse" else f"{kind=}"
         raise ValueError(
             f"No explicit dimension is known for {shown}; use 'gaussian', 'sign', or 'sparse' with "
@@ -52,7 +56,7 @@ def jl_dim(
         return 1
     k = _whole(2 * (math.log(n * (n - 1)) - math.log(delta)) / eps / eps / (1 / 2 - eps / 3), eps)
     allowed = delta / (n * (n - 1) / 2)
-    if kind != "gaussian" or allowed < 1e-300:
+    if kind != "gaussian" or allowed < _LEAST_CHANCE:
         return k
     return 1 + bisect_left(range(1, k), True, key=lambda size: _strays(size, eps) <= allowed)
 
@@ -61,9 +65,9 @@ def _strays(k: int, eps: float) -> float:
     """Return the chance that χ²(k) / k is outside 1 ± eps."""
     from scipy.special import chdtr, chdtrc, ndtr
 
-    if eps >= 0.005 or k < 10**6:
+    if eps >= _SERIES_EPS or k < _SERIES_K:
         return chdtr(k, k * (1 - eps)) + chdtrc(k, k * (1 + eps))
-    # SciPy cuts its series short out here, where Wilson and Hilferty's cube root is accurate.
+    # Out here, Wilson and Hilferty's cube root is accurate.
     variance = 2 / (9 * k)
     low, high = ((math.expm1(math.log1p(e) / 3) + variance) / variance**0.5 for e in (-eps, eps))
     return ndtr(low) + ndtr(-high)

@@ -21,17 +21,16 @@ from fastrp._core.arrays import (
     as_array,
     as_matrix,
     check_values,
-    row_block,
 )
-from fastrp._core.columns import used_columns
 from fastrp._core.estimators import checked_rows, seed_from, sparse_result, workers_from
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._core.seeds import MAX_K
-from fastrp.projection import Projection, _warn_of_lost_rows
+from fastrp.projection import Projection
+from fastrp.projection._sparse_image import has_zeros, sparse_image
 
 # isort: split
-# Only now, since `_sklearn` says what to install if scikit-learn is missing.
+# Only now, since `_core.estimators` says what to install if scikit-learn is missing.
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import DataDimensionalityWarning
 from sklearn.utils.validation import check_array, check_is_fitted
@@ -79,7 +78,7 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     dense_output: bool = True
     n_jobs: int | None = None
 
-    def _law(self) -> dict[str, Any]:
+    def _kind_options(self) -> dict[str, Any]:
         """Return the kind and its options, as `Projection` takes them."""
         raise NotImplementedError
 
@@ -120,14 +119,14 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """The read-only matrix, of shape (n_components_, n_features_in_), drawn on first use."""
         check_is_fitted(self)
         if self._drawn is None:
-            if self._has_zeros():
+            if has_zeros(self.projection_):
                 drawn = self.projection_.sparse_matrix(self._dtype).tocsr()
                 drawn.data.flags.writeable = False
             else:
                 drawn = self.projection_.matrix(self._dtype, workers=workers_from(self.n_jobs))
                 drawn.flags.writeable = False
             self._drawn: Matrix = drawn
-        return sparse_result(self._drawn) if self._has_zeros() else self._drawn
+        return sparse_result(self._drawn) if has_zeros(self.projection_) else self._drawn
 
     @components_.setter
     def components_(self, matrix: Matrix) -> None:
@@ -142,7 +141,7 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         k = self._dimension(*X.shape)
         self.projection_ = Projection(
-            X.shape[1], k, **self._law(), rng=seed_from(self.random_state)
+            X.shape[1], k, **self._kind_options(), rng=seed_from(self.random_state)
         )
         self.n_components_ = self._n_features_out = k
         self._dtype, self._drawn = _float_type(X).name, None
@@ -177,13 +176,10 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def _transform(self, X: Matrix, given: Any) -> Matrix:
         dtype = np.promote_types(_float_type(X), self._dtype)
         workers = workers_from(self.n_jobs)
-        if sparse.issparse(X) and self._has_zeros() and not self.dense_output:
-            Y = _sparse_image(self.projection_, X, dtype, Team(workers))
+        if sparse.issparse(X) and has_zeros(self.projection_) and not self.dense_output:
+            Y = sparse_image(self.projection_, X, dtype, Team(workers))
             return sparse_result(Y.tocsc() if X.format == "csc" else Y, given)
         return self.projection_(X, dtype=dtype, workers=workers)
-
-    def _has_zeros(self) -> bool:
-        return self.projection_.kind in ("sparse", "sjlt") and self.projection_.density != 1
 
     def _pseudo_inverse(self) -> Array:
         from scipy.linalg import pinv
@@ -234,7 +230,7 @@ class GaussianRandomProjection(_Projector):
     compute_inverse_components: bool = False
     random_state: Any = None
 
-    def _law(self) -> dict[str, Any]:
+    def _kind_options(self) -> dict[str, Any]:
         return {"kind": "gaussian"}
 
 
@@ -272,7 +268,7 @@ class SparseRandomProjection(_Projector):
     compute_inverse_components: bool = False
     random_state: Any = None
 
-    def _law(self) -> dict[str, Any]:
+    def _kind_options(self) -> dict[str, Any]:
         automatic = isinstance(self.density, str)
         if automatic:
             as_choice(self.density, "density, unless a number,", ["auto"])
@@ -317,28 +313,10 @@ class RandomProjection(_Projector):
     random_state: Any = None
     n_jobs: int | None = None
 
-    def _law(self) -> dict[str, Any]:
+    def _kind_options(self) -> dict[str, Any]:
         return {"kind": self.kind, "density": self.density, "nonzeros": self.nonzeros}
 
 
 def _float_type(X: Matrix) -> np.dtype[Any]:
     """Return the type that scikit-learn computes in, which for integers is float64."""
     return FLOAT32 if X.dtype.type is np.float32 else FLOAT64
-
-
-def _sparse_image(R: Projection, X: Matrix, dtype: np.dtype[Any], team: Team) -> sparse.csr_array:
-    """Return X @ R.T as a sparse product, drawing only the columns of R that X uses."""
-    check_values(X, "X")
-    n, d = X.shape
-    X = row_block(X, 0, n, dtype)
-    columns, slots = used_columns(X.indices, d)
-    narrow = sparse.csr_array((X.data, slots, X.indptr), shape=(n, len(columns)))
-    drawn = R._sparse_columns(columns, dtype).T
-    seconds = X.nnz * (1 + R._law.weight) * 1e-8
-    Y = sparse.vstack(team.split(lambda rows: narrow[rows] @ drawn, n, seconds), format="csr")
-    if not np.isfinite(Y.data).all():
-        raise ValueError(f"X overflows {dtype} when projected; rescale it or pass it as float64.")
-    if R.density is not None:
-        step = n // 256 or 1
-        _warn_of_lost_rows(R._law, X[::step], Y[::step].toarray())
-    return Y

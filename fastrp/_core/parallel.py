@@ -14,10 +14,14 @@ from fastrp._core.scalars import as_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Advance = Callable[[float], Any]  # moves a progress bar on by some amount
 
 INLINE_SECONDS = 4e-4  # below this, waking a thread costs more than it saves
-_TILE_SECONDS = 0.02
+TILE_SECONDS = 0.02  # long enough to hide a tile's overhead, and short enough for Ctrl-C
 _LAST_SECONDS = 1e-3  # the shortest that the last tiles shrink to
+_MOST_SHRINKAGE = 16  # nor do they shrink by more than this, since each has the same overhead
+_LEAST_ROUNDS = 2  # tiles for each thread, so that one that starts late can take fewer
+_NO_LIMIT = 2**62
 
 _pool: ThreadPoolExecutor
 _running = threading.local()
@@ -54,6 +58,10 @@ def checkpoint() -> None:
         raise CancelledError
 
 
+def no_progress(amount: float) -> None:
+    """Stand in for the `Advance` of a progress bar that is not shown."""
+
+
 class Team:
     """The `workers` and `progress` of one public call."""
 
@@ -73,10 +81,10 @@ class Team:
         return self._workers
 
     @contextmanager
-    def bar(self, label: str, total: float | None) -> Iterator[Callable[[float], Any]]:
+    def bar(self, label: str, total: float | None) -> Iterator[Advance]:
         """Yield a function that advances a progress bar. Bars inside another stay silent."""
         if not self.shows_progress:
-            yield lambda amount: None
+            yield no_progress
             return
         from tqdm.auto import tqdm
 
@@ -92,8 +100,8 @@ class Team:
         n: int,
         seconds: float,
         multiple: int = 1,
-        most: int = 2**62,
-        longest: float = _TILE_SECONDS,
+        most: int = _NO_LIMIT,
+        longest: float = TILE_SECONDS,
     ) -> list[slice]:
         """Cut range(n), which takes one thread about `seconds`, into slices of at most `longest`.
 
@@ -102,13 +110,14 @@ class Team:
         """
         count, least = math.ceil(n / most), float(n)
         if seconds >= INLINE_SECONDS:
-            rounds = max(2, math.ceil(max(seconds / longest, count) / self.workers))
+            rounds = max(_LEAST_ROUNDS, math.ceil(max(seconds / longest, count) / self.workers))
             count = rounds * self.workers
             if self.workers > 1:
-                least = n * max(_LAST_SECONDS / seconds, 1 / (16 * count))
+                least = n * max(_LAST_SECONDS / seconds, 1 / (_MOST_SHRINKAGE * count))
         cut, start = [], 0
         while start < n:
-            size = min(n / count, max(least, (n - start) / (2 * self.workers)))
+            half_a_share = (n - start) / (2 * self.workers)  # of what is left
+            size = min(n / count, max(least, half_a_share))
             cut.append(slice(start, min(start + multiple * math.ceil(size / multiple), n)))
             start = cut[-1].stop
         return cut
@@ -119,7 +128,7 @@ class Team:
         n: int,
         seconds: float,
         multiple: int = 1,
-        most: int = 2**62,
+        most: int = _NO_LIMIT,
     ) -> list[Result]:
         """Run `task` on the `tiles` of range(n)."""
         return self.map(task, self.tiles(n, seconds, multiple, most))

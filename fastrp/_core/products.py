@@ -3,37 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, contiguous
+from fastrp._core.arrays import FLOAT32, FLOAT64, Array, Matrix, contiguous
 from fastrp._core.costs import DRAW_SECONDS, MULTIPLY_SECONDS
 from fastrp._core.parallel import Team
+from fastrp_ext.core.draws import Variates
+from fastrp_ext.core.geometry import DEPTH, LINE
 from fastrp_ext.core.memory import readable
 from fastrp_ext.core.products import Strips
 
-_PIECE = 1 << 17  # variates drawn at a time
+_PIECE = 1 << 17  # variates drawn at a time, which stay in cache until they are packed
+_ROW_PADDING = LINE // FLOAT32.itemsize  # values that fill a cache line at least
+
+
+class DenseBlock(Protocol):
+    """A packed matrix M that dense rows are multiplied by."""
+
+    height: int  # the rows that its tile takes at once
+
+    def apply(self, X: Array, out: Array, scale: float = 1) -> float:
+        """Set out = scale * X @ M.T, and return the sum of squares of X."""
+
+
+class _Fillable(Protocol):
+    def put(self, part: Array, first: int = 0) -> Any:
+        """Store `part` as the columns from `first`."""
+
+
+Fillable = TypeVar("Fillable", bound=_Fillable)
+
+
+def empty_padded(rows: int, columns: int, dtype: np.dtype[Any]) -> Array:
+    """Return an empty array with a gap after each row.
+
+    Rows a power of two apart would all compete for the same few cache lines.
+    """
+    return np.empty((rows, columns + _ROW_PADDING), dtype)[:, :columns]
 
 
 def draw_into(
-    block: Any, variates: Any, columns: Array, rows: range, dtype: Any, team: Team, step: int = 256
-) -> Any:
-    """Fill a packed matrix with the variates of some rows and columns, and return it."""
+    block: Fillable,
+    variates: Variates,
+    columns: Array,
+    rows: range,
+    dtype: np.dtype[Any],
+    team: Team,
+    step: int = DEPTH,
+) -> Fillable:
+    """Fill a packed matrix with the variates of some rows and columns, and return it.
+
+    Each piece starts at a multiple of `step` columns, as the block's `put` demands.
+    """
 
     def draw(piece: slice) -> None:
-        # Rows a power of two apart would all compete for the same few cache lines.
-        part = np.empty((len(rows), piece.stop - piece.start + 16), dtype)[:, :-16]
+        part = empty_padded(len(rows), piece.stop - piece.start, dtype)
         variates.fill(columns[piece], rows.start, part)
         block.put(part, piece.start)
 
     seconds = len(rows) * len(columns) * DRAW_SECONDS
-    team.split(draw, len(columns), seconds, step, max(step, _PIECE // len(rows)))
+    team.split(draw, len(columns), seconds, multiple=step, most=max(step, _PIECE // len(rows)))
     return block
 
 
-def apply_block(block: Any, X: Array, out: Array, scale: float, add: bool = False) -> float:
+def apply_block(block: DenseBlock, X: Array, out: Array, scale: float, add: bool = False) -> float:
     """Set `out` to a block's product with any rows, or add to it. Returns their sum of squares."""
     if not readable(X):
         X = contiguous(X, out.dtype)
@@ -46,6 +82,7 @@ def apply_block(block: Any, X: Array, out: Array, scale: float, add: bool = Fals
 
 
 def store(part: Array, out: Array, add: bool) -> None:
+    """Copy `part` into `out`, or add it. The caller looks for overflow."""
     if add:
         with np.errstate(over="ignore", invalid="ignore"):
             out += part

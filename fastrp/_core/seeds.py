@@ -12,10 +12,11 @@ from fastrp._core.arrays import Array
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp_ext.core import draws
 
-KINDS = ("gaussian", "sign", "sparse", "sjlt", "srht")
 MAX_D = 2**40
 MAX_K = 2**24
 MAX_TRIALS = 2**24
+_LEAST_DENSITY = 1e-9
+_DEFAULT_NONZEROS = 8
 
 
 class Purpose(IntEnum):
@@ -37,6 +38,17 @@ class Purpose(IntEnum):
     RADEMACHER = 11
 
 
+# Each kind of projection, with its stream. `draws.Variates` turns that into entries.
+_KIND_PURPOSES = {
+    "gaussian": Purpose.GAUSSIAN,
+    "sign": Purpose.SIGN,
+    "sparse": Purpose.SPARSE,
+    "sjlt": Purpose.SJLT,
+    "srht": Purpose.SRHT,
+}
+KINDS = tuple(_KIND_PURPOSES)
+
+
 class MatrixSpec(NamedTuple):
     """Everything that a matrix's entries depend on."""
 
@@ -50,12 +62,30 @@ class MatrixSpec(NamedTuple):
 
     @property
     def weight(self) -> float:
-        """The mean sum of a column's squared variates; entries are variates over its root."""
+        """The mean sum of a column's squared variates."""
         return self.nonzeros or self.k * (self.density or 1)
+
+    @property
+    def scale(self) -> float:
+        """What a variate is multiplied by to give an entry."""
+        return 1 / math.sqrt(self.weight)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether an option says how many of the entries are not zero."""
+        return self.density is not None or self.nonzeros is not None
 
     def variates(self) -> draws.Variates:
         """Return the generator of the unscaled entries."""
-        return draws.Variates(*self)
+        return draws.Variates(
+            kind=self.kind,
+            d=self.d,
+            k=self.k,
+            seed=self.seed,
+            purpose=self.purpose,
+            density=self.density,
+            nonzeros=self.nonzeros,
+        )
 
 
 def check_kind(
@@ -70,9 +100,11 @@ def check_kind(
             )
     if kind == "sparse":
         density = 1 / math.sqrt(d) if density is None else density
-        return kind, as_real(density, "density", 1e-9, 1, "[]"), None
+        return kind, as_real(density, "density", _LEAST_DENSITY, 1, "[]"), None
     if kind == "sjlt":
-        return kind, None, min(8, k) if nonzeros is None else as_count(nonzeros, "nonzeros", 1, k)
+        if nonzeros is None:
+            return kind, None, min(_DEFAULT_NONZEROS, k)
+        return kind, None, as_count(nonzeros, "nonzeros", 1, k)
     return kind, None, None
 
 
@@ -82,7 +114,7 @@ def projection_spec(
     """Check the arguments that describe a projection."""
     d, k = as_count(d, "d", 1, MAX_D), as_count(k, "k", 1, MAX_K)
     kind, density, nonzeros = check_kind(d, k, kind, density, nonzeros)
-    return MatrixSpec(kind, d, k, seed, Purpose[kind.upper()].value, density, nonzeros)
+    return MatrixSpec(kind, d, k, seed, _KIND_PURPOSES[kind].value, density, nonzeros)
 
 
 def trial_seeds(seed: int, purpose: Purpose, n_trials: int) -> Array:

@@ -13,27 +13,33 @@ from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix, contiguous, row_block
 from fastrp._core.columns import used_columns
-from fastrp._core.costs import MULTIPLY_SECONDS
+from fastrp._core.costs import SPARSE_TERM_COST, multiply_seconds
 from fastrp._core.parallel import Team
 from fastrp._core.products import draw_into
 from fastrp._core.scalars import as_count
 from fastrp._core.seeds import MAX_TRIALS, MatrixSpec, Purpose
+from fastrp_ext.core.draws import Variates
+from fastrp_ext.core.geometry import TRIAL_BATCH, tile_height
 from fastrp_ext.core.memory import readable
-from fastrp_ext.core.products import Columns, Strips
-from fastrp_ext.montecarlo.widths import TRIALS
+from fastrp_ext.core.products import Strips
+from fastrp_ext.core.sparse_products import Columns
 
 _BLOCK_BYTES = 3 << 20  # of trial vectors, unless one batch of trials takes more
-_PRODUCTS = 1 << 16  # held at a time by a thread
+_MOST_BATCHES = 8  # in a block, so that a piece still has many rows to share each strip
+_PRODUCTS = 1 << 16  # held at a time by a thread, so that they are reduced while in cache
+_CONVERTED = 1 << 20  # values of X copied at a time, where the tiles cannot read them
+_REDUCE_COST = 12  # of storing one product and reducing it, in multiply-adds
+_LONE_VECTOR_COST = 12  # trials that one vector costs as much as, since it waits for X
 
 
 def padded_trials(n_trials: int) -> int:
     """Check `n_trials`, and round it up to whole batches."""
-    return TRIALS * math.ceil(as_count(n_trials, "n_trials", 1, MAX_TRIALS) / TRIALS)
+    return TRIAL_BATCH * math.ceil(as_count(n_trials, "n_trials", 1, MAX_TRIALS) / TRIAL_BATCH)
 
 
-def normals(seed: int, purpose: Purpose) -> Any:
+def normals(seed: int, purpose: Purpose) -> Variates:
     """Return the generator whose row t is trial t's standard normal vector."""
-    return MatrixSpec("gaussian", 1, MAX_TRIALS, seed, purpose).variates()
+    return MatrixSpec("gaussian", d=1, k=MAX_TRIALS, seed=seed, purpose=purpose).variates()
 
 
 class Operand:
@@ -48,39 +54,43 @@ class Operand:
         else:
             self.columns = np.arange(X.shape[1])
         self.X = X
-        terms = X.size * (5 if self.sparse else 1) + 12 * self.n
-        self.trial_seconds = terms * MULTIPLY_SECONDS * dtype.itemsize / 4
+        self.height = tile_height(dtype)  # rows are best cut at multiples of this
+        cost = X.size * (SPARSE_TERM_COST if self.sparse else 1) + _REDUCE_COST * self.n
+        self.trial_seconds = multiply_seconds(cost, dtype.itemsize)
 
     def blocks(self, trials: range) -> list[range]:
         """Cut whole batches of trials into the blocks that are multiplied at once."""
-        fit = _BLOCK_BYTES // (max(1, len(self.columns)) * self.dtype.itemsize * TRIALS)
-        step = TRIALS * min(max(fit, 1), 8)
+        fit = _BLOCK_BYTES // (max(1, len(self.columns)) * self.dtype.itemsize * TRIAL_BATCH)
+        step = TRIAL_BATCH * min(max(fit, 1), _MOST_BATCHES)
         return [trials[start : start + step] for start in range(0, len(trials), step)]
 
     def new_block(self, count: int) -> Any:
         """Return room for `count` vectors over `columns`."""
         return (Columns if self.sparse else Strips)(count, len(self.columns), self.dtype)
 
-    def draw(self, variates: Any, trials: range, team: Team) -> Any:
+    def draw(self, variates: Variates, trials: range, team: Team) -> Any:
         """Return a block of normal vectors."""
         block = self.new_block(len(trials))
         return draw_into(block, variates, self.columns, trials, self.dtype, team)
 
     def pieces(self, rows: slice, count: int) -> list[slice]:
         """Cut rows so that their products with `count` vectors stay in cache."""
-        copied = not self.sparse and not readable(self.X)
-        step = max(12, _PRODUCTS // max(count, copied * len(self.columns) // 16) // 12 * 12)
+        fit = _PRODUCTS // count
+        if not self.sparse and not readable(self.X):
+            fit = min(fit, _CONVERTED // len(self.columns))
+        step = self.height * max(1, fit // self.height)
         return [slice(at, min(at + step, rows.stop)) for at in range(rows.start, rows.stop, step)]
 
     def multiply(self, block: Any, rows: slice, out: Array, centre: Array | None = None) -> float:
-        """Set `out` to the products of some rows less `centre`; return their sum of squares."""
+        """Set `out` to the products of some rows less `centre`; return dense rows' squares."""
         if self.sparse:
-            block.apply(self._indptr[rows.start : rows.stop + 1], self._slots, self.X.data, out, 1)
+            indptr = self._indptr[rows.start : rows.stop + 1]
+            block.apply(indptr, self._slots, self.X.data, out, scale=1)
             return 0.0
         part = self.X[rows]
         if not readable(part):
             part = contiguous(part, self.dtype)
-        return block.apply(part, out, 1, centre)
+        return block.apply(part, out, centre=centre)
 
     def times(self, vector: Array, team: Team) -> tuple[Array, float]:
         """Return X @ vector, and the sum of squares of a dense X."""
@@ -90,4 +100,4 @@ class Operand:
         def tile(rows: slice) -> float:
             return sum(self.multiply(block, part, out[part]) for part in self.pieces(rows, 1))
 
-        return out.ravel(), sum(team.split(tile, self.n, 12 * self.trial_seconds))
+        return out.ravel(), sum(team.split(tile, self.n, _LONE_VECTOR_COST * self.trial_seconds))

@@ -1,10 +1,13 @@
-"""Random projections that are values: a seed and a shape, never a stored matrix."""
+"""Random projections that are values: a seed and a shape, never a stored matrix.
+
+`_forward` applies one. Dense rows go to `_dense`, which follows a `_plan` made from one of the
+`_methods`, and sparse rows go to `_sparse`. `_adjoint` applies the transpose, `_matrices` writes
+the matrix out, `_sparse_image` keeps a sparse result sparse, and `_lazy` serves Dask arrays.
+"""
 
 from __future__ import annotations
 
 import math
-import warnings
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,25 +22,18 @@ from fastrp._core.arrays import (
     as_matrix,
     check_output,
     check_values,
-    in_range,
     working_type,
 )
-from fastrp._core.costs import DRAW_SECONDS, MULTIPLY_SECONDS
-from fastrp._core.memory import allocate, memory_limit
-from fastrp._core.parallel import Team, checkpoint
-from fastrp._core.products import apply_block
-from fastrp._core.row_errors import RowValueError
+from fastrp._core.memory import allocate
+from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_seed, check_format
 from fastrp._core.seeds import MatrixSpec, projection_spec
-from fastrp.projection import _dense, _sparse
-from fastrp_ext.core.products import Strips
+from fastrp.projection import _adjoint, _forward, _matrices
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
 _FORMAT = 1
-_ADJOINT_BLOCK = 1 << 20  # entries of R held at a time
-_TALLEST = 1 << 19  # rows drawn between two chances for Ctrl-C
 
 
 class Projection:
@@ -67,7 +63,7 @@ class Projection:
     True
     """
 
-    __slots__ = ("_law",)
+    __slots__ = ("_spec",)
 
     def __init__(
         self,
@@ -79,36 +75,32 @@ class Projection:
         nonzeros: int | None = None,
         rng: Rng = None,
     ) -> None:
-        self._law: MatrixSpec = projection_spec(d, k, kind, density, nonzeros, as_seed(rng))
+        self._spec: MatrixSpec = projection_spec(d, k, kind, density, nonzeros, as_seed(rng))
 
     @property
     def shape(self) -> tuple[int, int]:
         """(k, d)."""
-        return self._law.k, self._law.d
+        return self._spec.k, self._spec.d
 
     @property
     def kind(self) -> str:
         """The family of the entries."""
-        return self._law.kind
+        return self._spec.kind
 
     @property
     def seed(self) -> int:
         """The int that rebuilds this projection when passed as `rng`."""
-        return self._law.seed
+        return self._spec.seed
 
     @property
     def density(self) -> float | None:
         """The chance that an entry is not zero, for kind "sparse"; else None."""
-        return self._law.density
+        return self._spec.density
 
     @property
     def nonzeros(self) -> int | None:
         """The entries in each column that are not zero, for kind "sjlt"; else None."""
-        return self._law.nonzeros
-
-    @property
-    def _scale(self) -> float:
-        return 1 / math.sqrt(self._law.weight)
+        return self._spec.nonzeros
 
     def __call__(
         self,
@@ -138,37 +130,17 @@ class Projection:
             from fastrp.projection._lazy import project_lazily
 
             return project_lazily(self, X, dtype, out)
-        X, lone = _as_rows(X, "X", self._law.d)
+        X, lone = _as_rows(X, "X", self._spec.d)
         chosen = working_type(X) if dtype is None else as_float_type(dtype)
-        shape = (X.shape[0], self._law.k)
+        shape = (X.shape[0], self._spec.k)
         if out is None:
             Y = allocate(shape, chosen, "pass a memory map as out=")
         else:
             check_output(out, shape[lone:], chosen, X)
             Y = np.asarray(out)[None] if lone else np.asarray(out)
         if X.shape[0]:
-            self._multiply(X, Y, team)
+            _forward.multiply(self._spec, X, Y, team)
         return (Y[0] if lone else Y) if out is None else out
-
-    def _multiply(self, X: Matrix, Y: Array, team: Team) -> None:
-        if isinstance(X, np.ndarray):
-            doubts: list[slice] = []
-
-            def verify(rows: slice, columns: slice) -> None:
-                if not in_range(X[rows, columns]):
-                    check_values(X, "X")
-                doubts.append(rows)
-
-            _dense.multiply(self._law, X, Y, self._scale, team, verify)
-            if doubts:
-                _check_result(Y, "X")
-        else:
-            check_values(X, "X")
-            _sparse.multiply(self._law, X, Y, self._scale, team)
-            if Y.dtype == np.float32 and X.nnz and max(X.data.max(), -float(X.data.min())) > 1e18:
-                _check_result(Y, "X")
-        if self._law.density is not None:
-            _warn_of_lost_rows(self._law, X, Y)
 
     def adjoint(
         self,
@@ -183,41 +155,10 @@ class Projection:
         The arguments are those of a call. This is the transpose of R, not its inverse.
         """
         team = Team(workers, progress)
-        k, d = self.shape
-        Y, lone = _as_rows(Y, "Y", k)
+        Y, lone = _as_rows(Y, "Y", self._spec.k)
         check_values(Y, "Y")
         chosen = working_type(Y) if dtype is None else as_float_type(dtype)
-        n = Y.shape[0]
-        X = allocate((n, d), chosen, "pass fewer rows at a time")
-        Y = Y.tocsr() if sparse.issparse(Y) else Y
-        variates = self._law.variates()
-        listed = variates.listed and 16 * self._law.weight < k
-        width = max(16, int(_ADJOINT_BLOCK / (self._law.weight + 8 if listed else k)))
-
-        def tile(block: Any, columns: slice, rows: slice) -> bool:
-            part = Y[rows].toarray() if sparse.issparse(Y) else Y[rows]
-            with np.errstate(over="ignore", invalid="ignore"):
-                if listed:
-                    X[rows, columns] = part.astype(chosen) @ block * chosen.type(self._scale)
-                else:
-                    apply_block(block, part, X[rows, columns], self._scale)
-            return bool(np.isfinite(X[rows, columns]).all())
-
-        with team.bar("Projecting back", d) as advance:
-            for first in range(0, d if n else 0, width):
-                columns = np.arange(first, min(first + width, d))
-                if listed:
-                    block = _listed_block(variates, columns, k, chosen, 1)
-                else:
-                    drawn = np.empty((k, len(columns)), chosen)
-                    variates.fill(columns, 0, drawn)
-                    block = Strips(len(columns), k, chosen).put(np.ascontiguousarray(drawn.T))
-                terms = 30 * self._law.weight + 60 if listed else k + 20
-                seconds = n * len(columns) * terms * MULTIPLY_SECONDS
-                task = partial(tile, block, slice(first, first + width))
-                if not all(team.split(task, n, seconds, 6, max(1, (1 << 20) // (width + k)))):
-                    _check_result(X[:, first : first + width], "Y")
-                advance(len(columns))
+        X = _adjoint.project_back(self._spec, Y, chosen, team)
         return X[0] if lone else X
 
     def matrix(
@@ -225,44 +166,13 @@ class Projection:
     ) -> Array:
         """Return R as a fresh dense array of shape (k, d)."""
         team = Team(workers, progress)
-        k, d = self.shape
-        M = allocate((k, d), as_float_type(dtype), "apply the projection without its matrix")
-        variates = self._law.variates()
-
-        def draw(columns: slice) -> None:
-            chosen = np.arange(columns.start, columns.stop)
-            for first in range(0, k, _TALLEST):
-                checkpoint()
-                variates.fill(chosen, first, M[first : first + _TALLEST, columns], self._scale)
-            advance(columns.stop - columns.start)
-
-        with team.bar("Drawing", d) as advance:
-            team.split(draw, d, k * d * DRAW_SECONDS, 16, 1 << 18)
-        return M
+        return _matrices.dense_matrix(self._spec, as_float_type(dtype), team)
 
     def sparse_matrix(self, dtype: DTypeLike = np.float64) -> sparse.csc_array:
         """Return R as a fresh CSC array of shape (k, d), for the kinds "sparse" and "sjlt"."""
-        if self.kind not in ("sparse", "sjlt"):
+        if not self._spec.is_sparse:
             raise ValueError(f"A projection of kind {self.kind!r} has no zeros; use matrix().")
-        d, chosen = self._law.d, as_float_type(dtype)
-        if 40 * d * (self._law.weight + 1) > memory_limit():
-            raise ValueError(
-                f"The sparse matrix of shape {self.shape} takes more than memory holds; "
-                "apply the projection without its matrix."
-            )
-        return self._sparse_columns(np.arange(d), chosen)
-
-    def _sparse_columns(self, columns: Array, dtype: np.dtype[Any]) -> sparse.csc_array:
-        """Return the given int64 columns of a "sparse" or "sjlt" R."""
-        k, variates = self._law.k, self._law.variates()
-        if variates.listed or len(columns) == 0:
-            return _listed_block(variates, columns, k, dtype, self._scale)
-        pieces = []
-        for piece in np.array_split(columns, min(len(columns), 1 + len(columns) * k // (1 << 20))):
-            drawn = np.empty((k, len(piece)), dtype)
-            variates.fill(piece, 0, drawn, self._scale)
-            pieces.append(sparse.csc_array(drawn))
-        return sparse.hstack(pieces, format="csc")
+        return _matrices.csc_matrix(self._spec, as_float_type(dtype))
 
     def as_operator(self) -> LinearOperator:
         """Return R as a SciPy LinearOperator of shape (k, d)."""
@@ -278,24 +188,24 @@ class Projection:
         )
 
     def __eq__(self, other: object) -> bool:
-        return self._law == other._law if isinstance(other, Projection) else NotImplemented
+        return self._spec == other._spec if isinstance(other, Projection) else NotImplemented
 
     def __hash__(self) -> int:
-        return hash(self._law)
+        return hash(self._spec)
 
     def __repr__(self) -> str:
-        kind, d, k, seed, _, density, nonzeros = self._law
+        (k, d), density, nonzeros = self.shape, self.density, self.nonzeros
         option = f"{density=}, " if density else f"{nonzeros=}, " if nonzeros else ""
-        return f"Projection({d}, {k}, {kind!r}, {option}rng={seed})"
+        return f"Projection({d}, {k}, {self.kind!r}, {option}rng={self.seed})"
 
     def __getstate__(self) -> dict[str, Any]:
-        state = self._law._asdict()
+        state = self._spec._asdict()
         del state["purpose"]
         return {"format": _FORMAT, **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, _FORMAT, "Projection")
-        self._law = projection_spec(**{key: state[key] for key in state if key != "format"})
+        self._spec = projection_spec(**{key: state[key] for key in state if key != "format"})
 
 
 def project(
@@ -341,52 +251,3 @@ def _as_rows(X: Any, name: str, width: int) -> tuple[Matrix, bool]:
             "points are rows, so transpose it or build the projection for this width."
         )
     return X, lone
-
-
-def _check_result(result: Array, name: str) -> None:
-    """Refuse a result that overflowed although its input was in range."""
-    step = max(1, (1 << 18) // result.shape[1])
-    for start in range(0, len(result), step):
-        finite = np.isfinite(result[start : start + step]).all(axis=1)
-        if not finite.all():
-            raise RowValueError(
-                "Row ",
-                start + finite.argmin(),
-                f" of {name} overflows {result.dtype} when projected; "
-                "rescale it or pass dtype=numpy.float64.",
-            )
-
-
-def _warn_of_lost_rows(law: MatrixSpec, X: Matrix, Y: Array) -> None:
-    """Warn if a sample of the rows shows a very sparse R sending real points to zero."""
-    if len(Y) < 8 or (1 - (law.density or 1)) ** law.k < 1e-3:
-        return
-    step = len(Y) // 256 or 1
-    lost = np.flatnonzero(~Y[::step].any(axis=1)) * step
-    if len(lost) == 0:
-        return
-    if isinstance(X, np.ndarray):
-        count = sum(X[row].any() for row in lost)
-    else:
-        count = np.isin(lost, X.nonzero()[0]).sum()
-    share = count / len(Y[::step])
-    if share >= 0.01:
-        warnings.warn(
-            f"About {share:.0%} of the rows were projected to zero: kind='sparse' at density "
-            f"{law.density:.3g} misses all their entries. kind='sjlt' keeps every column.",
-            stacklevel=4,
-        )
-
-
-def _listed_block(
-    variates: Any, columns: Array, k: int, dtype: np.dtype[Any], scale: float
-) -> sparse.csc_array:
-    if len(columns) == 0:
-        return sparse.csc_array((k, 0), dtype=dtype)
-    indptr, codes = variates.entries(columns)
-    index = np.int32 if len(codes) < 2**31 else np.int64
-    values = np.array([scale, -scale], dtype)[codes & 1]
-    parts = values, (codes >> 1).astype(index), indptr.astype(index)
-    block = sparse.csc_array(parts, shape=(k, len(columns)))
-    block.sort_indices()
-    return block

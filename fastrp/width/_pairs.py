@@ -4,16 +4,44 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fastrp._core.arrays import FLOAT64, Array, Matrix, contiguous, row_block, working_type
 from fastrp._core.blocks import pieces
-from fastrp._core.columns import used_columns
+from fastrp._core.columns import without_empty_columns
 from fastrp._core.costs import MULTIPLY_SECONDS
+from fastrp._core.parallel import TILE_SECONDS
+from fastrp._core.products import empty_padded
+from fastrp_ext.core.geometry import LEAF, strip_width, tile_height
 from fastrp_ext.core.products import Strips
+
+NO_PAIR = "X has fewer than two distinct rows, so no two points are apart; pass more data."
+
+# A tile's columns are whole leaves. Long rows take more of them, to repay gathering each run.
+_VALUES_A_LEAF = 32  # of a row, for each leaf
+_FEWEST_LEAVES, _MOST_LEAVES = 4, 16
+_PACKED_VALUES = 1 << 22  # but the packed columns stay under this, unless one leaf takes more
+_RUN_ROWS = 384  # halved in a wider tile, so that a run's distances stay in cache
+_FEWEST_RUNS = 4  # in a tile, to repay packing its columns
+
+_SAFE_EXPONENT = 20  # data whose largest magnitude is within 2**±20 is not rescaled
+_TINY_FLOAT32, _TINY_FLOAT64 = 1e-28, 1e-250  # a smaller sum may hold squares that underflowed
+_CANCELLED = 1e-5  # under this share of a squared norm, a sparse distance has lost 5 digits
+
+# In multiply-adds of the product tile. They only size the tiles.
+_SPARSE_PAIR_COST = 400  # SciPy's product, and three passes over its result
+_DENSE_PAIR_COST = 20  # storing one distance
+_BYTES_A_MULTIPLY = 3  # of a dense row; a float32 takes a subtraction as well
+
+
+class PairTile(NamedTuple):
+    """The pairs of some `columns` with each of the `runs` of rows."""
+
+    columns: slice
+    runs: list[slice]
 
 
 def clean(X: Matrix) -> Matrix:
@@ -26,23 +54,30 @@ def differences(X: Matrix, i: Array, j: Array) -> Matrix:
     return X[i].astype(np.float64) - X[j].astype(np.float64)
 
 
-def triangle(n: int, side: int, seconds_a_pair: float) -> list[tuple[slice, list[slice]]]:
+def triangle(n: int, side: int, seconds_a_pair: float) -> list[PairTile]:
     """Cover the pairs j < i by tiles: `side` values of j, with some runs of values of i."""
-    height = 384 if side <= 256 else 192
-    span = height * max(1, int(0.02 / (seconds_a_pair * side * height)), 4)
+    height = _RUN_ROWS if side <= _FEWEST_LEAVES * LEAF else _RUN_ROWS // 2
+    span = height * max(int(TILE_SECONDS / (seconds_a_pair * side * height)), _FEWEST_RUNS)
     return [
-        (
-            slice(j, min(j + side, n)),
-            [slice(i, min(i + height, n)) for i in range(top, min(top + span, n), height)],
+        PairTile(
+            columns=slice(j, min(j + side, n)),
+            runs=[slice(i, min(i + height, n)) for i in range(top, min(top + span, n), height)],
         )
         for j in range(0, n, side)
         for top in range(j, n, span)
     ]
 
 
-def area(tiles: list[tuple[slice, list[slice]]]) -> int:
+def area(tiles: list[PairTile]) -> int:
     """Count the pairs in the tiles of a `triangle`."""
     return sum((j.stop - j.start) * (runs[-1].stop - runs[0].start) for j, runs in tiles)
+
+
+def _tile_side(row_values: int) -> int:
+    """Return the columns in a tile, for rows of so many stored values."""
+    wanted = min(max(row_values // _VALUES_A_LEAF, _FEWEST_LEAVES), _MOST_LEAVES)
+    fit = max(1, _PACKED_VALUES // (LEAF * max(row_values, 1)))
+    return LEAF * min(wanted, fit)
 
 
 class Pairs:
@@ -56,16 +91,17 @@ class Pairs:
         self.X, self.rows, self.dtype, self.sparse = X, rows, dtype, sparse.issparse(X)
         values = X.data if self.sparse else X
         exponent = math.frexp(max(float(values.max(initial=0)), -float(values.min(initial=0))))[1]
-        self.exponent = exponent if abs(exponent) > 20 else 0
-        self.tiny = 1e-250 if dtype == FLOAT64 else 1e-28
+        self.exponent = exponent if abs(exponent) > _SAFE_EXPONENT else 0
+        self.tiny = _TINY_FLOAT64 if dtype == FLOAT64 else _TINY_FLOAT32
         if self.sparse:
-            columns, slots = used_columns(X.indices, X.shape[1])
-            parts = np.ldexp(X.data.astype(dtype), -self.exponent), slots, X.indptr
-            self._compact = sparse.csr_array(parts, (X.shape[0], max(1, len(columns))))
+            _, self._compact = without_empty_columns(
+                X, np.ldexp(X.data.astype(dtype), -self.exponent)
+            )
             self._norms = self._compact.power(2).sum(axis=1)
-        width = X.size // X.shape[0]
-        self.side = 64 * min(max(width // 32, 4), 16, max(1, (1 << 16) // max(width, 1)))
-        self.seconds = (400 if self.sparse else width * dtype.itemsize / 3 + 20) * MULTIPLY_SECONDS
+        row_values = X.size // X.shape[0]
+        self.side = _tile_side(row_values)
+        dense_cost = row_values * dtype.itemsize / _BYTES_A_MULTIPLY + _DENSE_PAIR_COST
+        self.seconds = (_SPARSE_PAIR_COST if self.sparse else dense_cost) * MULTIPLY_SECONDS
 
     def gather(self, rows: Array) -> Array:
         """Return some rows of a dense X, scaled."""
@@ -75,7 +111,7 @@ class Pairs:
     def doubtful(self) -> Array:
         """Return for each of `rows` the squared distance under which its own are unreliable."""
         if self.sparse:
-            return self._norms[self.rows] * 1e-5 + self.tiny
+            return self._norms[self.rows] * _CANCELLED + self.tiny
         return np.full(len(self.rows), self.tiny, self.dtype)
 
     def against(self, columns: slice) -> Callable[[slice], Array]:
@@ -92,14 +128,14 @@ class Pairs:
 
             return from_products
         # Whole strips only, so that a pair's bits do not depend on where it falls.
-        padded = np.resize(others, len(others) + -len(others) % 32)
+        padded = np.resize(others, len(others) + -len(others) % strip_width(self.dtype))
         packed = Strips(len(padded), self.X.shape[1], self.dtype).put(self.gather(padded))
 
         def from_differences(rows: slice) -> Array:
-            squared = np.empty((rows.stop - rows.start, len(padded) + 16), self.dtype)
+            squared = empty_padded(rows.stop - rows.start, len(padded), self.dtype)
             done = 0
-            for piece in pieces(self.rows[rows], self.X, 12):
-                packed.distances(self.gather(piece), squared[done : done + len(piece), :-16])
+            for piece in pieces(self.rows[rows], self.X, least=tile_height(self.dtype)):
+                packed.distances(self.gather(piece), squared[done : done + len(piece)])
                 done += len(piece)
             return squared[:, : len(others)]
 

@@ -2,6 +2,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+ROW_STEP: int
+LIST_ROOM: float
+
+def hadamard_order(d: int, k: int) -> int: ...
 def words(seed: int, purpose: int, block: int, columns: NDArray[Any]) -> NDArray[Any]: ...
 
 class Variates:
@@ -9,6 +13,7 @@ class Variates:
     listed: bool
     def __init__(
         self,
+        *,
         kind: str,
         d: int,
         k: int,

@@ -1,52 +1,68 @@
 """Turns Philox words into the entries of each kind of matrix.
 
 Everything here is a file format: docs/seeds.md specifies it, and golden values pin it.
+
+A kind is drawn in one of two ways. Most have a method that draws a band of rows, which `_band`
+calls. A kind with few entries is `listed`: it has a method that lists one column's entries, which
+`entries` calls.
 """
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-from fastrp_ext.core.isa cimport DRAW_BATCH, parity, tiles
-from fastrp_ext.core.memory cimport Scratch, View, address, real, view
+from fastrp_ext.core.isa cimport DRAW_BATCH, TYPE_F32, TYPE_F64, parity, tiles
+from fastrp_ext.core.memory cimport ANY, Scratch, View, output_view, real
 
 import numpy as np
 
-cdef enum:
+
+cdef enum Sampler:
     GAUSSIAN
     SIGN
     THICK  # sparse, with a word for every entry
     THIN  # sparse, with a draw for every gap
     SJLT
     SRHT
-    BAND = 32  # rows drawn at a time, where any rows can be drawn by themselves
+
+
+cdef enum:
+    BLOCK_WORDS = 4  # in a Philox block
+    BLOCK_DRAWS = 2  # 64-bit draws in a block
+    WORD_BITS = 32
+    BLOCK_BITS = BLOCK_WORDS * WORD_BITS
+    BAND = WORD_BITS  # rows drawn at a time, so that a band's signs lie in one word
     RUN = 12  # batches of columns drawn before they are written out, a row at a time
 
-cdef double THINNEST_THICK = 0.125
+cdef double THINNEST_THICK = 0.125  # the least density that has a word for every entry
+cdef double TWO_TO_53 = 2.0**53
+
+ROW_STEP = BLOCK_WORDS  # `fill` starts at a multiple of this row
+LIST_ROOM = 1.1  # times the expected count of codes, so that `entries` seldom has to make more room
 
 
 cdef inline void _gather(
     const int64_t* columns, Py_ssize_t count, int64_t* batch
 ) noexcept nogil:
+    """Make a whole batch of up to `count` columns, padded with column 0."""
     cdef int c
     for c in range(DRAW_BATCH):
         batch[c] = columns[c] if c < count else 0
 
 
-def words(uint64_t seed, uint32_t purpose, uint32_t block, columns):
-    """Return Philox's four words for each of the int64 `columns`, in shape (4, len(columns))."""
-    cdef Py_ssize_t start, count = len(columns)
-    result = np.empty((4, count), np.uint32)
-    cdef const int64_t* chosen = <int64_t*>address(columns)
-    cdef uint32_t* out = <uint32_t*>address(result)
+def words(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t[::1] columns):
+    """Return Philox's four words for each of the `columns`, in shape (4, len(columns))."""
+    cdef Py_ssize_t start, count = columns.shape[0]
+    result = np.empty((BLOCK_WORDS, count), np.uint32)
+    cdef uint32_t[:, ::1] out = result
     cdef int64_t batch[DRAW_BATCH]
-    cdef uint32_t drawn[4 * DRAW_BATCH]
+    cdef uint32_t drawn[BLOCK_WORDS * DRAW_BATCH]
     cdef int w, c
     with nogil:
         for start from 0 <= start < count by DRAW_BATCH:
-            _gather(chosen + start, count - start, batch)
+            _gather(&columns[start], count - start, batch)
             tiles().words(seed, purpose, block, batch, DRAW_BATCH, drawn)
-            for w in range(4):
+            for w in range(BLOCK_WORDS):
                 for c in range(min(DRAW_BATCH, count - start)):
-                    out[w * count + start + c] = drawn[w * DRAW_BATCH + c]
+                    out[w, start + c] = drawn[w * DRAW_BATCH + c]
     return result
 
 
@@ -61,7 +77,8 @@ cdef class _Streams:
 
     def __cinit__(self, uint64_t seed, uint32_t purpose, Py_ssize_t most):
         self.seed, self.purpose = seed, purpose
-        self.words = Scratch((most // 2 + 1) * 4 * DRAW_BATCH * sizeof(uint32_t))
+        cdef Py_ssize_t most_blocks = most // BLOCK_DRAWS + 1
+        self.words = Scratch(most_blocks * BLOCK_WORDS * DRAW_BATCH * sizeof(uint32_t))
 
     cdef void start(self, const int64_t* columns, Py_ssize_t count) noexcept nogil:
         _gather(columns, count, self.columns)
@@ -69,10 +86,10 @@ cdef class _Streams:
 
     cdef inline uint64_t draw(self, int column, Py_ssize_t i) noexcept nogil:
         cdef uint32_t* words = <uint32_t*>self.words.data
-        while self.blocks <= i // 2:
+        while self.blocks <= i // BLOCK_DRAWS:
             tiles().words(
                 self.seed, self.purpose, self.blocks, self.columns, DRAW_BATCH,
-                words + self.blocks * 4 * DRAW_BATCH,
+                words + self.blocks * BLOCK_WORDS * DRAW_BATCH,
             )
             self.blocks += 1
         words += 2 * i * DRAW_BATCH + column
@@ -84,38 +101,51 @@ cdef inline uint64_t _below(uint64_t draw, uint64_t bound) noexcept nogil:
     return ((draw >> 32) * bound + ((<uint64_t><uint32_t>draw * bound) >> 32)) >> 32
 
 
+def hadamard_order(d, k):
+    """Return the order of the Hadamard matrix from which `srht` takes a k-by-d matrix."""
+    return 1 << (max(d, k) - 1).bit_length()
+
+
 cdef class Variates:
     """The unscaled entries of one k-by-d matrix, any part of which can be drawn by itself."""
 
-    cdef int kind
-    cdef Py_ssize_t k, nonzeros
+    cdef Sampler sampler
+    cdef Py_ssize_t k
     cdef uint64_t seed
-    cdef uint32_t purpose, threshold
-    cdef object _stay  # thin: the chance of g zeros running, for each g
-    cdef const double* stay
-    cdef readonly object picks  # srht: the rows of the Hadamard matrix
-    cdef const int64_t* _picks
+    cdef uint32_t purpose
     cdef readonly bint listed  # whether `entries` applies
+    cdef Py_ssize_t most_entries  # listed: in a column; for sjlt, exactly so many
+    cdef double mean_entries  # listed: in a column
+    cdef uint32_t threshold  # thick: an entry is not zero if half its word is below this
+    cdef const double[::1] gap_chances  # thin: the chance of g zeros running, for each g
+    cdef const int64_t[::1] picked_rows  # srht: of the Hadamard matrix
 
-    def __cinit__(self, kind, d, k, seed, purpose, density, nonzeros):
+    def __cinit__(self, *, kind, d, k, seed, purpose, density, nonzeros):
         self.k, self.seed, self.purpose = k, seed, purpose
-        if kind == "sparse" and density >= THINNEST_THICK:
-            self.kind = THICK
+        if kind == "gaussian":
+            self.sampler = GAUSSIAN
+        elif kind == "sign":
+            self.sampler = SIGN
+        elif kind == "sparse" and density >= THINNEST_THICK:
+            self.sampler = THICK
             self.threshold = round(density * 2**31)
         elif kind == "sparse":
-            self.kind = THIN
-            self._stay = np.concatenate([[1.0], np.cumprod(np.full(k, 1 - density))])
-            self.stay = <double*>address(self._stay)
+            self.sampler, self.listed = THIN, True
+            self.gap_chances = np.concatenate([[1.0], np.cumprod(np.full(k, 1 - density))])
+            self.most_entries, self.mean_entries = k, k * (1 - self.gap_chances[1])
         elif kind == "sjlt":
-            self.kind = SJLT
-            self.nonzeros = nonzeros
+            self.sampler, self.listed = SJLT, True
+            self.most_entries, self.mean_entries = nonzeros, nonzeros
         elif kind == "srht":
-            self.kind = SRHT
-            self.picks = self._shuffle(1 << (max(d, k) - 1).bit_length())
-            self._picks = <int64_t*>address(self.picks)
+            self.sampler = SRHT
+            self.picked_rows = self._shuffle(hadamard_order(d, k))
         else:
-            self.kind = GAUSSIAN if kind == "gaussian" else SIGN
-        self.listed = self.kind == THIN or self.kind == SJLT
+            raise ValueError(f"Variates has no sampler for kind={kind!r}.")
+
+    @property
+    def picks(self):
+        """The rows of the Hadamard matrix that `srht` keeps."""
+        return np.asarray(self.picked_rows)
 
     def _shuffle(self, order):
         """The first k steps of a Fisher-Yates shuffle of range(order)."""
@@ -131,87 +161,123 @@ cdef class Variates:
         """Return the signs that `srht` gives the int64 `columns`, as +1 and -1."""
         return 1 - 2 * (words(self.seed, self.purpose, 0, columns)[0] & 1).astype(np.int8)
 
-    def fill(self, columns, Py_ssize_t first_row, out, double scale=1):
-        """Write scale * variate for the int64 `columns` and the rows from `first_row` into `out`.
+    def fill(self, const int64_t[::1] columns, Py_ssize_t first_row, out, double scale=1):
+        """Write scale * variate for the `columns` and the rows from `first_row` into `out`.
 
-        `first_row` is a multiple of 4.
+        `first_row` is a multiple of ROW_STEP, and `out` is float32 or float64.
         """
-        cdef View target = view(out)
-        cdef const int64_t* chosen = <int64_t*>address(columns)
+        cdef int real_type = TYPE_F32 if out.itemsize == sizeof(float) else TYPE_F64
+        cdef View target = output_view(out, real_type, rows=ANY, cols=columns.shape[0])
+        if first_row % BLOCK_WORDS or not 0 <= first_row <= self.k - target.rows:
+            raise ValueError(f"Cannot draw {target.rows} of {self.k} rows from row {first_row}.")
         if self.listed:
-            indptr, codes = self.entries(columns)
-            places = np.repeat(np.arange(len(columns)), np.diff(indptr))
-            rows = (codes >> 1).astype(np.int64) - first_row
-            kept = (rows >= 0) & (rows < target.rows)
-            out[:] = 0
-            out[rows[kept], places[kept]] = np.where(codes[kept] & 1, -scale, scale)
+            self._fill_from_lists(columns, first_row, out, scale)
             return
         with nogil:
-            if self.kind == GAUSSIAN and target.size == 4:
-                _fill_normals[float](self, chosen, first_row, target, <float>scale)
-            elif self.kind == GAUSSIAN:
-                _fill_normals[double](self, chosen, first_row, target, scale)
-            elif target.size == 4:
-                _fill[float](self, chosen, first_row, target, <float>scale)
+            if self.sampler == GAUSSIAN and real_type == TYPE_F32:
+                _fill_normals[float](self, &columns[0], first_row, target, <float>scale)
+            elif self.sampler == GAUSSIAN:
+                _fill_normals[double](self, &columns[0], first_row, target, scale)
+            elif real_type == TYPE_F32:
+                _fill_from_bands[float](self, &columns[0], first_row, target, <float>scale)
             else:
-                _fill[double](self, chosen, first_row, target, scale)
+                _fill_from_bands[double](self, &columns[0], first_row, target, scale)
+
+    cdef _fill_from_lists(self, columns, Py_ssize_t first_row, out, double scale):
+        indptr, codes = self.entries(columns)
+        places = np.repeat(np.arange(len(columns)), np.diff(indptr))
+        rows = (codes >> 1).astype(np.int64) - first_row
+        kept = (rows >= 0) & (rows < len(out))
+        out[:] = 0
+        out[rows[kept], places[kept]] = np.where(codes[kept] & 1, -scale, scale)
 
     cdef void _band(
         self, const int64_t* batch, Py_ssize_t row, int rows, float* out
     ) noexcept nogil:
-        """Draw up to BAND rows of a batch of columns, within one band of the matrix."""
-        cdef uint32_t drawn[4 * DRAW_BATCH]
-        cdef uint32_t* word
-        cdef int i, c, bit
-        if self.kind == SIGN:
-            tiles().words(self.seed, self.purpose, row // 128, batch, DRAW_BATCH, drawn)
-            word = drawn + row % 128 // 32 * DRAW_BATCH
-            for i in range(rows):
-                bit = row % 32 + i
-                for c in range(DRAW_BATCH):
-                    out[i * DRAW_BATCH + c] = 1 - <int>(word[c] >> bit << 1 & 2)
-        elif self.kind == THICK:
-            for i in range(0, rows, 4):
-                tiles().words(self.seed, self.purpose, (row + i) // 4, batch, DRAW_BATCH, drawn)
-                for c in range(4 * DRAW_BATCH):
-                    out[i * DRAW_BATCH + c] = (
-                        -<int>(drawn[c] >> 1 < self.threshold) & (1 - <int>(drawn[c] << 1 & 2))
-                    )
-        else:
-            tiles().words(self.seed, self.purpose, 0, batch, DRAW_BATCH, drawn)
-            for i in range(rows):
-                for c in range(DRAW_BATCH):
-                    bit = parity(self._picks[row + i] & batch[c]) ^ drawn[c]
-                    out[i * DRAW_BATCH + c] = 1 - 2 * (bit & 1)
+        """Set out[i * DRAW_BATCH + c] to the variate in row `row + i` of column `batch[c]`.
 
-    def entries(self, columns):
-        """Return (indptr, codes) for the int64 `columns`; a code is 2 * row + is_negative."""
-        cdef Py_ssize_t count = len(columns), start = 0, used = 0, room
-        cdef Py_ssize_t most = self.nonzeros if self.kind == SJLT else self.k
-        cdef double usual = self.nonzeros if self.kind == SJLT else self.k * (1 - self.stay[1])
-        cdef _Streams streams = _Streams(self.seed, self.purpose, most)
-        cdef const int64_t* chosen = <int64_t*>address(columns)
-        taken_array = np.zeros(self.k, np.uint8)
+        `row` is a multiple of BLOCK_WORDS. The rows lie within one BAND of the matrix, and `out`
+        has room for them up to a multiple of BLOCK_WORDS.
+        """
+        if self.sampler == SIGN:
+            self._sign_band(batch, row, rows, out)
+        elif self.sampler == THICK:
+            self._thick_band(batch, row, rows, out)
+        elif self.sampler == SRHT:
+            self._hadamard_band(batch, row, rows, out)
+
+    cdef inline void _block(
+        self, uint32_t block, const int64_t* batch, uint32_t* drawn
+    ) noexcept nogil:
+        """Set drawn[w * DRAW_BATCH + c] to word w of one block of column `batch[c]`."""
+        tiles().words(self.seed, self.purpose, block, batch, DRAW_BATCH, drawn)
+
+    cdef inline void _sign_band(
+        self, const int64_t* batch, Py_ssize_t row, int rows, float* out
+    ) noexcept nogil:
+        """A bit for each entry."""
+        cdef uint32_t drawn[BLOCK_WORDS * DRAW_BATCH]
+        cdef uint32_t* word = drawn + row % BLOCK_BITS // WORD_BITS * DRAW_BATCH
+        cdef int i, c, bit
+        self._block(row // BLOCK_BITS, batch, drawn)
+        for i in range(rows):
+            bit = row % WORD_BITS + i
+            for c in range(DRAW_BATCH):
+                out[i * DRAW_BATCH + c] = 1 - <int>(word[c] >> bit << 1 & 2)
+
+    cdef inline void _thick_band(
+        self, const int64_t* batch, Py_ssize_t row, int rows, float* out
+    ) noexcept nogil:
+        """A word for each entry: bit 0 gives the sign, and the rest say whether it is zero."""
+        cdef uint32_t drawn[BLOCK_WORDS * DRAW_BATCH]
+        cdef int i, c
+        for i from 0 <= i < rows by BLOCK_WORDS:
+            self._block((row + i) // BLOCK_WORDS, batch, drawn)
+            for c in range(BLOCK_WORDS * DRAW_BATCH):
+                out[i * DRAW_BATCH + c] = (
+                    -<int>(drawn[c] >> 1 < self.threshold) & (1 - <int>(drawn[c] << 1 & 2))
+                )
+
+    cdef inline void _hadamard_band(
+        self, const int64_t* batch, Py_ssize_t row, int rows, float* out
+    ) noexcept nogil:
+        """The picked rows of the Hadamard matrix, times a sign for each column."""
+        cdef uint32_t drawn[BLOCK_WORDS * DRAW_BATCH]
+        cdef const int64_t* picks = &self.picked_rows[row]
+        cdef int i, c, bit
+        self._block(0, batch, drawn)
+        for i in range(rows):
+            for c in range(DRAW_BATCH):
+                bit = parity(picks[i] & batch[c]) ^ drawn[c]
+                out[i * DRAW_BATCH + c] = 1 - 2 * (bit & 1)
+
+    def entries(self, const int64_t[::1] columns):
+        """Return (indptr, codes) for the `columns`; a code is 2 * row + is_negative."""
+        if not self.listed:
+            raise ValueError("This kind of matrix does not list its entries.")
+        cdef Py_ssize_t count = columns.shape[0], start = 0, used = 0, room
+        cdef Py_ssize_t most_a_batch = DRAW_BATCH * self.most_entries
+        cdef _Streams streams = _Streams(self.seed, self.purpose, self.most_entries)
         indptr = np.zeros(count + 1, np.int64)
         codes = np.empty(0, np.uint32)
-        cdef uint8_t* taken = <uint8_t*>address(taken_array)
-        cdef int64_t* ends = <int64_t*>address(indptr) + 1
-        cdef uint32_t* out
+        cdef uint8_t[::1] taken = np.zeros(self.k, np.uint8)
+        cdef int64_t[::1] bounds = indptr
+        cdef uint32_t[::1] out
         cdef int c
         while start < count:
-            room = used + <Py_ssize_t>(1.1 * usual * (count - start)) + DRAW_BATCH * most
+            room = used + int(LIST_ROOM * self.mean_entries * (count - start)) + most_a_batch
             codes, earlier = np.empty(room, np.uint32), codes
             codes[:used] = earlier[:used]
-            out = <uint32_t*>address(codes)
+            out = codes
             with nogil:
-                while start < count and used + DRAW_BATCH * most <= room:
-                    streams.start(chosen + start, count - start)
+                while start < count and used + most_a_batch <= room:
+                    streams.start(&columns[start], count - start)
                     for c in range(min(DRAW_BATCH, count - start)):
-                        if self.kind == SJLT:
-                            used += self._choose(streams, c, taken, out + used)
-                        else:
-                            used += self._skip(streams, c, out + used)
-                        ends[start + c] = used
+                        if self.sampler == SJLT:
+                            used += self._choose(streams, c, &taken[0], &out[used])
+                        elif self.sampler == THIN:
+                            used += self._skip(streams, c, &out[used])
+                        bounds[start + c + 1] = used
                     start += DRAW_BATCH
         return indptr, codes[:used]
 
@@ -219,34 +285,35 @@ cdef class Variates:
         self, _Streams streams, int c, uint8_t* taken, uint32_t* out
     ) noexcept nogil:
         """Floyd's sample of `nonzeros` distinct rows."""
-        cdef Py_ssize_t i, top, row
+        cdef Py_ssize_t nonzeros = self.most_entries, i, top, row
         cdef uint64_t draw
-        for i in range(self.nonzeros):
+        for i in range(nonzeros):
             draw = streams.draw(c, i)
-            top = self.k - self.nonzeros + i
+            top = self.k - nonzeros + i
             row = _below(draw >> 1 << 1, top + 1)
             if taken[row]:
                 row = top
             taken[row] = 1
             out[i] = 2 * row + (draw & 1)
-        for i in range(self.nonzeros):
+        for i in range(nonzeros):
             taken[out[i] >> 1] = 0
-        return self.nonzeros
+        return nonzeros
 
     cdef Py_ssize_t _skip(self, _Streams streams, int c, uint32_t* out) noexcept nogil:
         """Geometric gaps, by bisection in the table of their tail probabilities."""
+        cdef const double* chances = &self.gap_chances[0]
         cdef Py_ssize_t found = 0, row = 0, gap, span, half
         cdef uint64_t draw
         cdef double uniform
         while row < self.k:
             draw = streams.draw(c, found)
-            uniform = <int64_t>(draw >> 11) / 9007199254740992.0
-            if uniform < self.stay[self.k - row]:
+            uniform = <int64_t>(draw >> 11) / TWO_TO_53
+            if uniform < chances[self.k - row]:
                 break
             gap, span = 0, self.k
             while span > 1:
                 half = span >> 1
-                gap += half & -<Py_ssize_t>(uniform < self.stay[gap + half])
+                gap += half & -<Py_ssize_t>(uniform < chances[gap + half])
                 span -= half
             out[found] = 2 * (row + gap) + (draw & 1)
             found += 1
@@ -258,16 +325,16 @@ cdef void _fill_normals(
     Variates variates, const int64_t* columns, Py_ssize_t first_row, View out, real scale
 ) noexcept nogil:
     """Whole blocks of float32 are drawn in place, and the rest pass through a buffer."""
-    cdef float drawn[4 * RUN * DRAW_BATCH]
+    cdef float drawn[BLOCK_WORDS * RUN * DRAW_BATCH]
     cdef int64_t last[DRAW_BATCH]
     cdef Py_ssize_t whole = out.cols - out.cols % DRAW_BATCH, row, start
     cdef int cols, i, c
     cdef uint32_t block
     cdef real* lines
     _gather(columns + whole, out.cols - whole, last)
-    for row from 0 <= row < out.rows by 4:
-        lines, block, start = <real*>out.data + row * out.ld, (first_row + row) // 4, 0
-        if real is float and row + 4 <= out.rows:
+    for row from 0 <= row < out.rows by BLOCK_WORDS:
+        lines, block, start = <real*>out.data + row * out.ld, (first_row + row) // BLOCK_WORDS, 0
+        if real is float and row + BLOCK_WORDS <= out.rows:
             tiles().normals(
                 variates.seed, variates.purpose, block, columns, whole, scale, <float*>lines, out.ld
             )
@@ -278,13 +345,13 @@ cdef void _fill_normals(
                 variates.seed, variates.purpose, block, columns + start if start < whole else last,
                 max(cols, <int>DRAW_BATCH), 1, drawn, RUN * DRAW_BATCH,
             )
-            for i in range(min(4, out.rows - row)):
+            for i in range(min(BLOCK_WORDS, out.rows - row)):
                 for c in range(cols):
                     lines[i * out.ld + start + c] = drawn[i * RUN * DRAW_BATCH + c] * scale
             start += cols
 
 
-cdef void _fill(
+cdef void _fill_from_bands(
     Variates variates, const int64_t* columns, Py_ssize_t first_row, View out, real scale
 ) noexcept nogil:
     cdef float bands[RUN][BAND * DRAW_BATCH]

@@ -14,7 +14,16 @@ cdef struct View:
     int type           # as the `pack` tile names it; -1 if it has no name
 
 
+cdef enum:
+    ANY = -2  # as a size, any size; as a type, any that the `pack` tile reads
+
+
+# Arrays whose element type is known only at run time reach a kernel through these. Each raises
+# ValueError unless the array is as described. Other arrays are typed memoryviews.
 cdef View view(array) except *
+cdef View input_view(array, int type, Py_ssize_t rows, Py_ssize_t cols) except *
+cdef View output_view(array, int type, Py_ssize_t rows, Py_ssize_t cols) except *
+cdef View block_view(array, int type, Py_ssize_t rows, Py_ssize_t cols, Py_ssize_t first) except *
 cdef void* address(array) except? NULL
 
 

@@ -1,6 +1,6 @@
-"""Raw access to NumPy arrays, and aligned workspace."""
+"""Checked access to NumPy arrays, and aligned workspace."""
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
 from fastrp_ext.core.isa cimport LINE, TYPE_F32, TYPE_F64, TYPE_I8, TYPE_I16, TYPE_U8, TYPE_U16
@@ -9,6 +9,7 @@ import numpy as np
 
 cdef enum:
     HUGE_PAGE = 1 << 21
+    UNNAMED = -1  # the type of an array that the `pack` tile cannot read
 
 cdef dict _TYPES = {
     np.dtype(np.float32): TYPE_F32,
@@ -30,9 +31,40 @@ def readable(array):
 
 
 cdef View view(array) except *:
+    """An array of any type and shape whose rows are contiguous."""
+    return _view(array, PyBUF_STRIDES)
+
+
+cdef View input_view(array, int type, Py_ssize_t rows, Py_ssize_t cols) except *:
+    """An array of this type and shape. Each of the three may be ANY."""
+    return _matching(_view(array, PyBUF_STRIDES), array, type, rows, cols)
+
+
+cdef View output_view(array, int type, Py_ssize_t rows, Py_ssize_t cols) except *:
+    """The same, for an array that must be writable."""
+    return _matching(_view(array, PyBUF_STRIDES | PyBUF_WRITABLE), array, type, rows, cols)
+
+
+cdef View block_view(array, int type, Py_ssize_t rows, Py_ssize_t cols, Py_ssize_t first) except *:
+    """An input that fits a matrix of this type and shape, as its columns from `first`."""
+    cdef View v = input_view(array, type, rows, ANY)
+    if not 0 <= first <= cols - v.cols:
+        raise ValueError(f"A kernel was given columns {first} to {first + v.cols} of {cols}.")
+    return v
+
+
+cdef View _matching(View v, array, int type, Py_ssize_t rows, Py_ssize_t cols) except *:
+    if v.type == UNNAMED or type not in (ANY, v.type):
+        raise ValueError(f"A kernel was given an array of the wrong type, {array.dtype}.")
+    if rows not in (ANY, v.rows) or cols not in (ANY, v.cols):
+        raise ValueError(f"A kernel was given an array of the wrong shape, {array.shape}.")
+    return v
+
+
+cdef View _view(array, int flags) except *:
     cdef Py_buffer buffer
     cdef View v
-    PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES)
+    PyObject_GetBuffer(array, &buffer, flags)
     cdef int last = buffer.ndim - 1
     cdef bint sound = 0 <= last <= 1 and (
         buffer.shape[last] < 2 or buffer.len == 0 or buffer.strides[last] == buffer.itemsize
@@ -47,7 +79,7 @@ cdef View view(array) except *:
     PyBuffer_Release(&buffer)
     if not sound:
         raise ValueError("A kernel was given an array whose rows are not contiguous.")
-    v.type = _TYPES.get(array.dtype, -1)
+    v.type = _TYPES.get(array.dtype, UNNAMED)
     return v
 
 
@@ -68,7 +100,7 @@ cdef class Scratch:
         if size >= 2 * HUGE_PAGE:  # NumPy asks for huge pages, which fault in and read faster
             boundary = HUGE_PAGE
             self._array = np.empty(size + LINE + HUGE_PAGE, np.uint8)
-            start = <size_t>address(self._array)
+            start = <size_t>view(self._array).data
         else:
             self._allocation = PyMem_RawMalloc(size + 2 * LINE)
             if self._allocation == NULL:

@@ -1,21 +1,19 @@
-"""Products with a dense matrix: of dense rows by the register tile, and of CSR rows."""
+"""Products of dense rows with a dense matrix M, which is packed once for the register tiles."""
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
 from fastrp_ext.core.isa cimport DEPTH, LINE, LONE_RUN, MOST_DOTS, RealTiles, prefetch, real_tiles
-from fastrp_ext.core.memory cimport Scratch, View, address, real, view
+from fastrp_ext.core.memory cimport ANY, Scratch, View, block_view, input_view, output_view
 
 import numpy as np
 
-SPAN_DEPTH = DEPTH
-FEW_OUTPUTS = MOST_DOTS
-
 cdef enum:
-    RESIDENT = 1 << 17  # bytes of strips that stay in the second-level cache while rows stream by
+    RESIDENT = 1 << 18  # bytes of strips that stay in the second-level cache while rows stream by
     SHALLOW = 64  # columns up to which calls and copies would cost more than the sums
     DOTTED = 2048  # columns of a few rows of M that stay in the second-level cache
     SLIVERS = 32  # slivers that share one load of those strips
+    NARROW = 2  # strips up to which M is cheap to read again for every sliver
+    FEW_STRIPS = 3  # strips up to which a call of the tile should take many short rows
 
 
 cdef class Strips:
@@ -39,7 +37,7 @@ cdef class Strips:
 
     def put(self, part, Py_ssize_t first=0):
         """Store `part` as the columns of M from `first`, a multiple of DEPTH. Returns self."""
-        cdef View source = view(part)
+        cdef View source = block_view(part, self.tiles.type, self.k, self.d, first)
         cdef Py_ssize_t column, row = 0, depth, width, size = self.tiles.size
         with nogil:
             while row < self.k:
@@ -56,20 +54,23 @@ cdef class Strips:
 
     def apply(self, X, out, double scale=1, centre=None):
         """Set out = scale * (X - centre) @ M.T, and return the sum of squares of X - centre."""
-        return self._run(X, out, scale, centre, False)
+        return self._run(X, out, scale, centre, differ=False)
 
     def distances(self, X, out, double scale=1):
         """Set out to scale times the squared distances from the rows of X to those of M."""
-        self._run(X, out, scale, None, True)
+        self._run(X, out, scale, centre=None, differ=True)
 
     def span(self, X, ends, centre):
         """Widen the rows `ends[0]` and `ends[1]` to cover those of (X - centre) @ M.T.
 
         Needs d <= DEPTH and whole strips. Returns the sum of squares of X - centre.
         """
-        cdef View x = view(X), y = view(ends)
         cdef const RealTiles* t = self.tiles
-        cdef const void* shift = address(centre)
+        if self.d > DEPTH or self.k % t.width:
+            raise ValueError(f"The span tile cannot take a {self.k}-by-{self.d} matrix.")
+        cdef View x = input_view(X, ANY, rows=ANY, cols=self.d)
+        cdef View y = output_view(ends, t.type, rows=2, cols=self.k)
+        cdef const char* shift = self._shift(centre)
         cdef Scratch sliver = Scratch(t.height * DEPTH * t.size)
         cdef Py_ssize_t row = 0, strip, step = t.width * t.size
         cdef int rows
@@ -90,16 +91,22 @@ cdef class Strips:
                     )
         return squares
 
+    cdef const char* _shift(self, centre) except? NULL:
+        """The centre as the `pack` tile takes it, which is NULL for none."""
+        if centre is None:
+            return NULL
+        return input_view(centre, self.tiles.type, rows=1, cols=self.d).data
+
     cdef double _run(self, X, out, double scale, centre, bint differ) except? -1:
-        cdef View x = view(X), y = view(out)
-        if (x.cols, y.rows, y.cols, y.size) != (self.d, x.rows, self.k, self.tiles.size):
-            raise ValueError("The kernel's arrays do not match.")
-        cdef const char* shift = <char*>address(centre)
+        """Sum the products of X's rows with M's, or with `differ` their squared differences."""
+        cdef View x = input_view(X, ANY, rows=ANY, cols=self.d)
+        cdef View y = output_view(out, self.tiles.type, rows=x.rows, cols=self.k)
+        cdef const char* shift = self._shift(centre)
         cdef Scratch sliver = Scratch(self.height * DEPTH * self.tiles.size)
         cdef Py_ssize_t width = self.tiles.width, size = self.tiles.size
-        cdef Py_ssize_t group = RESIDENT * 2 // (min(self.d, DEPTH) * size * width) * width
+        cdef Py_ssize_t group = RESIDENT // (min(self.d, DEPTH) * size * width) * width
         # A narrow M is cheap to read again, so let X be read in the order it lies in memory.
-        cdef Py_ssize_t band = self.height * (SLIVERS if self.k > 2 * width else 1)
+        cdef Py_ssize_t band = self.height * (SLIVERS if self.k > NARROW * width else 1)
         if self.d <= DEPTH:
             band = x.rows if self.k <= group else band
         cdef Py_ssize_t row = 0, column, first
@@ -126,6 +133,7 @@ cdef class Strips:
         self, const View* x, char* out, Py_ssize_t column, const char* shift, double scale,
         char* sliver,
     ) noexcept nogil:
+        """Add LONE_RUN * DEPTH columns' terms to the outputs of a single row."""
         cdef const RealTiles* t = self.tiles
         cdef Py_ssize_t output = 0, count = LONE_RUN * DEPTH, at
         if shift:
@@ -162,9 +170,8 @@ cdef class Strips:
         if shift:
             shift += column * t.size
         # With few strips and short rows, calls would cost more than sums, so take many rows.
-        cdef bint flat = (
-            self.k <= 3 * t.width and x.stride == depth * x.size and not shift and not differ
-        )
+        cdef bint rows_touch = x.stride == depth * x.size
+        cdef bint flat = self.k <= FEW_STRIPS * t.width and rows_touch and not shift and not differ
         cdef bint in_place = flat and x.type == t.type and depth <= SHALLOW
         cdef Py_ssize_t lda = depth if flat else DEPTH, height = t.height * (DEPTH // lda)
         while row < stop:
@@ -202,8 +209,8 @@ cdef class Strips:
         return squares
 
 
-cdef class Rows:
-    """A matrix M of at most FEW_OUTPUTS rows, which would leave most of a strip's lanes idle.
+cdef class DotRows:
+    """A matrix M of at most MOST_DOTS rows, which would leave most of a strip's lanes idle.
 
     Columns lie across the lanes instead. It is filled and applied as `Strips` is.
     """
@@ -214,27 +221,31 @@ cdef class Rows:
     cdef readonly int height
 
     def __cinit__(self, Py_ssize_t k, Py_ssize_t d, dtype):
+        if not 1 <= k <= MOST_DOTS:
+            raise ValueError(f"The dots tile takes 1 to {<int>MOST_DOTS} rows, not {k}.")
         self.tiles = real_tiles(np.dtype(dtype).itemsize)
+        self.k, self.d, self.height = k, d, 1
         cdef Py_ssize_t size = self.tiles.size, j
         # An odd number of lines, so that the rows do not compete for the same places in the cache.
-        self.k, self.d, self.ld, self.height = k, d, (d * size // LINE + 1 | 1) * LINE // size, 1
+        cdef Py_ssize_t lines = (d * size // LINE + 1) | 1
+        self.ld = lines * LINE // size
         self.stored = Scratch(k * self.ld * size)
         for j in range(k):
             memset(self.stored.data + (j * self.ld + d) * size, 0, (self.ld - d) * size)
 
     def put(self, part, Py_ssize_t first=0):
-        """Store `part` as the columns of M from `first`."""
-        cdef View v = view(part)
+        """Store `part` as the columns of M from `first`. Returns self."""
+        cdef View v = block_view(part, ANY, self.k, self.d, first)
         cdef char* target = self.stored.data + first * self.tiles.size
         with nogil:
             self.tiles.pack(v.data, v.type, v.stride, self.k, v.cols, NULL, target, self.ld)
+        return self
 
     def apply(self, X, out, double scale=1):
         """Set out = scale * X @ M.T, and return the sum of squares of X."""
-        cdef View x = view(X), y = view(out)
         cdef const RealTiles* t = self.tiles
-        if (x.cols, y.rows, y.cols, y.size) != (self.d, x.rows, self.k, t.size):
-            raise ValueError("The kernel's arrays do not match.")
+        cdef View x = input_view(X, ANY, rows=ANY, cols=self.d)
+        cdef View y = output_view(out, t.type, rows=x.rows, cols=self.k)
         cdef Scratch widened = Scratch(DOTTED * t.size)
         cdef Py_ssize_t band, column, row, depth
         cdef const char* source
@@ -254,87 +265,3 @@ cdef class Rows:
                             y.data + row * y.stride,
                         )
         return squares
-
-
-cdef class Columns:
-    """A k-by-d matrix M stored a column at a time, for products with CSR rows."""
-
-    cdef const RealTiles* tiles
-    cdef Scratch stored
-    cdef Py_ssize_t k
-    cdef readonly Py_ssize_t nbytes
-
-    def __cinit__(self, Py_ssize_t k, Py_ssize_t d, dtype):
-        self.tiles = real_tiles(np.dtype(dtype).itemsize)
-        self.k = k
-        self.nbytes = k * d * self.tiles.size
-        self.stored = Scratch(self.nbytes)
-        memset(self.stored.data + self.nbytes, 0, LINE)
-
-    def put(self, part, Py_ssize_t first=0):
-        """Store `part` as the columns of M from `first`."""
-        cdef View source = view(part)
-        cdef Py_ssize_t column, size = self.tiles.size
-        with nogil:
-            for column in range(0, source.cols, 32):
-                self.tiles.transpose(
-                    source.data + column * size, source.ld, self.k, min(32, source.cols - column),
-                    1, self.stored.data + (first + column) * self.k * size, self.k,
-                )
-
-    def apply(self, indptr, slots, values, out, double scale):
-        """Set out = scale * X @ M.T for the rows that `indptr` cuts from `slots` and `values`."""
-        cdef View y = view(out)
-        cdef const int64_t* starts = <int64_t*>address(indptr)
-        cdef const int32_t* columns = <int32_t*>address(slots)
-        cdef const void* numbers = address(values)
-        with nogil:
-            self.tiles.combine(
-                y.rows, starts, columns, numbers, self.stored.data, self.k, scale, y.data, y.ld
-            )
-
-
-cdef class ListedColumns:
-    """The same for a matrix of 0 and +-1, given as `Variates.entries` lists it."""
-
-    cdef object indptr, codes
-    cdef readonly Py_ssize_t nbytes
-
-    def __cinit__(self, indptr, codes):
-        self.indptr, self.codes = indptr, codes
-        self.nbytes = indptr.nbytes + codes.base.nbytes
-
-    def apply(self, indptr, slots, values, out, double scale):
-        """As `Columns.apply`."""
-        cdef View y = view(out)
-        cdef const int64_t* starts = <int64_t*>address(indptr)
-        cdef const int32_t* columns = <int32_t*>address(slots)
-        cdef const void* numbers = address(values)
-        cdef const int64_t* lists = <int64_t*>address(self.indptr)
-        cdef const uint32_t* codes = <uint32_t*>address(self.codes)
-        with nogil:
-            if y.size == 4:
-                _spread[float](starts, columns, <float*>numbers, lists, codes, <float>scale, y)
-            else:
-                _spread[double](starts, columns, <double*>numbers, lists, codes, scale, y)
-
-
-cdef void _spread(
-    const int64_t* indptr, const int32_t* slots, const real* values, const int64_t* lists,
-    const uint32_t* codes, real scale, View y,
-) noexcept nogil:
-    cdef Py_ssize_t i, e, c, end = indptr[y.rows]
-    cdef real* out
-    cdef real signed_value[2]
-    for i in range(y.rows):
-        out = <real*>y.data + i * y.ld
-        memset(out, 0, y.cols * sizeof(real))
-        for e in range(indptr[i], indptr[i + 1]):
-            if e + 16 < end:
-                prefetch(lists + slots[e + 16])
-                prefetch(codes + lists[slots[e + 8]])
-            signed_value[0], signed_value[1] = values[e], -values[e]
-            for c in range(lists[slots[e]], lists[slots[e] + 1]):
-                out[codes[c] >> 1] += signed_value[codes[c] & 1]
-        for c in range(y.cols):
-            out[c] *= scale

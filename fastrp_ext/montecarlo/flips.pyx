@@ -3,64 +3,75 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from fastrp_ext.core.interrupts cimport Interrupts
-from fastrp_ext.core.isa cimport SIGN_BATCH, real_tiles, tiles
-from fastrp_ext.core.memory cimport Scratch, View, address, real, view
+from fastrp_ext.core.isa cimport SIGN_BATCH, RealTiles, real_tiles, tiles
+from fastrp_ext.core.memory cimport Scratch, View, input_view, output_view, real
 
 import numpy as np
 
+cdef enum:
+    BLOCK_WORDS = 4  # in a Philox block
+    WORD_BITS = 32  # a sign takes one bit, so this many rows of S share a word
+    BLOCK_BITS = BLOCK_WORDS * WORD_BITS
+    CYCLES_A_WORD = 8  # roughly, to draw and use one; it only paces the checks for Ctrl-C
 
-def sign_grams(seeds, uint32_t purpose, Py_ssize_t k, columns, h, checkpoint):
-    """Return S.T @ S @ h on the int64 `columns`, for the "sign" matrix of each uint64 seed."""
-    cdef Py_ssize_t d = len(h) + (SIGN_BATCH - len(h) % SIGN_BATCH) % SIGN_BATCH, t, row
-    padded = np.resize(columns, d), np.concatenate([h, np.zeros(d - len(h), h.dtype)])
-    result = np.zeros((len(seeds), d), h.dtype)
-    cdef View v = view(result)
-    cdef Scratch scratch = Scratch(4 * d * sizeof(uint32_t))
+
+def sign_grams(const uint64_t[::1] seeds, uint32_t purpose, Py_ssize_t k, columns, h, checkpoint):
+    """Return S.T @ S @ h on the int64 `columns`, for the "sign" matrix of each seed."""
+    cdef const RealTiles* t = real_tiles(h.itemsize)
+    cdef Py_ssize_t d = (len(h) + SIGN_BATCH - 1) // SIGN_BATCH * SIGN_BATCH, trial, row
+    cdef const int64_t[::1] padded_columns = np.resize(columns, d)
+    padded_h = np.concatenate([h, np.zeros(d - len(h), h.dtype)])
+    result = np.zeros((seeds.shape[0], d), h.dtype)
+    cdef View weights = input_view(padded_h, t.type, rows=1, cols=d)
+    cdef View out = output_view(result, t.type, rows=seeds.shape[0], cols=d)
+    cdef Scratch scratch = Scratch(BLOCK_WORDS * d * sizeof(uint32_t))
     cdef uint32_t* words = <uint32_t*>scratch.data
-    cdef const uint64_t* keys = <uint64_t*>address(seeds)
-    cdef const int64_t* chosen = <int64_t*>address(padded[0])
-    cdef const void* weights = address(padded[1])
     cdef double total = h.sum(dtype=np.float64)
     cdef Interrupts interrupts = Interrupts(checkpoint)
     with nogil:
-        for t in range(v.rows):
-            for row in range(0, k, 32):
-                if row % 128 == 0:
-                    tiles().words(keys[t], purpose, row // 128, chosen, d, words)
-                real_tiles(v.size).sign_gram(
-                    words + row % 128 // 32 * d, d, min(32, k - row), weights, total,
-                    v.data + t * v.stride,
+        for trial in range(out.rows):
+            for row from 0 <= row < k by WORD_BITS:
+                if row % BLOCK_BITS == 0:
+                    tiles().words(
+                        seeds[trial], purpose, row // BLOCK_BITS, &padded_columns[0], d, words
+                    )
+                t.sign_gram(
+                    words + row % BLOCK_BITS // WORD_BITS * d, d, min(WORD_BITS, k - row),
+                    weights.data, total, out.data + trial * out.stride,
                 )
-                interrupts.allow_after(8 * d)
+                interrupts.allow_after(CYCLES_A_WORD * d)
     return result[:, :len(h)]
 
 
-def listed_gram(Py_ssize_t k, indptr, codes, h):
+def listed_gram(
+    Py_ssize_t k, const int64_t[::1] indptr, const uint32_t[::1] codes, const double[::1] h
+):
     """Return S.T @ S @ h for the columns that `Variates.entries` listed."""
-    cdef Py_ssize_t d = len(h), j, e
-    signed, result = np.zeros(2 * k), np.zeros(d)
-    cdef double* u = <double*>address(signed)  # indexed by code: each entry, then its negative
-    cdef double* v = <double*>address(result)
-    cdef const double* weights = <double*>address(h)
-    cdef const int64_t* lists = <int64_t*>address(indptr)
-    cdef const uint32_t* listed = <uint32_t*>address(codes)
+    cdef Py_ssize_t d = h.shape[0], j, e
+    if indptr.shape[0] != d + 1:
+        raise ValueError(f"A kernel was given {indptr.shape[0] - 1} columns for {d} weights.")
+    result = np.zeros(d)
+    cdef double[::1] u = np.zeros(2 * k)  # S @ h, indexed by code: each entry, then its negative
+    cdef double[::1] v = result
     with nogil:
         for j in range(d):
-            for e in range(lists[j], lists[j + 1]):
-                u[listed[e]] += weights[j]
+            for e in range(indptr[j], indptr[j + 1]):
+                u[codes[e]] += h[j]
         for j in range(k):
             u[2 * j] -= u[2 * j + 1]
             u[2 * j + 1] = -u[2 * j]
         for j in range(d):
-            for e in range(lists[j], lists[j + 1]):
-                v[j] += u[listed[e]]
+            for e in range(indptr[j], indptr[j + 1]):
+                v[j] += u[codes[e]]
     return result
 
 
-def hadamard_transform(values):
-    """Multiply a float64 vector, whose length is a power of two, by the Hadamard matrix."""
-    cdef double* x = <double*>address(values)
-    cdef Py_ssize_t size = len(values), half = 1, start, i
+def hadamard_transform(double[::1] values):
+    """Multiply a vector, whose length is a power of two, by the Hadamard matrix, in place."""
+    cdef double* x = &values[0]
+    cdef Py_ssize_t size = values.shape[0], half = 1, start, i
+    if size & (size - 1):
+        raise ValueError(f"There is no Hadamard transform of {size} values.")
     with nogil:
         while half < size:
             start = 0
@@ -71,49 +82,45 @@ def hadamard_transform(values):
             half *= 2
 
 
-def tally(products, signs, along, slack, slopes, offsets, per_point, per_trial):
+def tally(
+    const real[:, ::1] products, const real[::1] signs, const real[::1] along,
+    const real[::1] slack, const real[::1] slopes, const real[::1] offsets, int[::1] per_point,
+    int[::1] per_trial,
+):
     """Count the flips among score[i, t] = products[i, t] + along[i] * slopes[t] + offsets[t].
 
     A score within `slack[i]` of 0 counts as 0. It flips unless it has the strict sign of
-    `signs[i]`; a row whose sign is 0 is skipped.
-    Adds to the int32 `per_point` and `per_trial`, and returns how many scores were 0.
-    The other arrays have the type of `products`.
+    `signs[i]`; a row whose sign is 0 is skipped. Trials past those of `per_trial` are padding.
+    Adds to `per_point` and `per_trial`, and returns how many scores were 0.
     """
-    cdef View z = view(products)
-    cdef void* vectors[5]
-    for at, array in enumerate((signs, along, slopes, offsets, slack)):
-        vectors[at] = address(array)
-    cdef int* points = <int*>address(per_point)
-    cdef int* trials = <int*>address(per_trial)
-    cdef int64_t ties
+    cdef Py_ssize_t n = products.shape[0], trials = per_trial.shape[0], i
+    if not n == signs.shape[0] == along.shape[0] == slack.shape[0] == per_point.shape[0]:
+        raise ValueError("A kernel's arrays differ in their number of points.")
+    if trials > min(products.shape[1], slopes.shape[0], offsets.shape[0]):
+        raise ValueError("A kernel's arrays differ in their number of trials.")
+    cdef int64_t ties = 0
     with nogil:
-        if z.size == 4:
-            ties = _tally(z, <float**>vectors, points, trials)
-        else:
-            ties = _tally(z, <double**>vectors, points, trials)
+        for i in range(n):
+            if signs[i] != 0:
+                ties += _tally_point(
+                    &products[i, 0], signs[i], along[i], slack[i], &slopes[0], &offsets[0], trials,
+                    &per_point[i], &per_trial[0],
+                )
     return ties
 
 
-cdef int64_t _tally(View z, real** vectors, int* per_point, int* per_trial) noexcept nogil:
-    cdef const real* slopes = vectors[2]
-    cdef const real* offsets = vectors[3]
-    cdef const real* row
-    cdef real sign, along, slack, score
-    cdef Py_ssize_t i, t
-    cdef int flips, zeros, flipped
-    cdef int64_t ties = 0
-    for i in range(z.rows):
-        row, sign, along = <real*>z.data + i * z.ld, vectors[0][i], vectors[1][i]
-        if sign == 0:
-            continue
-        flips = zeros = 0
-        slack = vectors[4][i]
-        for t in range(z.cols):
-            score = (row[t] + along * slopes[t] + offsets[t]) * sign
-            flipped = score <= slack
-            per_trial[t] += flipped
-            flips += flipped
-            zeros += flipped & (score >= -slack)
-        per_point[i] += flips
-        ties += zeros
+cdef inline int _tally_point(
+    const real* products, real sign, real along, real slack, const real* slopes,
+    const real* offsets, Py_ssize_t trials, int* of_point, int* per_trial,
+) noexcept nogil:
+    cdef real score
+    cdef Py_ssize_t t
+    cdef int flips = 0, ties = 0, flipped
+    for t in range(trials):
+        score = (products[t] + along * slopes[t] + offsets[t]) * sign
+        flipped = score <= slack
+        per_trial[t] += flipped
+        flips += flipped
+        ties += flipped & (score >= -slack)
+    of_point[0] += flips
     return ties

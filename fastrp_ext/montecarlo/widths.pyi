@@ -2,8 +2,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-TRIALS: int
-
 def extremes(products: NDArray[Any], low: NDArray[Any], high: NDArray[Any]) -> None: ...
 def scan_secants(
     squared: NDArray[Any],

@@ -1,66 +1,73 @@
-"""The reductions of the Gaussian widths. Trial counts are multiples of TRIALS."""
+"""The reductions of the Gaussian widths. Trial counts are multiples of TRIAL_BATCH."""
 
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from fastrp_ext.core.isa cimport LEAF, TRIAL_BATCH, RealTiles, real_tiles
-from fastrp_ext.core.memory cimport Scratch, View, address, real, view
+from fastrp_ext.core.memory cimport ANY, Scratch, View, output_view, real
 
 import numpy as np
 
-TRIALS = TRIAL_BATCH
+cdef double LEAST_BEST = 1e-18  # stands in for a best of 0, so that its inverse is finite
 
 
-def extremes(products, low, high):
-    """Widen `low` and `high` to cover every row of the C-ordered `products`."""
-    cdef View p = view(products)
-    cdef void* least = address(low)
-    cdef void* most = address(high)
+def extremes(const real[:, ::1] products, real[::1] low, real[::1] high):
+    """Widen `low` and `high` to cover every row of `products`."""
+    cdef Py_ssize_t trials = products.shape[1]
+    _check_trials(trials, low.shape[0])
+    _check_trials(trials, high.shape[0])
     with nogil:
-        real_tiles(p.size).extremes(p.data, p.rows, p.cols, least, most)
+        real_tiles(sizeof(real)).extremes(
+            &products[0, 0], products.shape[0], trials, &low[0], &high[0]
+        )
 
 
-def scan_secants(squared, products, Py_ssize_t first_row, Py_ssize_t first_column, close, best):
+def scan_secants(
+    squared, const real[:, ::1] products, Py_ssize_t first_row, Py_ssize_t first_column,
+    const real[::1] close, real[::1] best,
+):
     """Raise `best` to |products[i] - products[j]| / distance for a block of pairs j < i.
 
     `squared` holds the squared distances from rows `first_row`... to rows `first_column`..., and
     is overwritten. Pairs under `close[i]` are left out: returns their places in `squared`.
     """
-    cdef View s = view(squared), p = view(products)
-    cdef const RealTiles* t = real_tiles(p.size)
-    cdef void* limits = address(close)
-    cdef char* most = <char*>address(best)
-    cdef Py_ssize_t line = p.cols * p.size, i, j, count, n_close
-    cdef Scratch scratch = Scratch(3 * line)
-    cdef char* low = scratch.data
-    cdef char* high = low + line
-    cdef char* slack = high + line
-    cdef const char* others
+    cdef const RealTiles* t = real_tiles(sizeof(real))
+    cdef View s = output_view(squared, t.type, rows=ANY, cols=ANY)
+    cdef Py_ssize_t n = products.shape[0], trials = products.shape[1], i, j, count, n_close
+    _check_trials(trials, best.shape[0])
+    if close.shape[0] != n or not 0 <= first_column <= first_row <= n - s.rows:
+        raise ValueError(f"A kernel was given pairs whose first rows are not among {n}.")
+    if first_column + s.cols > n:
+        raise ValueError(f"A kernel was given pairs whose second rows are not among {n}.")
+    cdef Scratch scratch = Scratch(3 * trials * sizeof(real))
+    cdef real* low = <real*>scratch.data
+    cdef real* high = low + trials
+    cdef real* slack = high + trials
+    cdef const real* others
     with nogil:
-        if p.size == 4:
-            n_close = _mask(s, first_row - first_column, <float*>limits + first_row)
-        else:
-            n_close = _mask(s, first_row - first_column, <double*>limits + first_row)
+        n_close = _mask(s, first_row - first_column, &close[first_row])
     places = None
     if n_close:
-        places = np.nonzero(squared < close[first_row:first_row + s.rows, None])
+        places = np.nonzero(squared < np.asarray(close)[first_row:first_row + s.rows, None])
         squared[places] = INFINITY
     with nogil:
         for j from 0 <= j < s.cols by LEAF:
-            count, others = min(LEAF, s.cols - j), p.data + (first_column + j) * line
-            memcpy(low, others, line)
-            memcpy(high, others, line)
-            t.extremes(others, count, p.cols, low, high)
-            if p.size == 4:
-                _invert(<float*>most, p.cols, <float*>slack)
-            else:
-                _invert(<double*>most, p.cols, <double*>slack)
+            count, others = min(LEAF, s.cols - j), &products[first_column + j, 0]
+            memcpy(low, others, trials * sizeof(real))
+            memcpy(high, others, trials * sizeof(real))
+            t.extremes(others, count, trials, low, high)
+            _invert(&best[0], trials, slack)
             for i in range(max(0, first_column + j + 1 - first_row), s.rows):
                 t.secants(
-                    p.data + (first_row + i) * line, others, s.data + i * s.stride + j * s.size,
-                    count, p.cols, low, high, slack, most,
+                    &products[first_row + i, 0], others, s.data + i * s.stride + j * s.size,
+                    count, trials, low, high, slack, &best[0],
                 )
     return places
+
+
+cdef _check_trials(Py_ssize_t trials, Py_ssize_t results):
+    if trials != results or trials % TRIAL_BATCH:
+        raise ValueError(f"A kernel cannot take {trials} trials with {results} results.")
 
 
 cdef Py_ssize_t _mask(View s, Py_ssize_t below, const real* close) noexcept nogil:
@@ -82,4 +89,4 @@ cdef Py_ssize_t _mask(View s, Py_ssize_t below, const real* close) noexcept nogi
 cdef void _invert(const real* best, Py_ssize_t count, real* slack) noexcept nogil:
     cdef Py_ssize_t t
     for t in range(count):
-        slack[t] = 1 / max(best[t], <real>1e-18)
+        slack[t] = 1 / max(best[t], <real>LEAST_BEST)

@@ -1,6 +1,8 @@
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import DTypeLike, NDArray
+
+GATHER_COLUMNS: int
 
 class _PanelMatrix:
     height: int
@@ -9,16 +11,16 @@ class _PanelMatrix:
 class Lookup(_PanelMatrix):
     span: int
     def __init__(self, k: int, d: int, dtype: DTypeLike, base: int) -> None: ...
-    def put(self, part: NDArray[Any], first: int = 0) -> None: ...
+    def put(self, part: NDArray[Any], first: int = 0) -> Self: ...
 
 class Gather(_PanelMatrix):
     def __init__(
-        self, k: int, dtype: DTypeLike, indptr: NDArray[Any], listed: NDArray[Any]
+        self, k: int, dtype: DTypeLike, indptr: NDArray[Any], codes: NDArray[Any]
     ) -> None: ...
 
 class Scatter(_PanelMatrix):
     def __init__(
-        self, k: int, dtype: DTypeLike, indptr: NDArray[Any], listed: NDArray[Any]
+        self, k: int, dtype: DTypeLike, indptr: NDArray[Any], codes: NDArray[Any]
     ) -> None: ...
 
 class Hadamard(_PanelMatrix):

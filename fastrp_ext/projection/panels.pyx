@@ -7,28 +7,42 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastrp_ext.core.isa cimport (
-    CHUNK, DIGITS, LINE, SHEET, SHEET_HEAD, TABLE_SIZE, TABLES, TYPE_F64, PanelTiles, RealTiles,
-    prefetch, real_tiles, tiles,
+    CHUNK, DIGITS, LINE, SHEET, SHEET_HEAD, TABLE_SIZE, TABLES, TYPE_F32, TYPE_F64, PanelTiles,
+    RealTiles, prefetch, real_tiles, tiles,
 )
-from fastrp_ext.core.memory cimport Scratch, View, address, view
+from fastrp_ext.core.memory cimport ANY, Scratch, View, block_view, input_view, output_view
 
 import numpy as np
 
+
+cdef extern from "tiles.h":
+    enum:  # base 2 has the most of both
+        MOST_TABLES "TABLES(2)"
+        WIDEST_SPAN "(TABLES(2) * DIGITS(2))"
+
+
 cdef enum:
     GATHERED = 2048  # columns whose panel stays in the second-level cache
+    CODE_STEP = 8  # the `gather` tile finds a line at its code over this
+    UNPACKED = LINE // 4  # the rows, and the fewest columns, that `unpack` takes: a float32 line
+    FEW_ROWS = 2  # up to here, rows go one by one and not as a mostly empty panel
+    LINE_BITS = 8  # that name a line in a lookup record
+    PLACE_SHIFT = 56  # to a record's top byte, which holds the output's place in its sheet
+
+GATHER_COLUMNS = GATHERED
 
 
 cdef class _PanelMatrix:
-    """A k-by-d matrix M that is applied `step` columns at a time."""
+    """A k-by-d matrix M that is applied in turns of `step` columns."""
 
     cdef const RealTiles* tiles
-    cdef Py_ssize_t k, d, step
+    cdef Py_ssize_t k, d, step, turns
     cdef readonly int height  # rows of X in a panel
 
-    cdef _shape(self, Py_ssize_t k, Py_ssize_t d, dtype, Py_ssize_t step):
+    cdef _set_shape(self, Py_ssize_t k, Py_ssize_t d, dtype, Py_ssize_t step):
         self.tiles = real_tiles(np.dtype(dtype).itemsize)
         self.k, self.d, self.step, self.height = k, d, step, self.tiles.panel.rows
-        return (d + step - 1) // step
+        self.turns = (d + step - 1) // step
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
@@ -37,9 +51,8 @@ cdef class _PanelMatrix:
 
     def apply(self, X, out, double scale=1):
         """Set out = scale * X @ M.T, and return the sum of squares of X."""
-        cdef View x = view(X), y = view(out)
-        if (x.cols, y.rows, y.cols, y.size) != (self.d, x.rows, self.k, self.tiles.size):
-            raise ValueError("The kernel's arrays do not match.")
+        cdef View x = input_view(X, ANY, rows=ANY, cols=self.d)
+        cdef View y = output_view(out, self.tiles.type, rows=x.rows, cols=self.k)
         cdef Scratch scratch = Scratch((self.step + 1 + self.k + CHUNK) * LINE)
         cdef char* panel = scratch.data
         cdef char* sums = panel + (self.step + 1) * LINE
@@ -50,10 +63,10 @@ cdef class _PanelMatrix:
         cdef double squares = 0
         with nogil:
             while row < x.rows:
-                t = &self.tiles.single if x.rows - row <= 2 else &self.tiles.panel
+                t = &self.tiles.single if x.rows - row <= FEW_ROWS else &self.tiles.panel
                 rows = min(t.rows, x.rows - row)
                 memset(sums, 0, self.k * t.rows * y.size)
-                for turn in range((self.d + self.step - 1) // self.step):
+                for turn in range(self.turns):
                     squares += self._load(&x, row, rows, t.rows, turn * self.step, widened, panel)
                     self._add(t, panel, turn, sums)
                 if t.rows == 1:
@@ -68,7 +81,7 @@ cdef class _PanelMatrix:
     cdef void _store_row(self, const char* sums, double scale, char* out) noexcept nogil:
         cdef Py_ssize_t j
         for j in range(self.k):
-            if self.tiles.size == 4:
+            if self.tiles.type == TYPE_F32:
                 (<float*>out)[j] = (<const float*>sums)[j] * <float>scale
             else:
                 (<double*>out)[j] = (<const double*>sums)[j] * scale
@@ -77,6 +90,7 @@ cdef class _PanelMatrix:
         self, const View* x, Py_ssize_t row, int rows, int lanes, Py_ssize_t column,
         char* widened, char* panel,
     ) noexcept nogil:
+        """Fill a panel of `lanes` rows for one turn, and return its sum of squares."""
         cdef const RealTiles* t = self.tiles
         cdef Py_ssize_t cols = min(self.step, self.d - column), i, at
         cdef const char* source = x.data + row * x.stride + column * x.size
@@ -87,7 +101,7 @@ cdef class _PanelMatrix:
             return t.pack(source, x.type, 0, 1, cols, NULL, panel, 0)
         if x.type == t.type:
             squares = t.transpose(source, x.ld, rows, cols, 1, panel, lanes)
-        elif x.type > TYPE_F64 and rows == 16 and cols >= 16:
+        elif x.type > TYPE_F64 and rows == UNPACKED and cols >= UNPACKED:
             tiles().unpack(source, x.type, x.stride, cols, <float*>panel)
         else:
             for at from 0 <= at < cols by CHUNK:
@@ -111,13 +125,16 @@ cdef class Lookup(_PanelMatrix):
 
     def __cinit__(self, Py_ssize_t k, Py_ssize_t d, dtype, int base):
         self.base, self.span = base, TABLES(base) * DIGITS(base)
-        self._shape(k, d, dtype, 2 * self.span)
+        self._set_shape(k, d, dtype, step=2 * self.span)
         self.words = k + (k + SHEET - 1) // SHEET * SHEET_HEAD
         self.records = Scratch((d + self.span - 1) // self.span * self.words * sizeof(uint64_t))
 
     def put(self, part, Py_ssize_t first=0):
-        """Store the float32 `part` as the columns of M from `first`, a multiple of `span`."""
-        cdef View source = view(part)
+        """Store the float32 `part` as the columns of M from `first`, a multiple of `span`.
+
+        Returns self.
+        """
+        cdef View source = block_view(part, TYPE_F32, self.k, self.d, first)
         cdef uint64_t* out = <uint64_t*>self.records.data + first // self.span * self.words
         cdef const float* entries
         cdef Py_ssize_t column, row
@@ -128,11 +145,12 @@ cdef class Lookup(_PanelMatrix):
                 for row from 0 <= row < self.k by SHEET:
                     entries = <float*>source.data + row * source.ld + column
                     rows = min(SHEET, self.k - row)
-                    if self.base == 2:
+                    if self.base == 2:  # a constant base lets the compiler unroll the digits
                         _write_sheet(2, entries, source.ld, rows, cols, out)
                     else:
                         _write_sheet(3, entries, source.ld, rows, cols, out)
                     out += SHEET_HEAD + rows
+        return self
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
@@ -150,13 +168,13 @@ cdef inline void _write_sheet(
     """Write the head and the sorted records of one sheet, as tiles.h describes them."""
     cdef uint64_t records[SHEET]
     cdef int added[SHEET]
-    cdef int starts[8]
-    cdef int digits[42]
+    cdef int starts[MOST_TABLES + 1]
+    cdef int digits[WIDEST_SPAN]
     cdef uint16_t* runs = <uint16_t*>out
     cdef uint64_t plus, minus, line, positive
     cdef int j, g, c, value, count
     memset(runs, 0, SHEET_HEAD * sizeof(uint64_t))
-    for c in range(42):
+    for c in range(WIDEST_SPAN):
         digits[c] = 1  # past the last column the panel holds zeros, so any digit will do
     for j in range(rows):
         for c in range(cols):
@@ -168,13 +186,14 @@ cdef inline void _write_sheet(
                 value = value * base + digits[g * DIGITS(base) + c]
             line = g * TABLE_SIZE(base) + (abs(value) >> (base == 2))
             positive = value >= 0  # a coin toss, so no branch
-            plus = plus << 8 * positive | line & -positive
-            minus = minus << 8 * (1 - positive) | line & positive - 1
+            plus = (plus << LINE_BITS * positive) | (line & -positive)
+            minus = (minus << LINE_BITS * (1 - positive)) | (line & (positive - 1))
             count += positive
-        records[j], added[j] = plus | minus << 8 * count | <uint64_t>j << 56, count
+        records[j] = plus | (minus << LINE_BITS * count) | (<uint64_t>j << PLACE_SHIFT)
+        added[j] = count
         runs[count] += 1
     starts[0] = SHEET_HEAD
-    for c in range(7):
+    for c in range(MOST_TABLES):
         starts[c + 1] = starts[c] + runs[c]
     for j in range(rows):
         out[starts[added[j]]] = records[j]
@@ -187,58 +206,54 @@ cdef class Gather(_PanelMatrix):
     Each turn has a run of columns for each row and sign. A zero line evens out its length.
     """
 
-    cdef object arrays
-    cdef const uint32_t* bounds
-    cdef const uint16_t* codes
+    cdef const uint32_t[::1] bounds  # of the runs
+    cdef const uint16_t[::1] lines  # of the panel, times CODE_STEP
 
-    def __cinit__(self, Py_ssize_t k, dtype, indptr, listed):
-        cdef Py_ssize_t d = len(indptr) - 1, turns = self._shape(k, d, dtype, min(d, GATHERED))
+    def __cinit__(self, Py_ssize_t k, dtype, indptr, codes):
+        cdef Py_ssize_t d = len(indptr) - 1, e
+        self._set_shape(k, d, dtype, step=min(d, GATHERED))
         columns = np.repeat(np.arange(d, dtype=np.uint32), np.diff(indptr))
-        runs = listed + 2 * k * (columns // self.step).astype(np.int64)
-        counts = np.bincount(runs, minlength=2 * k * turns)
+        runs = codes + 2 * k * (columns // self.step).astype(np.int64)
+        counts = np.bincount(runs, minlength=2 * k * self.turns)
         bounds = np.concatenate([[0], np.cumsum(counts + counts % 2)]).astype(np.uint32)
-        codes, cursors = np.full(bounds[len(counts)], 8 * self.step, np.uint16), bounds.copy()
-        self.arrays = bounds, codes
-        self.bounds, self.codes = <uint32_t*>address(bounds), <uint16_t*>address(codes)
-        cdef const uint32_t* column = <uint32_t*>address(columns)
-        cdef const int64_t* run = <int64_t*>address(runs)
-        cdef uint32_t* cursor = <uint32_t*>address(cursors)
-        cdef Py_ssize_t e, total = len(listed)
+        zero_line = CODE_STEP * self.step
+        cdef uint16_t[::1] lines = np.full(bounds[len(counts)], zero_line, np.uint16)
+        cdef uint32_t[::1] cursors = bounds.copy()
+        cdef const uint32_t[::1] column_of = columns
+        cdef const int64_t[::1] run_of = runs
         with nogil:
-            for e in range(total):
-                (<uint16_t*>self.codes)[cursor[run[e]]] = 8 * (column[e] % GATHERED)
-                cursor[run[e]] += 1
+            for e in range(run_of.shape[0]):
+                lines[cursors[run_of[e]]] = CODE_STEP * (column_of[e] % GATHERED)
+                cursors[run_of[e]] += 1
+        self.bounds, self.lines = bounds, lines
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
     ) noexcept nogil:
         memset(<char*>panel + self.step * t.rows * self.tiles.size, 0, LINE)
-        t.gather(panel, self.codes, self.bounds + 2 * turn * self.k, self.k, sums)
+        t.gather(panel, &self.lines[0], &self.bounds[2 * turn * self.k], self.k, sums)
 
 
 cdef class Scatter(_PanelMatrix):
     """The same, entry by entry, for matrices so thin that most runs would be empty."""
 
-    cdef object arrays
-    cdef const int64_t* bounds
-    cdef const uint8_t* columns
-    cdef const uint32_t* codes
+    cdef const int64_t[::1] bounds  # of each turn's entries
+    cdef const uint8_t[::1] columns  # of each entry, within its turn
+    cdef const uint32_t[::1] codes
 
-    def __cinit__(self, Py_ssize_t k, dtype, indptr, listed):
+    def __cinit__(self, Py_ssize_t k, dtype, indptr, codes):
         cdef Py_ssize_t d = len(indptr) - 1
-        self._shape(k, d, dtype, min(d, CHUNK))
-        bounds = np.append(indptr[:d:CHUNK], len(listed))
-        columns, codes = np.repeat(np.arange(d).astype(np.uint8), np.diff(indptr)), listed.copy()
-        self.arrays = bounds, columns, codes
-        self.bounds, self.columns = <int64_t*>address(bounds), <uint8_t*>address(columns)
-        self.codes = <uint32_t*>address(codes)
+        self._set_shape(k, d, dtype, step=min(d, CHUNK))
+        self.bounds = np.append(indptr[:d:CHUNK], len(codes))
+        self.columns = np.repeat(np.arange(d).astype(np.uint8), np.diff(indptr))
+        self.codes = codes.copy()  # without the room that they left unused
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
     ) noexcept nogil:
         cdef int64_t first = self.bounds[turn]
         t.scatter(
-            panel, self.columns + first, self.codes + first, self.bounds[turn + 1] - first, sums
+            panel, &self.columns[first], &self.codes[first], self.bounds[turn + 1] - first, sums
         )
 
 
@@ -248,22 +263,20 @@ cdef class Hadamard(_PanelMatrix):
     Only each chunk is transformed; the later stages are done for the picked rows alone.
     """
 
-    cdef object arrays
-    cdef const char* signs
-    cdef const int64_t* picks
+    cdef const int64_t[::1] picks
+    cdef const uint8_t[:, ::1] sign_bytes  # each chunk's signs in the working type
     cdef Py_ssize_t first_chunk
 
     def __cinit__(self, picks, signs, Py_ssize_t first, dtype):
-        padded = np.zeros(self._shape(len(picks), len(signs), dtype, CHUNK) * CHUNK, dtype)
+        self._set_shape(len(picks), len(signs), dtype, step=CHUNK)
+        padded = np.zeros(self.turns * CHUNK, dtype)
         padded[:len(signs)] = signs
-        self.arrays = picks, padded
-        self.picks, self.signs = <int64_t*>address(picks), <char*>address(padded)
+        self.picks, self.sign_bytes = picks, padded.reshape(self.turns, CHUNK).view(np.uint8)
         self.first_chunk = first // CHUNK
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
     ) noexcept nogil:
         t.hadamard(
-            panel, self.signs + turn * CHUNK * self.tiles.size, self.first_chunk + turn, self.picks,
-            self.k, sums,
+            panel, &self.sign_bytes[turn, 0], self.first_chunk + turn, &self.picks[0], self.k, sums
         )

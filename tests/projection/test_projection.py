@@ -10,7 +10,8 @@ from scipy import sparse, stats
 
 from fastrp import Projection, project
 from fastrp._core import cache
-from fastrp.projection import _dense, _sparse
+from fastrp.projection import _sparse
+from fastrp.projection._plan import plan_for
 
 every_kind = pytest.mark.parametrize("options", KINDS.values(), ids=KINDS)
 pytestmark = pytest.mark.filterwarnings("ignore:About .* of the rows")
@@ -69,7 +70,7 @@ def test_product_and_adjoint(isa, options, dtype, n, d, k):
 )
 def test_each_method_at_its_edges(isa, method, d, k, options, dtype):
     R, rng = Projection(d, k, **options, rng=2), np.random.default_rng(0)
-    assert _dense._plan(R._law, np.dtype(dtype)).method == method
+    assert plan_for(R._spec, np.dtype(dtype)).method.name == method
     X = rng.standard_normal((37, d), dtype)
     Y = R(X)
     assert_product(Y, X, R.matrix(), dtype)

@@ -1,0 +1,61 @@
+"""Checks of a projection's result: rows that overflowed, and rows that were lost."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+from fastrp._core.arrays import Array, Matrix
+from fastrp._core.row_errors import RowValueError
+from fastrp._core.seeds import MatrixSpec
+
+_SCANNED = 1 << 18  # values checked at a time, so that the mask stays small
+_SAMPLED_ROWS = 256  # enough to see a share of lost rows that matters
+_FEWEST_ROWS = 8  # fewer say too little about a share, and the check would slow a small call
+_RARE_EMPTY_COLUMN = 1e-3  # a row is lost no more often than one column of R is empty
+_NOTABLE_LOSS = 0.01  # the least share that the warning would not round to 0%
+
+
+def check_result(result: Array, name: str) -> None:
+    """Refuse a result that overflowed although its input was in range."""
+    step = max(1, _SCANNED // result.shape[1])
+    for start in range(0, len(result), step):
+        finite = np.isfinite(result[start : start + step]).all(axis=1)
+        if not finite.all():
+            raise RowValueError(
+                "Row ",
+                start + finite.argmin(),
+                f" of {name} overflows {result.dtype} when projected; "
+                "rescale it or pass dtype=numpy.float64.",
+            )
+
+
+def sample_step(n: int) -> int:
+    """Return the distance between the rows that `warn_of_lost_rows` looks at, of n."""
+    return n // _SAMPLED_ROWS or 1
+
+
+def warn_of_lost_rows(spec: MatrixSpec, X: Matrix, Y: Array) -> None:
+    """Warn if a sample of the rows shows a very sparse R sending real points to zero."""
+    if len(Y) < _FEWEST_ROWS or _empty_column_chance(spec) < _RARE_EMPTY_COLUMN:
+        return
+    step = sample_step(len(Y))
+    lost = np.flatnonzero(~Y[::step].any(axis=1)) * step
+    if len(lost) == 0:
+        return
+    if isinstance(X, np.ndarray):
+        count = sum(X[row].any() for row in lost)
+    else:
+        count = np.isin(lost, X.nonzero()[0]).sum()
+    share = count / len(Y[::step])
+    if share >= _NOTABLE_LOSS:
+        warnings.warn(
+            f"About {share:.0%} of the rows were projected to zero: kind='sparse' at density "
+            f"{spec.density:.3g} misses all their entries. kind='sjlt' keeps every column.",
+            stacklevel=4,  # the caller of the public method
+        )
+
+
+def _empty_column_chance(spec: MatrixSpec) -> float:
+    return (1 - (spec.density or 1)) ** spec.k

@@ -1,0 +1,40 @@
+"""X @ R.T as a dense array, with the checks of X's values and of the result."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastrp._core.arrays import Array, Matrix, check_values, in_range
+from fastrp._core.parallel import Team
+from fastrp._core.seeds import MatrixSpec
+from fastrp.projection import _dense, _sparse
+from fastrp.projection._checks import check_result, warn_of_lost_rows
+
+_SAFE_IN_FLOAT32 = 1e18  # no row is long enough for a sum of smaller values to overflow
+
+
+def multiply(spec: MatrixSpec, X: Matrix, out: Array, team: Team) -> None:
+    """Set out = X @ R.T, for an `as_matrix` result whose values have not been checked."""
+    if isinstance(X, np.ndarray):
+        # The tiles sum X's squares as they read it, so only a doubtful tile is read again.
+        doubts: list[slice] = []
+
+        def verify(rows: slice, columns: slice) -> None:
+            if not in_range(X[rows, columns]):
+                check_values(X, "X")
+            doubts.append(rows)
+
+        _dense.multiply(spec, X, out, team, verify)
+        may_overflow = bool(doubts)
+    else:
+        check_values(X, "X")
+        _sparse.multiply(spec, X, out, team)
+        may_overflow = out.dtype == np.float32 and _has_huge_entry(X)
+    if may_overflow:
+        check_result(out, "X")
+    if spec.density is not None:
+        warn_of_lost_rows(spec, X, out)
+
+
+def _has_huge_entry(X: Matrix) -> bool:
+    return X.nnz > 0 and max(X.data.max(), -float(X.data.min())) > _SAFE_IN_FLOAT32

@@ -1,0 +1,76 @@
+"""R, or some of its columns, as a NumPy or SciPy matrix."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.arrays import Array
+from fastrp._core.costs import DRAW_SECONDS
+from fastrp._core.memory import allocate, memory_limit
+from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.seeds import MatrixSpec
+from fastrp_ext.core.draws import Variates
+from fastrp_ext.core.geometry import DRAW_BATCH
+
+_TALLEST = 1 << 19  # rows drawn between two chances for Ctrl-C
+_WIDEST = 1 << 18  # columns in a thread's tile, which holds their indices
+_DENSE_PIECE = 1 << 20  # entries drawn at a time on the way to a sparse matrix
+_SPARSE_ENTRY_BYTES = 40  # for each entry and column, with the temporaries that build the matrix
+
+
+def dense_matrix(spec: MatrixSpec, dtype: np.dtype[Any], team: Team) -> Array:
+    """Return all of R."""
+    k, d = spec.k, spec.d
+    M = allocate((k, d), dtype, "apply the projection without its matrix")
+    variates = spec.variates()
+
+    def draw(columns: slice) -> None:
+        chosen = np.arange(columns.start, columns.stop)
+        for first in range(0, k, _TALLEST):
+            checkpoint()
+            variates.fill(chosen, first, M[first : first + _TALLEST, columns], spec.scale)
+        advance(len(chosen))
+
+    with team.bar("Drawing", d) as advance:
+        team.split(draw, d, k * d * DRAW_SECONDS, multiple=DRAW_BATCH, most=_WIDEST)
+    return M
+
+
+def csc_matrix(spec: MatrixSpec, dtype: np.dtype[Any]) -> sparse.csc_array:
+    """Return all of an R that has zeros."""
+    if _SPARSE_ENTRY_BYTES * spec.d * (spec.weight + 1) > memory_limit():
+        raise ValueError(
+            f"The sparse matrix of shape {(spec.k, spec.d)} takes more than memory holds; "
+            "apply the projection without its matrix."
+        )
+    return csc_columns(spec, np.arange(spec.d), dtype)
+
+
+def csc_columns(spec: MatrixSpec, columns: Array, dtype: np.dtype[Any]) -> sparse.csc_array:
+    """Return one or more int64 columns of an R that has zeros."""
+    variates = spec.variates()
+    if variates.listed:
+        return listed_columns(variates, columns, spec.k, dtype, spec.scale)
+    count = min(len(columns), 1 + len(columns) * spec.k // _DENSE_PIECE)
+    pieces = []
+    for piece in np.array_split(columns, count):
+        drawn = np.empty((spec.k, len(piece)), dtype)
+        variates.fill(piece, 0, drawn, spec.scale)
+        pieces.append(sparse.csc_array(drawn))
+    return sparse.hstack(pieces, format="csc")
+
+
+def listed_columns(
+    variates: Variates, columns: Array, k: int, dtype: np.dtype[Any], scale: float
+) -> sparse.csc_array:
+    """Return `scale` times some columns of listed variates."""
+    indptr, codes = variates.entries(columns)
+    index = np.int32 if len(codes) <= np.iinfo(np.int32).max else np.int64
+    values = np.array([scale, -scale], dtype)[codes & 1]
+    rows = (codes >> 1).astype(index)
+    block = sparse.csc_array((values, rows, indptr.astype(index)), shape=(k, len(columns)))
+    block.sort_indices()
+    return block

@@ -1,0 +1,246 @@
+"""The ways to multiply dense rows by R. Each class is the whole description of one.
+
+Costs count multiply-adds of the product tile for one row of X. They choose the method, and the
+bytes set the cut into blocks, so changing a number here changes the last bits of some results.
+None of them may depend on the instruction set.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastrp._core.arrays import FLOAT32, Array
+from fastrp._core.parallel import Team
+from fastrp._core.products import DenseBlock, draw_into
+from fastrp._core.seeds import MatrixSpec
+from fastrp_ext.core.draws import Variates
+from fastrp_ext.core.geometry import CHUNK, LOOKUP_SPAN, MOST_DOTS, SHEET_HEAD
+from fastrp_ext.core.products import DotRows, Strips
+from fastrp_ext.projection.panels import GATHER_COLUMNS, Gather, Hadamard, Lookup, Scatter
+
+
+class Method(ABC):
+    """One way to apply one matrix in one working type."""
+
+    name: ClassVar[str]
+    # Each further block costs a pass over the result, and a larger one falls out of cache.
+    block_bytes: ClassVar[int]
+    # Bounds the temporary arrays of a block whose columns take few bytes, and X's converted rows.
+    most_columns: ClassVar[int]
+
+    def __init__(self, spec: MatrixSpec, variates: Variates, dtype: np.dtype[Any]) -> None:
+        self.spec, self.variates, self.dtype = spec, variates, dtype
+
+    @abstractmethod
+    def applies(self) -> bool:
+        """Say whether this method can apply the matrix."""
+
+    @abstractmethod
+    def row_cost(self) -> float:
+        """Return the cost of projecting one row."""
+
+    @abstractmethod
+    def column_bytes(self) -> float:
+        """Return the bytes that a block holds for each column of R."""
+
+    @abstractmethod
+    def draw(self, columns: Array, team: Team) -> DenseBlock:
+        """Return the block of some consecutive columns."""
+
+
+class _WholeMatrix(Method):
+    """Holds every entry in the working type, and so serves any kind."""
+
+    block_bytes = 6 << 20
+    most_columns = 1 << 18
+
+    def column_bytes(self) -> float:
+        return self.spec.k * self.dtype.itemsize
+
+    def _filled(self, block: Strips | DotRows, columns: Array, team: Team) -> DenseBlock:
+        return draw_into(block, self.variates, columns, range(self.spec.k), self.dtype, team)
+
+
+class StripsMethod(_WholeMatrix):
+    """A packed multiply-add tile, as in BLAS, with the outputs across the lanes."""
+
+    name = "strips"
+    LEAST_OUTPUTS = 8  # fewer leave lanes idle, and cost as much
+    PACK_COST = 8.0  # of copying one value of X for the tile
+
+    def applies(self) -> bool:
+        return True
+
+    def row_cost(self) -> float:
+        return self.spec.d * (max(self.spec.k, self.LEAST_OUTPUTS) + self.PACK_COST)
+
+    def draw(self, columns: Array, team: Team) -> DenseBlock:
+        return self._filled(Strips(self.spec.k, len(columns), self.dtype), columns, team)
+
+
+class DotsMethod(_WholeMatrix):
+    """A few inner products, with the columns across the lanes."""
+
+    name = "dots"
+    READ_COST = 12.5  # of one value of X
+    TERM_COST = 0.25  # of one term, most of which is hidden by that read
+    OUTPUT_COST = 150  # of adding up one output's lanes
+    CALL_COST = 400  # the tile takes one row at a time
+
+    def applies(self) -> bool:
+        return self.spec.k <= MOST_DOTS
+
+    def row_cost(self) -> float:
+        d, k = self.spec.d, self.spec.k
+        return d * (self.READ_COST + k * self.TERM_COST) + self.OUTPUT_COST * k + self.CALL_COST
+
+    def draw(self, columns: Array, team: Team) -> DenseBlock:
+        return self._filled(DotRows(self.spec.k, len(columns), self.dtype), columns, team)
+
+
+class _PanelMethod(Method):
+    """Transposes rows of X into a panel and only adds, so the entries must be 0 and ±1."""
+
+    block_bytes = 2 << 20
+    most_columns = 1 << 16
+    LOAD_COST = 12  # of transposing one value of X into the panel
+    STORE_COST = 6  # of transposing one output back
+
+    def _panel_cost(self, *, step: int, load: float, sums: float) -> float:
+        """Return a row's cost, from those of one column. Loads are padded to `step` columns."""
+        d = self.spec.d
+        return math.ceil(d / step) * step * load + d * sums + self.STORE_COST * self.spec.k
+
+
+class _LookupMethod(_PanelMethod):
+    """Tables of the signed sums of a few columns, so that one addition serves them all."""
+
+    name = "lookup"
+    BASE: ClassVar[int]  # the values that an entry can take
+    TABLE_COST: ClassVar[float]  # of loading one column and building its share of a table
+    ENTRY_COST: ClassVar[float]  # of one entry's share of a lookup
+    RECORD_BYTES = 8  # one output's lookups in one pass
+
+    def row_cost(self) -> float:
+        sums = self.ENTRY_COST * self.spec.k
+        return self._panel_cost(step=LOOKUP_SPAN[self.BASE], load=self.TABLE_COST, sums=sums)
+
+    def column_bytes(self) -> float:
+        return self.RECORD_BYTES * (self.spec.k + SHEET_HEAD) / LOOKUP_SPAN[self.BASE]
+
+    def draw(self, columns: Array, team: Team) -> DenseBlock:
+        k = self.spec.k
+        block = Lookup(k, len(columns), self.dtype, self.BASE)
+        return draw_into(block, self.variates, columns, range(k), FLOAT32, team, step=block.span)
+
+
+class SignLookupMethod(_LookupMethod):
+    """Lookups for entries ±1."""
+
+    BASE = 2
+    TABLE_COST = 28
+    ENTRY_COST = 0.25
+
+    def applies(self) -> bool:
+        return self.spec.kind == "sign"
+
+
+class TernaryLookupMethod(_LookupMethod):
+    """Lookups for entries 0 and ±1, too many to list."""
+
+    BASE = 3
+    TABLE_COST = 36
+    ENTRY_COST = 0.4
+
+    def applies(self) -> bool:
+        return self.spec.kind == "sparse" and not self.variates.listed
+
+
+class GatherMethod(_PanelMethod):
+    """One addition for each listed entry, output by output."""
+
+    name = "gather"
+    ENTRY_COST = 2.5  # a load and an addition in registers
+    RUN_COST = 30  # of starting and storing one output's runs, even if they are empty
+    ENTRY_BYTES = 2  # a uint16 line
+    RUN_BYTES = 10  # for each sign a uint32 bound, and half the time a line of padding
+
+    def applies(self) -> bool:
+        return self.variates.listed
+
+    def _runs(self) -> int:
+        return self.spec.k * math.ceil(self.spec.d / GATHER_COLUMNS)
+
+    def row_cost(self) -> float:
+        sums = self.ENTRY_COST * self.spec.weight
+        entries = self._panel_cost(step=1, load=self.LOAD_COST, sums=sums)
+        return entries + self.RUN_COST * self._runs()
+
+    def column_bytes(self) -> float:
+        return self.ENTRY_BYTES * self.spec.weight + self.RUN_BYTES * self._runs() / self.spec.d
+
+    def draw(self, columns: Array, team: Team) -> DenseBlock:
+        indptr, codes = self.variates.entries(columns)
+        return Gather(self.spec.k, self.dtype, indptr, codes)
+
+
+class ScatterMethod(_PanelMethod):
+    """The same, entry by entry, where most outputs skip thousands of columns."""
+
+    name = "scatter"
+    most_columns = 1 << 18  # here the pass over the result is most of a block's cost
+    ENTRY_COST = 9  # the sum is loaded and stored again
+    ENTRY_BYTES = 5  # a uint8 column and a uint32 code
+    CHUNK_BYTES = 8  # an int64 bound
+
+    def applies(self) -> bool:
+        return self.variates.listed
+
+    def row_cost(self) -> float:
+        sums = self.ENTRY_COST * self.spec.weight
+        return self._panel_cost(step=1, load=self.LOAD_COST, sums=sums)
+
+    def column_bytes(self) -> float:
+        return self.ENTRY_BYTES * self.spec.weight + self.CHUNK_BYTES / CHUNK
+
+    def draw(self, columns: Array, team: Team) -> DenseBlock:
+        indptr, codes = self.variates.entries(columns)
+        return Scatter(self.spec.k, self.dtype, indptr, codes)
+
+
+class HadamardMethod(_PanelMethod):
+    """A fast transform of each chunk of columns, and then only the wanted rows."""
+
+    name = "hadamard"
+    TRANSFORM_COST = 30  # of loading one column and its share of the butterflies
+    PICK_COST = 4  # of adding one chunk's term to one output
+
+    def applies(self) -> bool:
+        return self.spec.kind == "srht"
+
+    def row_cost(self) -> float:
+        sums = self.PICK_COST * self.spec.k / CHUNK
+        return self._panel_cost(step=CHUNK, load=self.TRANSFORM_COST, sums=sums)
+
+    def column_bytes(self) -> float:
+        return self.dtype.itemsize  # a sign
+
+    def draw(self, columns: Array, team: Team) -> DenseBlock:
+        signs = self.variates.signs(columns)
+        return Hadamard(self.variates.picks, signs, first=columns[0], dtype=self.dtype)
+
+
+# Of two that cost the same, the earlier is chosen.
+METHODS: tuple[type[Method], ...] = (
+    StripsMethod,
+    DotsMethod,
+    SignLookupMethod,
+    TernaryLookupMethod,
+    GatherMethod,
+    ScatterMethod,
+    HadamardMethod,
+)

@@ -1,0 +1,84 @@
+"""The method for dense rows, and the cut of R into blocks of columns.
+
+Both depend on the matrix's spec and the working type alone, so a row gets the same bits in any
+batch.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastrp._core import cache
+from fastrp._core.costs import multiply_seconds
+from fastrp._core.parallel import Team
+from fastrp._core.products import DenseBlock
+from fastrp._core.seeds import MatrixSpec
+from fastrp.projection._methods import METHODS, Method
+from fastrp_ext.core import isa
+from fastrp_ext.core.geometry import CHUNK, DEPTH, DRAW_BATCH
+from fastrp_ext.core.memory import footprint
+
+# A larger R is drawn again by every call. Read once, so that the bits never follow the cache.
+_TOO_LARGE_TO_KEEP = cache.LIMIT
+_REDRAW_PENALTY = 1.5  # on the cost of a method that would have to do so
+_WHOLE_TILES = math.lcm(DEPTH, CHUNK)  # columns that leave no sliver or Hadamard chunk ragged
+_TALL_COLUMN_BYTES = 1 << 16  # past this, so many columns would be too large a block
+
+
+class Plan:
+    """`count` blocks of `width` columns, which are kept in `blocks` if they fit the cache."""
+
+    def __init__(self, spec: MatrixSpec, dtype: np.dtype[Any]) -> None:
+        variates = spec.variates()
+        candidates = (method(spec, variates, dtype) for method in METHODS)
+        self.method = min((method for method in candidates if method.applies()), key=_price)
+        self.d = spec.d
+        self.row_seconds = multiply_seconds(self.method.row_cost(), dtype.itemsize)
+        self.width = _block_width(self.method)
+        self.count = math.ceil(spec.d / self.width)
+        block_bytes = math.ceil(self.method.column_bytes() * spec.d / self.count)
+        self.nbytes = self.count * footprint(block_bytes)
+        self.blocks: list[DenseBlock | None] | None = None
+        if self.nbytes <= cache.LIMIT:
+            self.blocks = [None] * self.count
+
+    def columns(self, at: int) -> slice:
+        """Return the columns of one block."""
+        return slice(at * self.width, min((at + 1) * self.width, self.d))
+
+    def block(self, at: int, team: Team) -> DenseBlock:
+        """Return one block of R, packed for the method."""
+        block = None if self.blocks is None else self.blocks[at]
+        if block is None:
+            columns = self.columns(at)
+            block = self.method.draw(np.arange(columns.start, columns.stop), team)
+            if self.blocks is not None:
+                self.blocks[at] = block
+        return block
+
+
+def plan_for(spec: MatrixSpec, dtype: np.dtype[Any]) -> Plan:
+    """Return the plan, with any blocks that earlier calls left in the cache."""
+    key = spec, dtype, isa.chosen()
+    plan = cache.get(key)
+    if plan is None:
+        plan = Plan(spec, dtype)
+        if plan.blocks is not None:
+            cache.put(key, plan, plan.nbytes)
+    return plan
+
+
+def _price(method: Method) -> float:
+    redrawn = method.column_bytes() * method.spec.d > _TOO_LARGE_TO_KEEP
+    return method.row_cost() * (_REDRAW_PENALTY if redrawn else 1)
+
+
+def _block_width(method: Method) -> int:
+    """Return the width of the fewest nearly equal blocks that the method's limits allow."""
+    d, column_bytes = method.spec.d, method.column_bytes()
+    step = _WHOLE_TILES if column_bytes <= _TALL_COLUMN_BYTES else DRAW_BATCH
+    widest = min(max(method.block_bytes / column_bytes, step), method.most_columns)
+    return step * math.ceil(d / math.ceil(d / widest) / step)

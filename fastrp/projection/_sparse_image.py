@@ -1,0 +1,41 @@
+"""X @ R.T as a sparse matrix, for sparse X and an R that has zeros."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.arrays import Matrix, check_values, row_block
+from fastrp._core.columns import without_empty_columns
+from fastrp._core.parallel import Team
+from fastrp.projection import Projection
+from fastrp.projection._checks import sample_step, warn_of_lost_rows
+from fastrp.projection._matrices import csc_columns
+
+_TERM_SECONDS = 1e-8  # roughly, for one term of SciPy's product of two sparse matrices
+
+
+def has_zeros(R: Projection) -> bool:
+    """Say whether R is of a sparse kind, and not at a density of 1."""
+    return R._spec.is_sparse and R.density != 1
+
+
+def sparse_image(R: Projection, X: Matrix, dtype: np.dtype[Any], team: Team) -> sparse.csr_array:
+    """Return X @ R.T, drawing only the columns of R that X uses."""
+    check_values(X, "X")
+    spec, n = R._spec, X.shape[0]
+    X = row_block(X, 0, n, dtype)
+    columns, narrow = without_empty_columns(X)
+    if len(columns) == 0:  # `narrow` keeps one empty column, which any column of R will match
+        columns = np.arange(1)
+    drawn = csc_columns(spec, columns, dtype).T
+    seconds = X.nnz * (1 + spec.weight) * _TERM_SECONDS
+    Y = sparse.vstack(team.split(lambda rows: narrow[rows] @ drawn, n, seconds), format="csr")
+    if not np.isfinite(Y.data).all():
+        raise ValueError(f"X overflows {dtype} when projected; rescale it or pass it as float64.")
+    if spec.density is not None:
+        step = sample_step(n)
+        warn_of_lost_rows(spec, X[::step], Y[::step].toarray())
+    return Y
