@@ -35,8 +35,9 @@ class Method(ABC):
     def __init__(self, spec: MatrixSpec, variates: Variates, dtype: np.dtype[Any]) -> None:
         self.spec, self.variates, self.dtype = spec, variates, dtype
 
+    @staticmethod
     @abstractmethod
-    def applies(self) -> bool:
+    def applies(spec: MatrixSpec, variates: Variates) -> bool:
         """Say whether this method can apply the matrix."""
 
     @abstractmethod
@@ -72,7 +73,8 @@ class StripsMethod(_WholeMatrix):
     LEAST_OUTPUTS = 8  # fewer leave lanes idle, and cost as much
     PACK_COST = 8.0  # of copying one value of X for the tile
 
-    def applies(self) -> bool:
+    @staticmethod
+    def applies(spec: MatrixSpec, variates: Variates) -> bool:
         return True
 
     def row_cost(self) -> float:
@@ -91,8 +93,9 @@ class DotsMethod(_WholeMatrix):
     OUTPUT_COST = 150  # of adding up one output's lanes
     CALL_COST = 400  # the tile takes one row at a time
 
-    def applies(self) -> bool:
-        return self.spec.k <= MOST_DOTS
+    @staticmethod
+    def applies(spec: MatrixSpec, variates: Variates) -> bool:
+        return spec.k <= MOST_DOTS
 
     def row_cost(self) -> float:
         d, k = self.spec.d, self.spec.k
@@ -145,8 +148,9 @@ class SignLookupMethod(_LookupMethod):
     TABLE_COST = 28
     ENTRY_COST = 0.25
 
-    def applies(self) -> bool:
-        return self.spec.kind == "sign"
+    @staticmethod
+    def applies(spec: MatrixSpec, variates: Variates) -> bool:
+        return spec.kind == "sign"
 
 
 class TernaryLookupMethod(_LookupMethod):
@@ -156,8 +160,9 @@ class TernaryLookupMethod(_LookupMethod):
     TABLE_COST = 36
     ENTRY_COST = 0.4
 
-    def applies(self) -> bool:
-        return self.spec.kind == "sparse" and not self.variates.listed
+    @staticmethod
+    def applies(spec: MatrixSpec, variates: Variates) -> bool:
+        return spec.kind == "sparse" and not variates.listed
 
 
 class GatherMethod(_PanelMethod):
@@ -169,8 +174,9 @@ class GatherMethod(_PanelMethod):
     ENTRY_BYTES = 2  # a uint16 line
     RUN_BYTES = 10  # for each sign a uint32 bound, and half the time a line of padding
 
-    def applies(self) -> bool:
-        return self.variates.listed
+    @staticmethod
+    def applies(spec: MatrixSpec, variates: Variates) -> bool:
+        return variates.listed
 
     def _runs(self) -> int:
         return self.spec.k * math.ceil(self.spec.d / GATHER_COLUMNS)
@@ -197,8 +203,9 @@ class ScatterMethod(_PanelMethod):
     ENTRY_BYTES = 5  # a uint8 column and a uint32 code
     CHUNK_BYTES = 8  # an int64 bound
 
-    def applies(self) -> bool:
-        return self.variates.listed
+    @staticmethod
+    def applies(spec: MatrixSpec, variates: Variates) -> bool:
+        return variates.listed
 
     def row_cost(self) -> float:
         sums = self.ENTRY_COST * self.spec.weight
@@ -219,8 +226,9 @@ class HadamardMethod(_PanelMethod):
     TRANSFORM_COST = 30  # of loading one column and its share of the butterflies
     PICK_COST = 4  # of adding one chunk's term to one output
 
-    def applies(self) -> bool:
-        return self.spec.kind == "srht"
+    @staticmethod
+    def applies(spec: MatrixSpec, variates: Variates) -> bool:
+        return spec.kind == "srht"
 
     def row_cost(self) -> float:
         sums = self.PICK_COST * self.spec.k / CHUNK

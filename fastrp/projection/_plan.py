@@ -33,8 +33,8 @@ class Plan:
 
     def __init__(self, spec: MatrixSpec, dtype: np.dtype[Any]) -> None:
         variates = spec.variates()
-        candidates = (method(spec, variates, dtype) for method in METHODS)
-        self.method = min((method for method in candidates if method.applies()), key=_price)
+        candidates = [each for each in METHODS if each.applies(spec, variates)]
+        self.method = min([each(spec, variates, dtype) for each in candidates], key=_price)
         self.d = spec.d
         self.row_seconds = multiply_seconds(self.method.row_cost(), dtype.itemsize)
         self.width = _block_width(self.method)

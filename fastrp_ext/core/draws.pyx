@@ -145,7 +145,7 @@ cdef class Variates:
     @property
     def picks(self):
         """The rows of the Hadamard matrix that `srht` keeps."""
-        return np.asarray(self.picked_rows)
+        return self.picked_rows.base
 
     def _shuffle(self, order):
         """The first k steps of a Fisher-Yates shuffle of range(order)."""
