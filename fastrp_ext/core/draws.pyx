@@ -7,6 +7,7 @@ calls. A kind with few entries is `listed`: it has a method that lists one colum
 `entries` calls.
 """
 
+cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from fastrp_ext.core.isa cimport DRAW_BATCH, TYPE_F32, TYPE_F64, parity, tiles
@@ -106,6 +107,7 @@ def hadamard_order(d, k):
     return 1 << (max(d, k) - 1).bit_length()
 
 
+@cython.final
 cdef class Variates:
     """The unscaled entries of one k-by-d matrix, any part of which can be drawn by itself."""
 
