@@ -12,6 +12,7 @@ from oracles import KINDS
 
 import fastrp
 from fastrp import Projection
+from fastrp._core import seeds
 from fastrp._core.seeds import Purpose
 from fastrp_ext.core.draws import words
 
@@ -22,6 +23,7 @@ KNOWN_ANSWERS = [
     "243f6a88 85a308d3 13198a2e 03707344 a4093822 299f31d0 d16cfe09 94fdcceb 5001e420 24126ea1",
 ]
 SEED = 0x0123456789ABCDEF
+PURPOSES = {"gaussian": 1, "sign": 2, "sparse": 3, "sjlt": 4, "srht": 5}
 # These pin every stored seed, so they must never change.
 GOLDEN = {
     "gaussian": "8f925f6e344d2f410a64c87b",
@@ -55,7 +57,7 @@ def test_philox_known_answers(isa, line):
 
 def specified_column(R, j):
     """One column of variates, as docs/seeds.md describes it."""
-    (k, d), purpose = R.shape, 1 + ["gaussian", "sign", "sparse", "sjlt", "srht"].index(R.kind)
+    (k, d), purpose = R.shape, PURPOSES[R.kind]
 
     def word(i):
         return philox(R.seed, purpose, i // 4, j)[i % 4]
@@ -111,6 +113,10 @@ def test_golden_matrices(isa, kind):
     assert hashlib.sha256(M.astype("<f8").tobytes()).hexdigest()[:24] == GOLDEN[kind]
 
 
+def test_every_kind_is_pinned():
+    assert set(seeds.KINDS) == set(PURPOSES) == {options["kind"] for options in KINDS.values()}
+
+
 def test_golden_trials(isa):
     X, options = np.arange(20.0).reshape(5, 4) ** 2 % 7 - 3, {"n_trials": 40, "rng": SEED}
     found = [
@@ -140,9 +146,8 @@ def test_every_way_to_give_a_seed():
 def test_objects_stored_in_format_1_open():
     """Never regenerate this file: it stands for what users have on disk."""
     stored = pickle.loads((Path(__file__).parents[1] / "stored" / "format1.pickle").read_bytes())
-    assert stored["projections"] == [
-        Projection(50, 9, **options, rng=7) for options in KINDS.values()
-    ]
+    kinds = ["gaussian", "sign", "achlioptas", "thin", "sjlt", "srht"]  # those of that release
+    assert stored["projections"] == [Projection(50, 9, **KINDS[kind], rng=7) for kind in kinds]
     X = np.array([[0, 0, 0], [3, 4, 0], [3, 0, 0], [0, 1, 1]])
     for index, metric in zip(stored["indexes"], ["euclidean", "cosine"] * 2, strict=True):
         assert_array_equal(index.query(None, 2), fastrp.nearest(X, None, 2, metric=metric))

@@ -71,8 +71,7 @@ def flips_of(X, h, intercept, projections):
     X, scores = np.asarray(X, float), []
     for R in projections:
         weight = R.nonzeros or R.shape[0] * (R.density or 1)
-        S = R.matrix() * weight**0.5
-        S = S if R.kind == "gaussian" else S.round()
+        S = (R.matrix() * weight**0.5).astype(np.float32).astype(float)  # variates are float32
         scores.append(X @ (S.T @ (S @ h)) + intercept * weight)
     scores = np.array(scores) * np.where(X @ h + intercept >= 0, 1, -1)
     return (scores <= 0) & X.any(axis=1), (scores == 0) & X.any(axis=1)
