@@ -24,7 +24,6 @@ cdef View view(array) except *
 cdef View input_view(array, int type, Py_ssize_t rows, Py_ssize_t cols) except *
 cdef View output_view(array, int type, Py_ssize_t rows, Py_ssize_t cols) except *
 cdef View block_view(array, int type, Py_ssize_t rows, Py_ssize_t cols, Py_ssize_t first) except *
-cdef void* address(array) except? NULL
 
 
 cdef class Scratch:

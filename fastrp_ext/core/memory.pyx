@@ -83,10 +83,6 @@ cdef View _view(array, int flags) except *:
     return v
 
 
-cdef void* address(array) except? NULL:
-    return NULL if array is None else view(array).data
-
-
 def footprint(size):
     """Return the memory that a `Scratch` of `size` bytes occupies."""
     return size if size < 2 * HUGE_PAGE else size + -size % HUGE_PAGE
