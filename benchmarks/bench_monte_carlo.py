@@ -1,7 +1,5 @@
 """Rows F1 to F3, W1 and W2."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 
@@ -27,23 +25,25 @@ def short_and_wide():
 
 def test_F1_gaussian_flips(race, short_and_wide):
     X, h = short_and_wide
-    loop = Contender(lambda: baselines.drawn_gaussian_flips(X, h, 256, 20), scale=50)
-    rate = race(
-        lambda: fastrp.flip_rate(X, h, 256, rng=0),
-        {"NumPy": lambda: baselines.gaussian_flips(X, h, 256, 1000), "drawing each R": loop},
-    )
+    rivals = {
+        "NumPy, in the span of X": lambda: baselines.gaussian_flips_in_span(X, h, 256, 1000),
+        "NumPy, in every dimension": lambda: baselines.gaussian_flips(X, h, 256, 1000),
+        "drawing each R": Contender(
+            lambda: baselines.drawn_gaussian_flips(X, h, 256, 20), scale=50
+        ),
+    }
+    rate = race(lambda: fastrp.flip_rate(X, h, 256, rng=0), rivals)
     race.report("F1", "flips, gaussian", 3, agreement(rate, race.answer))
-    race.report("F1", "the same", None, agreement(rate, loop.result), rival="drawing each R")
+    for name, rival in race.rivals.items():
+        if name != race.fastest():
+            race.report("F1", "the same", None, agreement(rate, rival.result), rival=name)
 
 
 def test_F2_sign_flips(race, short_and_wide):
     X, h = short_and_wide
     rate = race(
         lambda: fastrp.flip_rate(X, h, 256, "sign", rng=0),
-        {
-            f"NumPy, by {rows} rows": partial(baselines.sign_flips, X, h, 256, 1000, rows)
-            for rows in (8, 16, 256)
-        },
+        {"Numba, on bits": lambda: baselines.sign_flips(X, h, 256, 1000)},
     )
     race.report("F2", "flips, sign", 8, agreement(rate, race.answer))
 
@@ -53,22 +53,24 @@ def test_F3_fashion_flips(race, fashion):
     h = X[y == 1].mean(axis=0) - X[y == 7].mean(axis=0)
     rate = race(
         lambda: fastrp.flip_rate(X, h, 64, rng=0),
-        {"NumPy": lambda: baselines.gaussian_flips(X, h, 64, 1000)},
+        {"BLAS + Numba": lambda: baselines.gaussian_flips(X, h, 64, 1000)},
     )
-    race.report("F3", "flips, Fashion", 0.95, agreement(rate, race.answer))
+    race.report("F3", "flips, Fashion", 1, agreement(rate, race.answer))
 
 
 def test_W1_secant_width(race, fashion):
     X = fashion["X64"][:10_000]
     width = race(
-        lambda: fastrp.secant_width(X, rng=0), {"NumPy": lambda: baselines.secant_width(X, 256)}
+        lambda: fastrp.secant_width(X, rng=0),
+        {"BLAS + Numba": lambda: baselines.secant_width(X, 256)},
     )
-    race.report("W1", "secant width", 12, agreement(width, race.answer))
+    race.report("W1", "secant width", 7, agreement(width, race.answer))
 
 
 def test_W2_gaussian_width(race):
     T = np.random.default_rng(1).standard_normal((1_000_000, 32), np.float32)
     width = race(
-        lambda: fastrp.gaussian_width(T, rng=0), {"NumPy": lambda: baselines.gaussian_width(T, 256)}
+        lambda: fastrp.gaussian_width(T, rng=0),
+        {"BLAS + Numba": lambda: baselines.gaussian_width(T, 256)},
     )
     race.report("W2", "Gaussian width", 1.5, agreement(width, race.answer))

@@ -1,15 +1,15 @@
 """Rows N1 to N7, G1 and G2, and the figures on latency and recall."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 import fastrp
-from benchmarks import baselines, peers
+from benchmarks import bars, baselines, peers
+from benchmarks.peers import BOTH_CLOCKS, Peers
 from benchmarks.race import Contender, Row
-from examples import _baseline
 from examples._data import shifted
 
 COUNTS = pytest.mark.parametrize("count", [1, 10], ids=["1nn", "N5"])
@@ -22,69 +22,94 @@ def agreement(found, answer):
     return f"{share:.2%} same"
 
 
-def bar_for(count, bar):
-    return bar if count == 1 else max(0.6 * bar, 1.1)
+@pytest.fixture(
+    scope="module",
+    params=[("N1", 16, 2.5), ("N1", 32, 2.5), ("N2", 128, bars.with_vnni(2.5))],
+    ids=["N1-16", "N1-32", "N2-128"],
+)
+def isotropic(request):
+    """A row's name and bar, its X and Q, and a function that builds the peers on first use."""
+    row, d, bar = request.param
+    rng = np.random.default_rng(0)
+    X, Q = (rng.standard_normal((n, d), np.float32) for n in (100_000, 5000))
+    return row, bar, X, Q, cache(partial(Peers, X))
 
 
 @COUNTS
-@pytest.mark.parametrize(("row", "d", "bar"), [("N1", 16, 2.5), ("N1", 32, 2.5), ("N2", 128, 1.5)])
-def test_isotropic(race, need, quick, row, d, bar, count):
-    rng = np.random.default_rng(0)
-    X, Q = (rng.standard_normal((n, d), np.float32) for n in (100_000, 5000))
+def test_isotropic(race, need, quick, isotropic, count):
+    row, bar, X, Q, get_peers = isotropic
     if quick and count == 1:
-        rivals, bar = {"NumPy": lambda: _baseline.nearest(X, Q)[:, None]}, None
+        search = partial(baselines.nearest_by_blocks, X, Q=Q, count=1)
+        rivals, bar = {"BLAS + Numba": Contender(search, partial(baselines.half_norms, X))}, None
     else:
         need("faiss", "sklearn")
-        rivals, bar = peers.fastest(X, Q, count), bar_for(count, bar)
+        rivals, bar = get_peers().fastest(Q, count), bars.for_count(count, bar)
     found = race(lambda: fastrp.nearest(X, Q, count).indices, rivals)
-    work = f"{count}-NN, isotropic, d = {d}"
+    work = f"{count}-NN, isotropic, d = {X.shape[1]}"
     race.report(row if count == 1 else "N5", work, bar, agreement(found, race.answer))
+
+
+@pytest.fixture(scope="module")
+def fashion_peers(need, fashion):
+    """A function that gives the peers of "X" or "X64", and builds them on first use."""
+    need("faiss", "sklearn")
+    return cache(lambda name: Peers(fashion[name]))
 
 
 @COUNTS
 @pytest.mark.parametrize(
-    ("row", "suffix", "bars"), [("N3", "64", (4, 2)), ("N4", "", (10, 4))], ids=["N3", "N4"]
+    ("row", "suffix", "query_bar", "build_bar"),
+    [("N3", "64", 12, 6), ("N4", "", 27, 8)],
+    ids=["N3", "N4"],
 )
-def test_fashion(race, need, fashion, row, suffix, bars, count):
-    need("faiss", "sklearn")
+def test_fashion(race, fashion, fashion_peers, row, suffix, query_bar, build_bar, count):
     X, Q = fashion["X" + suffix], fashion["Q" + suffix]
     ours = Contender(lambda index: index.query(Q, count).indices, partial(fastrp.NeighborIndex, X))
-    same = agreement(race(ours, peers.fastest(X, Q, count)), race.answer)
+    found = race(ours, fashion_peers("X" + suffix).fastest(Q, count, BOTH_CLOCKS))
+    same = agreement(found, race.answer)
     work = f"{count}-NN, Fashion{' → 64' * bool(suffix)}"
     row = row if count == 1 else "N5"
-    race.report(row, f"{work}, query", bar_for(count, bars[0]), same, "alone")
-    race.report(row, f"{work}, with build", bar_for(count, bars[1]), same)
+    race.report(row, f"{work}, query", bars.for_count(count, query_bar), same, "alone")
+    race.report(row, f"{work}, with build", bars.for_count(count, build_bar), same)
 
 
 def test_N6_million(race, need, fashion):
     need("faiss", "sklearn")
-    R = fastrp.Projection(784, 32, rng=0)
+    R, step = fastrp.Projection(784, 32, rng=0), 200
     X = np.concatenate([R(images) for images in shifted(fashion["X"], 1_000_000)])
-    race.rounds = 2
-    found = race(lambda: fastrp.nearest(X).indices, peers.fastest(X, X[::100].copy(), 2, 100))
-    own = race.answer[:, :1] == np.arange(0, len(X), 100)[:, None]
+    rivals = Peers(X).fastest(X[::step].copy(), 2, scale=step)
+    found = race(lambda: fastrp.nearest(X).indices, rivals)
+    own = race.answer[:, :1] == np.arange(0, len(X), step)[:, None]
     answer = np.where(own, race.answer[:, 1:], race.answer[:, :1])
-    race.report("N6", "leave-one-out, 10⁶ points", 5, agreement(found[::100], answer))
+    race.report("N6", "leave-one-out, 10⁶ points", 30, agreement(found[::step], answer))
+
+
+def tuned_ivf(X, Q, truth, lists, axes):
+    """Probe the fewest lists that give 99% recall on a tenth of the queries.
+
+    Returns the seconds that this foretells for the build and all of Q, a name and a contender.
+    """
+    build, tenth = Contender(partial(peers.ivf, X, lists, axes)), len(Q) // 10
+    build.go()
+    for probes in range(4, lists + 1):
+        search = partial(peers.ivf_search, count=10, probes=probes)
+        heat = Contender(partial(search, build.result, Q[:tenth]), scale=10)
+        heat.go()
+        if peers.recall(heat.result, truth[:tenth]) >= 0.99:
+            break
+    name = f"faiss IVF {probes}/{lists}" + f" on {axes} axes, reranked" * bool(axes)
+    return build.total + heat.total, name, Contender(partial(search, Q=Q), build.run, warm=True)
 
 
 def test_N7_against_ivf(race, need, fashion):
     need("faiss")
     X, Q = fashion["X"], fashion["Q"]
-    truth, tuned = fastrp.nearest(X, Q, 10).indices, {}
-    for lists in 128, 256, 512, 1024:
-        index, probes = peers.ivf(X, lists), 3
-        while peers.recall(peers.ivf_search(index, Q[:1000], 10, probes), truth[:1000]) < 0.99:
-            probes += 1
-        search = partial(peers.ivf_search, Q=Q, count=10, probes=probes)
-        tuned[f"faiss IVF {probes}/{lists}"] = rival = Contender(
-            search, partial(peers.ivf, X, lists)
-        )
-        rival.go()
-    best = min(tuned, key=lambda name: tuned[name].total)
-    race(lambda: fastrp.nearest(X, Q, 10), {best: tuned[best]})
-    race.report(
-        "N7", "exact 10-NN, Fashion", 1.2, f"its recall {peers.recall(race.answer, truth):.2%}"
-    )
+    truth = fastrp.nearest(X, Q, 10).indices
+    settings = (256, None), (128, 64), (256, 64), (256, 128)
+    _, name, rival = min(tuned_ivf(X, Q, truth, lists, axes) for lists, axes in settings)
+    race(lambda: fastrp.nearest(X, Q, 10), {name: rival})
+    recall = peers.recall(race.answer, truth)
+    race.report("N7", "exact 10-NN, Fashion", 5, f"its recall {recall:.2%}")
 
 
 def test_G1_gamma_net(race, need, fashion):
@@ -94,15 +119,15 @@ def test_G1_gamma_net(race, need, fashion):
 
     def baseline(peer):
         found = baselines.gamma_net(X, 1400)
-        peer.go()  # assigns every row to the same members
+        peer.off_the_clock()  # assigns every row to the same members
         return found
 
-    assigners = peers.fastest(X[members], X, 1)
-    rivals = {f"NumPy + {name}": partial(baseline, peer) for name, peer in assigners.items()}
+    assigners = Peers(X[members]).fastest(X, 1)
+    rivals = {f"Numba net, {name}": partial(baseline, peer) for name, peer in assigners.items()}
     net = race(lambda: fastrp.gamma_net(X, 1400), rivals)
     share = np.isin(net.indices, race.answer).mean()
     assert share > 0.9
-    race.report("G1", f"γ-net of {len(net.indices)}", 3, f"{share:.2%} same")
+    race.report("G1", f"γ-net of {len(net.indices)}", 4, f"{share:.2%} same")
 
 
 def test_G2_condensing(race, fashion):
@@ -110,24 +135,25 @@ def test_G2_condensing(race, fashion):
     X, y = fashion["X64"][rows], fashion["y"][rows]
     kept = race(
         lambda: fastrp.separated_subset(X, y, 2000),
-        {"NumPy + maximum_flow": lambda: baselines.fewest_drops(X[y == 0], X[y == 6], 2000)},
+        {"BLAS + Numba matching": lambda: baselines.fewest_drops(X[y == 0], X[y == 6], 2000)},
     )
     assert len(X) - len(kept) == pytest.approx(race.answer, abs=2)
-    race.report("G2", "condensing", 3, f"drops {len(X) - len(kept)} and {race.answer}")
+    race.report("G2", "condensing", 4, f"drops {len(X) - len(kept)} and {race.answer}")
 
 
-def test_latency(race, need, fashion):
-    need("faiss")
-    import faiss
-
+def test_latency(race, fashion, fashion_peers):
     X, queries = fashion["X"], fashion["Q"][:50, None]
-    index, flat = fastrp.NeighborIndex(X), faiss.IndexFlatL2(784)
-    flat.add(X)
-    found = race(
-        Contender(lambda: np.vstack([index.query(q).indices for q in queries]), scale=1 / 50),
-        {"faiss flat": Contender(lambda: [flat.search(q, 1)[1][0] for q in queries], scale=1 / 50)},
-    )
-    race.report("latency", "one query, Fashion", None, agreement(found, np.array(race.answer)))
+
+    def one_by_one(query):
+        return Contender(lambda: np.vstack([query(q) for q in queries]), scale=1 / len(queries))
+
+    index, others = fastrp.NeighborIndex(X), fashion_peers("X")
+    rivals = {
+        name: one_by_one(partial(others.query, name, count=1))
+        for name in others.fastest(queries[0], 1, clocks=["alone"])
+    }
+    found = race(one_by_one(lambda q: index.query(q).indices), rivals)
+    race.report("latency", "one query, Fashion", None, agreement(found, race.answer))
 
 
 def topical_text(n, words=4096):
@@ -151,15 +177,13 @@ def test_recall(race, need, fashion, data):
     else:
         X, Q, kind = fashion["X"], fashion["Q"], "sign"
         dense_X, dense_Q = X, Q
-    race.rounds = 1
-    truth = race(lambda: fastrp.nearest(X, Q, 10).indices, {})
+    truth = race.benchmark.pedantic(fastrp.nearest, (X, Q, 10), rounds=1).indices
     for k, candidates, probes in (32, 100, 1), (128, 100, 4), (None, None, 16):
         R = k and fastrp.Projection(X.shape[1], k, kind, rng=0)
         ours = Contender(partial(fastrp.nearest, X, Q, 10, projection=R, n_candidates=candidates))
         search = partial(peers.ivf_search, Q=dense_Q, count=10, probes=probes)
         rival = Contender(search, partial(peers.ivf, dense_X, 256))
         for contender in ours, rival, ours, rival:
-            contender.rest()
             contender.go()
         recalls = peers.recall(ours.result.indices, truth), peers.recall(rival.result, truth)
         work = f"10-NN, {data}, " + (f"k = {k}, {candidates} candidates" if k else "exact")

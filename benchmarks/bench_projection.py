@@ -1,12 +1,17 @@
 """Rows P1 to P7. fastrp's times include drawing the matrix."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 import fastrp
+from benchmarks import baselines
 from benchmarks.race import Contender
 from fastrp._core import cache
+
+NORMALS = {"SFC64 normals": baselines.ziggurat, "SFC64 Box–Muller": baselines.box_muller}
 
 
 def cold(function):
@@ -26,11 +31,11 @@ def difference(Y, expected):
 @pytest.mark.parametrize(
     ("row", "kind", "density", "bar"),
     [
-        ("P1", "gaussian", None, 0.9),
+        ("P1", "gaussian", None, 1),
         ("P2", "sign", None, 2.5),
-        ("P3", "sparse", 1 / 3, 1.3),
-        ("P5", "sjlt", None, 4),
-        ("P5", "srht", None, 4),
+        ("P3", "sparse", 1 / 3, 1.6),
+        ("P5", "sjlt", None, 6),
+        ("P5", "srht", None, 6),
     ],
 )
 def test_dense(race, wide, row, kind, density, bar):
@@ -40,53 +45,59 @@ def test_dense(race, wide, row, kind, density, bar):
     race.report(row, f"{kind}{' 1/3' * bool(density)}", bar, difference(Y, race.answer))
 
 
-@pytest.mark.parametrize("drop_in", [False, True], ids=["direct", "dropin"])
-def test_P4_very_sparse(race, wide, need, drop_in):
+def test_P4_very_sparse(race, wide, need):
     need("sklearn")
-    from sklearn.random_projection import SparseRandomProjection
-
-    from fastrp import random_projection
+    from fastrp.random_projection import SparseRandomProjection
 
     R = fastrp.Projection(4096, 256, "sparse", rng=0)
-    model = random_projection.SparseRandomProjection(256, random_state=0)
-    Y = race(
-        cold(lambda: model.fit_transform(wide) if drop_in else R(wide)),
-        {"scikit-learn": lambda: SparseRandomProjection(256, random_state=0).fit_transform(wide)},
-    )
-    M = model.components_.toarray() if drop_in else R.matrix()
-    race.report("P4", "sparse" + ", drop-in" * drop_in, 25, difference(Y[:500], wide[:500] @ M.T))
+    M, model = R.matrix(np.float32), SparseRandomProjection(256, random_state=0)
+    ours = {
+        "sparse": cold(lambda: R(wide)),
+        "sparse, drop-in": cold(lambda: model.fit_transform(wide)),
+    }
+    for work, Y in race.each(ours, {"X @ M.T": lambda: wide @ M.T}):
+        own = M if work == "sparse" else model.components_.toarray()
+        race.report("P4", work, 7, difference(Y[:500], wide[:500] @ own.T))
 
 
-@pytest.mark.parametrize("drop_in", [False, True], ids=["direct", "dropin"])
-def test_P6_hashed_text(race, need, drop_in):
+def test_P6_hashed_text(race, need):
     need("sklearn")
-    from sklearn.random_projection import GaussianRandomProjection
-
-    from fastrp import random_projection
+    from fastrp.random_projection import GaussianRandomProjection
 
     rng, n, d = np.random.default_rng(0), 100_000, 2**20
     columns, indptr = rng.integers(0, d, 60 * n, np.int32), 60 * np.arange(n + 1, dtype=np.int32)
     X = sparse.csr_array((rng.random(60 * n, np.float32), columns, indptr), shape=(n, d))
     X.sum_duplicates()
-    model = random_projection.GaussianRandomProjection(256, random_state=0)
-    Y = race(
-        cold(lambda: model.fit_transform(X) if drop_in else fastrp.project(X, 256, rng=0)),
-        {"scikit-learn": lambda: GaussianRandomProjection(256, random_state=0).fit_transform(X)},
-    )
-    norms = np.linalg.norm(Y) / np.linalg.norm(race.answer)  # the matrices differ
-    assert norms == pytest.approx(1, abs=0.01)
-    race.report("P6", "gaussian, CSR" + ", drop-in" * drop_in, 12, f"norm ratio {norms:.3f}")
+    model = GaussianRandomProjection(256, random_state=0)
+    ours = {
+        "gaussian, CSR": cold(lambda: fastrp.project(X, 256, rng=0)),
+        "gaussian, CSR, drop-in": cold(lambda: model.fit_transform(X)),
+    }
+    rivals = {
+        f"{name} + SciPy": partial(baselines.sparse_gaussian_image, X, 256, fill)
+        for name, fill in NORMALS.items()
+    }
+    for work, Y in race.each(ours, rivals):
+        norms = np.linalg.norm(Y) / np.linalg.norm(race.answer)  # the matrices differ
+        assert norms == pytest.approx(1, abs=0.01)
+        race.report("P6", work, 4, f"norm ratio {norms:.3f}")
 
 
 def test_P7_normals(race):
-    R, rng = fastrp.Projection(65_536, 256, rng=0), np.random.default_rng(0)
-    M = race(
-        lambda: R.matrix(np.float32, workers=1),
-        {"standard_normal": lambda: rng.standard_normal(R.shape, np.float32)},
-    )
+    R = fastrp.Projection(65_536, 256, rng=0)
+
+    def drawn(fill):
+        M = np.empty(R.shape, np.float32)
+        fill(M, 0)
+        return M
+
+    rivals = {name: partial(drawn, fill) for name, fill in NORMALS.items()}
+    M = race(lambda: R.matrix(np.float32, workers=1), rivals)
     spread = 16 * M.std() / race.answer.std()
     assert spread == pytest.approx(1, abs=0.002)
-    race.report("P7", "normals, one thread", 4, f"spread ratio {spread:.4f}")
+    race.report("P7", "normals, one thread", 6, f"spread ratio {spread:.4f}")
+    if race.fastest() != "SFC64 normals":
+        race.report("P7", "the same", None, rival="SFC64 normals")
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "sign", "sparse", "sjlt", "srht"])

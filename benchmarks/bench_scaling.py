@@ -1,13 +1,18 @@
-"""fastrp against itself: threads, input types, rows and import time. Each bar is on the ratio."""
+"""fastrp against itself: threads, serial work, input types, rows and import time."""
 
 import compileall
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 
 import fastrp
+from benchmarks.race import Contender, Row
+from benchmarks.serial import serial_seconds
+
+_SERIAL_SECONDS = 10  # of one-thread runs; a long one has samples enough, and needs no repeat
 
 
 def task(row, request):
@@ -17,6 +22,17 @@ def task(row, request):
         Q = rng.standard_normal((5000, 32), np.float32)
         X = rng.standard_normal((100_000, 32), np.float32)
         return lambda X, workers=None: fastrp.nearest(X, Q, workers=workers).indices, X
+    if row == "E1":
+        X, Q = request.getfixturevalue("glosses")
+
+        def build_and_query(X, workers=None):
+            return fastrp.NeighborIndex(X, workers=workers).query(Q, 10, workers=workers).indices
+
+        return build_and_query, X
+    if row == "E4":
+        return partial(fastrp.nearest, n_neighbors=15), request.getfixturevalue("all_glosses")
+    if row == "G1":
+        return partial(fastrp.gamma_net, gamma=1400), request.getfixturevalue("fashion")["X64"]
     if row == "W1":
         X = request.getfixturevalue("fashion")["X64"][:10_000]
         return lambda X, workers=None: fastrp.secant_width(X, rng=0, workers=workers).samples, X
@@ -28,12 +44,32 @@ def named(*rows):
     return pytest.mark.parametrize("row", rows, ids=[f"as{row}" for row in rows])
 
 
-@named("P1", "P2", "N1", "W1")
+@named("P1", "P2", "N1", "E1", "W1")
 def test_threads(race, request, row):
     run, X = task(row, request)
     result = race(lambda: run(X, workers=2), {"one thread": lambda: run(X, workers=1)})
     assert np.array_equal(result, race.answer)
     race.report("threads", f"{row}, two threads", 1.8, "same bits")
+
+
+@named("E1", "E4", "G1")
+def test_serial(race, request, row):
+    """The ratio is the one-thread time over its serial part, so a share of 5% is a ratio of 20."""
+    run, X = task(row, request)
+    one_thread, samples = Contender(partial(run, X, workers=1)), []
+
+    def rounds():
+        while len(samples) < race.rounds and sum(one_thread.taken) < _SERIAL_SECONDS:
+            one_thread.go()
+            samples.append(serial_seconds(partial(run, X)))
+
+    run(X[: len(X) // 10])  # warms up
+    race.benchmark.pedantic(rounds, rounds=1)
+    least, whole = min(samples, key=sum), one_thread.total
+    shares = f"{sum(least) / whole:.1%}, of which {least.under_gil / whole:.1%} is the GIL in tasks"
+    race.add(
+        Row("serial", f"{row}, serial part", sum(least), "one thread", whole, 20, None, shares)
+    )
 
 
 @named("P1", "P2", "P4", "P5", "N1", "W1")

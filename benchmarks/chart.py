@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from benchmarks.race import Row
 
 
-def save(rows: list[Row], cpu: str, path: str) -> None:
-    raced = [row for row in rows if row.bar and row.name[1].isdigit() and row.name != "N5"]
+def save(rows: list[Row], machine: str, path: str) -> None:
+    raced = [row for row in rows if row.bar and row.is_numbered and row.name != "N5"]
     figure = Figure(figsize=(8, 1.2 + 0.25 * len(raced)), layout="constrained")
     axes, places = figure.subplots(), range(len(raced))
     colours = ["tab:blue" if row.ratio >= (row.bar or 0) else "tab:orange" for row in raced]
@@ -16,8 +16,11 @@ def save(rows: list[Row], cpu: str, path: str) -> None:
     axes.bar_label(bars, fmt="%.3g", padding=4)
     axes.plot([row.bar for row in raced], places, "k|", markersize=10, label="bar")
     axes.set_yticks(places, [f"{row.name}  {row.work}" for row in raced])
-    axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}×" for tick in ticks])
-    axes.set(xlabel="rival's time over fastrp's", title=cpu, xlim=(0.5, 150))
+    marks = [1.0, *(row.ratio for row in raced), *(row.bar or 1 for row in raced)]
+    left, right = min(marks) / 2, max(marks) * 3  # leaves room for the labels
+    ticks = [tick for tick in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100) if left < tick < right]
+    axes.set_xticks(ticks, [f"{tick}×" for tick in ticks])
+    axes.set(xlabel="rival's time over fastrp's", title=machine, xlim=(left, right))
     axes.set_ylim(len(raced) - 0.4, -0.6)
     axes.legend()
     figure.savefig(path, dpi=90)

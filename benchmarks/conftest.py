@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 
 import fastrp
-from benchmarks import table
+from benchmarks import table, vectors
 from benchmarks.race import Race, Row
+from benchmarks.record import Record
 from examples._data import DEBIAN_FOLDER, fashion_mnist
 
-_ROWS: list[Row] = []
+_RECORD = pytest.StashKey[Record]()
+_HELD_OUT = 5000  # rows of each set of real vectors that serve as queries
+_SIFT_ROWS = 500_000
+
+
+class Split(NamedTuple):
+    """References, and queries that are not among them."""
+
+    X: np.ndarray
+    Q: np.ndarray
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,6 +33,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--chart")
     parser.addoption("--quick", action="store_true")
     parser.addoption("--fashion", default=DEBIAN_FOLDER)
+    parser.addoption("--vectors", type=Path, default=vectors.CACHE)
+    parser.addoption("--keep", type=Path)
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    cpu = config._benchmarksession.get_machine_info()["cpu"].get("brand_raw", "CPU")
+    heading = table.heading(cpu)
+    if config.getoption("quick"):
+        heading.append("Quick mode: one round each, so expect noise.")
+    try:
+        config.stash[_RECORD] = Record(heading, config.getoption("keep"))
+    except ValueError as error:
+        raise pytest.UsageError(str(error)) from error
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -42,24 +67,20 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: Any) -> None:
-    session = config._benchmarksession
-    cpu = session.get_machine_info()["cpu"].get("brand_raw", "CPU")
-    _ROWS.sort(key=lambda row: ("PNGFW".find(row.name[0]) % 6, row.name))
-    for line in ["", *table.lines(_ROWS, cpu)]:
+    record = config.stash[_RECORD]
+    for line in ["", *record.heading, "", *table.lines(record.rows), ""]:
         terminalreporter.write_line(line)
     if config.getoption("chart"):
         from benchmarks import chart
 
-        chart.save(_ROWS, cpu, config.getoption("chart"))
-    if config.getoption("quick"):
-        terminalreporter.write_line("\nQuick mode: one round each, so expect noise.")
+        chart.save(record.rows, record.heading[0], config.getoption("chart"))
     skipped: dict[str, list[str]] = {}
     for report in terminalreporter.stats.get("skipped", []):
         case = report.head_line.removeprefix("test_")
         skipped.setdefault(report.longrepr[2], []).append(case)
     for reason, cases in skipped.items():
         terminalreporter.write_line(f"{reason}: {', '.join(cases)}")
-    session.benchmarks.clear()  # our table stands in for pytest-benchmark's
+    config._benchmarksession.benchmarks.clear()  # our table stands in for pytest-benchmark's
 
 
 @pytest.fixture(scope="session")
@@ -68,8 +89,13 @@ def quick(pytestconfig: pytest.Config) -> bool:
 
 
 @pytest.fixture
-def race(benchmark: Any, quick: bool) -> Race:
-    return Race(benchmark, 1 if quick else 5, _ROWS)
+def race(benchmark: Any, quick: bool, request: pytest.FixtureRequest) -> Iterator[Race]:
+    """The rows replace those kept for the case. A failure drops the kept ones; a skip does not."""
+    rows: list[Row] = []
+    failures_before = request.session.testsfailed
+    yield Race(benchmark, 1 if quick else 5, rows)
+    if rows or request.session.testsfailed > failures_before:
+        request.config.stash[_RECORD].replace(request.node.name, rows)
 
 
 @pytest.fixture(scope="session")
@@ -80,7 +106,8 @@ def need(quick: bool) -> Callable[..., None]:
         if quick:
             pytest.skip(f"quick mode leaves out {' and '.join(peers) or 'long cases'}")
         for peer in peers:
-            pytest.importorskip(peer, reason=f'{peer} is missing; run pip install ".[bench]"')
+            if not find_spec(peer):
+                pytest.skip(f'{peer} is missing; run pip install ".[bench]"')
 
     return check
 
@@ -96,6 +123,31 @@ def fashion(pytestconfig: pytest.Config, quick: bool) -> dict[str, np.ndarray]:
     X, y, Q, _ = fashion_mnist(folder)
     X, Q, R = X.astype(np.float32), Q.astype(np.float32), fastrp.Projection(784, 64, rng=0)
     return {"X": X, "y": y, "Q": Q, "X64": R(X), "Q64": R(Q)}
+
+
+def _real_vectors(config: pytest.Config, recipe: vectors.Recipe) -> np.ndarray:
+    if config.getoption("quick"):
+        pytest.skip("quick mode leaves out the real vectors")
+    file = config.getoption("vectors").expanduser() / recipe.file_name
+    if not file.exists() and (steps := recipe.missing_steps()):
+        pytest.skip(f"{file} is missing; pass --vectors FOLDER, or run {' and '.join(steps)}")
+    return vectors.cached(file, recipe.make)
+
+
+@pytest.fixture(scope="session")
+def all_glosses(pytestconfig: pytest.Config) -> np.ndarray:
+    return _real_vectors(pytestconfig, vectors.GLOSSES)
+
+
+@pytest.fixture(scope="session")
+def glosses(all_glosses: np.ndarray) -> Split:
+    return Split(X=all_glosses[_HELD_OUT:], Q=all_glosses[:_HELD_OUT])
+
+
+@pytest.fixture(scope="session")
+def sift(pytestconfig: pytest.Config) -> Split:
+    rows = _real_vectors(pytestconfig, vectors.SIFT)
+    return Split(X=rows[_HELD_OUT:][:_SIFT_ROWS], Q=rows[:_HELD_OUT])
 
 
 @pytest.fixture(scope="session")

@@ -2,31 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-import fastrp
+from benchmarks import baselines
 from benchmarks.race import Contender
+from benchmarks.threads import WORKERS
 
-Peer = tuple[Callable[[np.ndarray], Any], Callable[[Any, np.ndarray, int], np.ndarray]]
+BOTH_CLOCKS = ("alone", "total")
+
+_HEAT_QUERIES = 1000  # enough to hide a call's fixed costs
+_TREE_HEAT_QUERIES = 40  # a tree has no such costs, and is very slow in many dimensions
+_FEW_QUERIES = 32  # up to this many, all the distances may be held at once
+_CANDIDATES_PER_NEIGHBOR = {64: 12, 128: 5}  # by axes; measured to allow 99.5% recall on Fashion
+_QUICK_BUILD_SECONDS = 0.5  # such a build is timed again, as loading its code may be most of that
+_SECOND_HEAT = 1.5  # a peer within this factor of the best gets a second try
+_FINALIST = 1.15  # the runner-up races too if it is within this factor
 
 
-def _peers() -> dict[str, Peer]:
+class Peer(NamedTuple):
+    """`query(build(X), Q, count)` gives the indices of the neighbours, closest first."""
+
+    build: Callable[[np.ndarray], Any]
+    query: Callable[[Any, np.ndarray, int], np.ndarray]
+
+
+def _faiss_peers(unit_rows: bool) -> dict[str, Peer]:
     import faiss
-    from sklearn.neighbors import NearestNeighbors
 
-    workers = fastrp.info()["workers"]
     usual = faiss.cvar.distance_compute_blas_threshold
 
-    def flat(X: np.ndarray) -> Any:
-        index = faiss.IndexFlatL2(X.shape[1])
-        index.add(X)
-        return index
+    def knn(metric: int, threshold: int, X: np.ndarray, Q: np.ndarray, count: int) -> np.ndarray:
+        faiss.cvar.distance_compute_blas_threshold = threshold
+        try:
+            return faiss.knn(Q, X, count, metric)[1]
+        finally:
+            faiss.cvar.distance_compute_blas_threshold = usual
 
     def panorama(X: np.ndarray) -> Any:
         d = X.shape[1]
@@ -37,70 +53,134 @@ def _peers() -> dict[str, Peer]:
         index.add(X)
         return index
 
-    def search(threshold: int, index: Any, Q: np.ndarray, count: int) -> np.ndarray:
-        faiss.cvar.distance_compute_blas_threshold = threshold
-        try:
-            return index.search(Q, count)[1]
-        finally:
-            faiss.cvar.distance_compute_blas_threshold = usual
+    metrics = {"faiss.knn": faiss.METRIC_L2}
+    if unit_rows:
+        metrics["faiss.knn, inner product"] = faiss.METRIC_INNER_PRODUCT
+    peers = {"faiss Panorama": Peer(panorama, lambda index, Q, count: index.search(Q, count)[1])}
+    for name, metric in metrics.items():
+        peers[name] = Peer(np.asarray, partial(knn, metric, usual))
+        peers[f"{name}, BLAS"] = Peer(np.asarray, partial(knn, metric, 1))
+    return peers
 
-    def estimator(kind: Any) -> Peer:
-        return (
-            lambda X: kind(algorithm="brute", n_jobs=workers).fit(X),
-            lambda model, Q, count: model.kneighbors(Q, count)[1],
-        )
+
+def _estimator(kind: Any) -> Peer:
+    from sklearn import config_context
+
+    def build(X: np.ndarray) -> Any:
+        with config_context(assume_finite=True):
+            return kind(algorithm="brute", n_jobs=WORKERS).fit(X)
+
+    def query(model: Any, Q: np.ndarray, count: int) -> np.ndarray:
+        with config_context(assume_finite=True):
+            return model.kneighbors(Q, count, return_distance=False)
+
+    return Peer(build, query)
+
+
+def _every_peer(unit_rows: bool) -> dict[str, Peer]:
+    from sklearn.neighbors import NearestNeighbors
+
+    def with_halves(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return X, np.full(len(X), 0.5, np.float32) if unit_rows else baselines.half_norms(X)
+
+    def handwritten(search: Callable[..., np.ndarray]) -> Peer:
+        return Peer(with_halves, lambda built, Q, count: search(*built, Q, count))
 
     peers = {
-        "faiss flat": (flat, partial(search, usual)),
-        "faiss flat, BLAS": (flat, partial(search, 1)),
-        "faiss Panorama": (panorama, partial(search, usual)),
-        "scikit-learn": estimator(NearestNeighbors),
-        "cKDTree": (
+        **_faiss_peers(unit_rows),
+        "BLAS + Numba": handwritten(baselines.nearest_by_blocks),
+        "NumPy": handwritten(baselines.nearest_at_once),
+        "scikit-learn": _estimator(NearestNeighbors),
+        "cKDTree": Peer(
             partial(cKDTree, balanced_tree=False),
-            lambda tree, Q, count: tree.query(Q, count, workers=workers)[1].reshape(len(Q), -1),
+            lambda tree, Q, count: tree.query(Q, count, workers=WORKERS)[1].reshape(len(Q), -1),
         ),
     }
     if find_spec("sklearnex"):  # x86 only
         import sklearnex.neighbors
 
-        peers["scikit-learn-intelex"] = estimator(sklearnex.neighbors.NearestNeighbors)
+        peers["scikit-learn-intelex"] = _estimator(sklearnex.neighbors.NearestNeighbors)
     return peers
 
 
-def _contender(peer: Peer, X: np.ndarray, Q: np.ndarray, count: int, scale: float) -> Contender:
-    build, query = peer
-    return Contender(lambda index: query(index, Q, count), partial(build, X), scale)
+def _within(heats: dict[str, Contender], clock: str, factor: float) -> list[str]:
+    """Name those within a factor of the best, fastest first."""
+    seconds = {name: getattr(heat, clock) for name, heat in heats.items()}
+    limit = factor * min(seconds.values())
+    return [name for name in sorted(seconds, key=seconds.__getitem__) if seconds[name] <= limit]
 
 
-def fastest(X: np.ndarray, Q: np.ndarray, count: int, scale: float = 1) -> dict[str, Contender]:
-    """Return the peers that a heat on some of the queries puts within a third of the best."""
-    peers, heats = _peers(), {}
-    for name, peer in peers.items():
-        some = Q[: 40 if name == "cKDTree" else max(1000, len(Q) // 8)]
-        heats[name] = heat = _contender(peer, X, some, count, scale * len(Q) / len(some))
-        while not heat.rounds or (heat.rounds < 2 and heat.total / heat.scale < 0.1):
-            heat.rest()
-            heat.go()
-    alone, total = (min(getattr(h, clock) for h in heats.values()) for clock in ("alone", "total"))
-    return {
-        name: _contender(peers[name], X, Q, count, scale)
-        for name, heat in heats.items()
-        if heat.alone < 1.33 * alone or heat.total < 1.33 * total
-    }
+class Peers:
+    """Every peer's index of X, built once for all the heats on it.
+
+    With `unit_rows`, all three metrics rank alike, so a peer may use whichever is fastest.
+    """
+
+    def __init__(self, X: np.ndarray, unit_rows: bool = False) -> None:
+        self.X, self._peers = X, _every_peer(unit_rows)
+        self._builds = {
+            name: Contender(partial(peer.build, X)) for name, peer in self._peers.items()
+        }
+        for build in self._builds.values():
+            build.go()
+            if build.total < _QUICK_BUILD_SECONDS:
+                build.go()
+
+    def query(self, name: str, Q: np.ndarray, count: int) -> np.ndarray:
+        """Search the named peer's index."""
+        return self._peers[name].query(self._builds[name].result, Q, count)
+
+    def _heat(self, name: str, Q: np.ndarray, count: int, scale: float) -> Contender:
+        """Time a peer on some of the queries, scaled up to all of them."""
+        some = Q[: _TREE_HEAT_QUERIES if name == "cKDTree" else _HEAT_QUERIES]
+        self.query(name, some[:2], count)  # loads or compiles its code
+        heat = Contender(partial(self.query, name, some, count), scale=scale * len(Q) / len(some))
+        heat.go()
+        heat.total += self._builds[name].total
+        return heat
+
+    def fastest(
+        self, Q: np.ndarray, count: int, clocks: Sequence[str] = ("total",), scale: float = 1
+    ) -> dict[str, Contender]:
+        """Return the one or two peers that win a heat on each clock, warmed up by it."""
+        names = [name for name in self._peers if name != "NumPy" or len(Q) <= _FEW_QUERIES]
+        heats = {name: self._heat(name, Q, count, scale) for name in names}
+        for name in {name for clock in clocks for name in _within(heats, clock, _SECOND_HEAT)}:
+            tries = heats[name], self._heat(name, Q, count, scale)
+            heats[name] = min(tries, key=lambda heat: heat.alone)
+        return {
+            name: self._finalist(name, Q, count, scale)
+            for clock in clocks
+            for name in _within(heats, clock, _FINALIST)[:2]
+        }
+
+    def _finalist(self, name: str, Q: np.ndarray, count: int, scale: float) -> Contender:
+        build, query = self._peers[name]
+        return Contender(
+            lambda index: query(index, Q, count), partial(build, self.X), scale=scale, warm=True
+        )
 
 
-def ivf(X: np.ndarray, lists: int) -> Any:
-    """Build a faiss IVF index, trained on no more points than faiss asks for."""
+def ivf(X: np.ndarray, lists: int, axes: int | None = None) -> Any:
+    """Build a faiss IVF index, trained on no more points than faiss asks for.
+
+    With `axes`, it searches on that many principal axes and reranks its candidates on all of X.
+    """
     import faiss
 
-    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(X.shape[1]), X.shape[1], lists)
+    recipe = f"PCA{axes},IVF{lists},Flat,RFlat" if axes else f"IVF{lists},Flat"
+    index = faiss.index_factory(X.shape[1], recipe)
     index.train(X[:: max(1, len(X) // (40 * lists))])
     index.add(X)
+    if axes:
+        index.k_factor = _CANDIDATES_PER_NEIGHBOR[axes]
     return index
 
 
 def ivf_search(index: Any, Q: np.ndarray, count: int, probes: int) -> np.ndarray:
-    index.nprobe = probes
+    import faiss
+
+    faiss.extract_index_ivf(index).nprobe = probes
     return index.search(Q, count)[1]
 
 

@@ -7,7 +7,15 @@ from importlib import metadata
 import fastrp
 from benchmarks.race import Row
 
-_PACKAGES = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu")
+_PACKAGES = (
+    "numpy",
+    "scipy",
+    "numba",
+    "scikit-learn",
+    "scikit-learn-intelex",
+    "faiss-cpu",
+    "pynndescent",
+)
 
 
 def duration(seconds: float) -> str:
@@ -17,21 +25,29 @@ def duration(seconds: float) -> str:
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
-def lines(rows: list[Row], cpu: str) -> list[str]:
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:.0f} MB"
+
+
+def heading(cpu: str) -> list[str]:
+    """Return a line on the machine and a line on the versions."""
     info = fastrp.info()
     installed = {dist.name: dist.version for dist in metadata.distributions()}
     versions = [f"{name} {installed[name]}" for name in _PACKAGES if name in installed]
-    cells = [["Row", "Work", "fastrp", "Rival", "Its time", "Ratio", "Bar", "Peak", "Agreement"]]
-    for row in rows:
-        bar = "" if row.bar is None else f"{row.bar:.3g}" + " MISSED" * bool(row.ratio < row.bar)
-        peak = "" if row.peak_bytes is None else f"{row.peak_bytes / 1e6:.0f} MB"
-        times = [duration(row.seconds), row.rival, duration(row.rival_seconds), f"{row.ratio:.3g}"]
-        cells.append([row.name, row.work, *times, bar, peak, row.agreement])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
     return [
         f"{cpu}, {info['isa']}, {info['workers']} threads",
         ", ".join([f"fastrp {info['version']}", f"Python {info['python']}", *versions]),
-        "",
-        *("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells),
     ]
+
+
+def lines(rows: list[Row]) -> list[str]:
+    cells = [["Row", "Work", "fastrp", "Rival", "Its time", "Ratio", "Bar", "Peak", "Agreement"]]
+    for row in rows:
+        bar = "" if row.bar is None else f"{row.bar:.3g}" + " MISSED" * bool(row.ratio < row.bar)
+        peak = "" if row.peak_bytes is None else megabytes(row.peak_bytes)
+        shown = megabytes if row.unit == "bytes" else duration
+        costs = [shown(row.cost), row.rival, shown(row.rival_cost), f"{row.ratio:.3g}"]
+        cells.append([row.name, row.work, *costs, bar, peak, row.agreement])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells]

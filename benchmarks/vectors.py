@@ -1,0 +1,123 @@
+"""Real vectors for the benchmarks, made on first use and kept in a folder outside the repository.
+
+Glosses  The definitions of WordNet 3.0 (Princeton University; Miller, 1995), embedded by
+         all-MiniLM-L6-v2 (Sentence Transformers; Reimers and Gurevych, 2019) in Xenova's quantised
+         ONNX export: 117,659 unit rows of 384 float32 values.
+SIFT     Lowe's (2004) descriptors, as OpenCV computes them, of the photographs that the MATE
+         desktop ships: about 950,000 rows of 128 uint8 values.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+CACHE = Path("~/.cache/fastrp").expanduser()
+WORDNET = Path("/usr/share/wordnet")
+PHOTOGRAPHS = Path("/usr/share/backgrounds/mate")
+
+_MODEL = "Xenova/all-MiniLM-L6-v2"
+_MOST_TOKENS = 64  # few definitions are longer
+_BATCH = 64  # texts that the model takes at a time
+_FAINTEST_CONTRAST = 0.01  # a quarter of OpenCV's default, so that a few photographs are enough
+
+
+class Recipe(NamedTuple):
+    """How one set of vectors is made, and from what."""
+
+    file_name: str
+    make: Callable[[], np.ndarray]
+    source: Path
+    debian_package: str  # installs `source`
+    modules: tuple[str, ...]
+
+    def missing_steps(self) -> list[str]:
+        """Return the commands that must be run before `make` can be."""
+        steps = []
+        if not self.source.is_dir():
+            steps.append(f"apt-get install {self.debian_package}")
+        if not all(map(find_spec, self.modules)):
+            steps.append('pip install ".[bench]"')
+        return steps
+
+
+def cached(file: Path, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """Return the rows in `file`, after making and shuffling them if it does not exist."""
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        partial = file.with_suffix(".partial.npy")
+        np.save(partial, np.random.default_rng(0).permutation(make()))
+        partial.replace(file)
+    return np.load(file)
+
+
+def definitions() -> list[str]:
+    """Return each synset's definition, without the quoted examples that follow it."""
+    found = []
+    for file in sorted(WORDNET.glob("data.*")):
+        for line in file.read_text().splitlines():
+            if not line.startswith(" "):  # the licence is indented
+                gloss = line.partition("|")[2]
+                found.append(gloss.partition('; "')[0].strip())
+    return found
+
+
+def glosses() -> np.ndarray:
+    """Embed the definitions: the mean of the model's outputs over the tokens, normalised."""
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MOST_TOKENS)
+    session = InferenceSession(hf_hub_download(_MODEL, "onnx/model_quantized.onnx"))
+    by_length = defaultdict(list)  # a batch of one length needs no padding
+    for encoding in tokenizer.encode_batch(definitions()):
+        by_length[len(encoding)].append(encoding.ids)
+    means = []
+    for texts in by_length.values():
+        for start in range(0, len(texts), _BATCH):
+            tokens = np.array(texts[start : start + _BATCH])
+            inputs = {
+                "input_ids": tokens,
+                "attention_mask": np.ones_like(tokens),
+                "token_type_ids": np.zeros_like(tokens),
+            }
+            means.append(session.run(None, inputs)[0].mean(axis=1))
+    rows = np.concatenate(means)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def sift() -> np.ndarray:
+    """Describe every key point of every photograph."""
+    import cv2
+
+    detector = cv2.SIFT_create(contrastThreshold=_FAINTEST_CONTRAST)
+    descriptors = []
+    for file in sorted(PHOTOGRAPHS.rglob("*.jpg")):
+        key_points, rows = detector.detectAndCompute(cv2.imread(file, cv2.IMREAD_GRAYSCALE), None)
+        if key_points:
+            descriptors.append(rows.astype(np.uint8))
+    return np.concatenate(descriptors)
+
+
+GLOSSES = Recipe(
+    file_name="glosses.npy",
+    make=glosses,
+    source=WORDNET,
+    debian_package="wordnet-base",
+    modules=("huggingface_hub", "onnxruntime", "tokenizers"),
+)
+SIFT = Recipe(
+    file_name="sift.npy",
+    make=sift,
+    source=PHOTOGRAPHS,
+    debian_package="mate-backgrounds",
+    modules=("cv2",),
+)
