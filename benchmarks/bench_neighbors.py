@@ -119,10 +119,10 @@ def test_G1_gamma_net(race, need, fashion):
 
     def baseline(peer):
         found = baselines.gamma_net(X, 1400)
-        peer.off_the_clock()  # assigns every row to the same members
+        peer.off_the_clock()  # assigns the other rows to the same members
         return found
 
-    assigners = Peers(X[members]).fastest(X, 1)
+    assigners = Peers(X[members]).fastest(np.delete(X, members, axis=0), 1)
     rivals = {f"Numba net, {name}": partial(baseline, peer) for name, peer in assigners.items()}
     net = race(lambda: fastrp.gamma_net(X, 1400), rivals)
     share = np.isin(net.indices, race.answer).mean()
