@@ -86,14 +86,12 @@ def test_E4_graph(race, need, all_glosses):
 
     X, count = all_glosses, 15
 
-    def descend(X):
+    def descend():
         """Its lists include each row itself. "dot" is its cosine for rows of norm 1."""
         index = NNDescent(X, metric="dot", n_neighbors=count + 1, random_state=0, n_jobs=WORKERS)
         return index.neighbor_graph[0]
 
-    descend(X[:5000])  # compiles it
-    rival = Contender(partial(descend, X), warm=True)
-    exact = race(lambda: fastrp.nearest(X, None, count).indices, {"PyNNDescent": rival})
+    exact = race(lambda: fastrp.nearest(X, None, count).indices, {"PyNNDescent": descend})
     some = slice(None, None, 10)
     limits = squared_distances(X, X[some], exact[some])[:, -1:] + tolerances(X[some])
     recall = np.mean(squared_distances(X, X[some], race.answer[some])[:, 1:] <= limits)
