@@ -16,7 +16,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=instruction_sets.available())
+def pytest_generate_tests(metafunc):
+    """Some sets differ from another only in the search's screen, so only searches need them."""
+    if "isa" in metafunc.fixturenames:
+        names = instruction_sets.available()
+        if metafunc.definition.path.parent.name not in ("neighbors", "nets"):
+            names = [name for name in names if name not in ("avxvnni", "avx512vnni", "neondot")]
+        metafunc.parametrize("isa", names, indirect=True)
+
+
+@pytest.fixture
 def isa(request):
     """Forces each instruction set that this CPU runs, in turn."""
     before = instruction_sets.chosen()

@@ -6,6 +6,7 @@ import textwrap
 import tracemalloc
 
 import numpy as np
+from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, maximum_bipartite_matching
 
@@ -33,16 +34,65 @@ def squared_distances(X, Q):
     return total
 
 
-def nearest(X, Q, count):
-    squared = squared_distances(X, X if Q is None else Q)
+METRICS = ("euclidean", "cosine", "inner_product")
+
+
+def inner_products(X, Q):
+    total = np.zeros((len(Q), len(X)))
+    for x, q in zip(X.T, Q.T, strict=True):
+        total += q[:, None] * x
+    return total
+
+
+def _unit(X):
+    X = np.ldexp(
+        X, -np.frexp(np.abs(X).max(axis=1, keepdims=True))[1]
+    )  # exact; squares stay normal
+    norms = np.sqrt(squared_distances(X, np.zeros((1, X.shape[1])))).T
+    return X / np.where(norms > 0, norms, 1)
+
+
+class Table:
+    """What ranks each row of X for each query, and the distance that is reported for it."""
+
+    def __init__(self, X, Q, metric="euclidean"):
+        X, Q = dense(X), dense(Q)
+        if metric == "euclidean":
+            self.keys = squared_distances(X, Q)
+            self.distances = np.sqrt(self.keys)
+        elif metric == "cosine":
+            X, Q = _unit(X), _unit(Q)
+            squared = squared_distances(X, Q)
+            self.keys = np.where(abs(squared - 2) < 1e-6, 2 - 2 * inner_products(X, Q), squared)
+            self.keys[~Q.any(axis=1)] = self.keys[:, ~X.any(axis=1)] = 2
+            self.distances = np.minimum(self.keys / 2, 2)
+        else:
+            assert metric == "inner_product"
+            self.keys = self.distances = -inner_products(X, Q)
+
+
+def best(table, count):
+    indices = np.argsort(table.keys, axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(table.distances, indices, 1), indices
+
+
+def nearest(X, Q, count, metric="euclidean"):
+    table = Table(X, X if Q is None else Q, metric)
     if Q is None:
-        np.fill_diagonal(squared, np.inf)
-    return ranked(squared, count)
+        np.fill_diagonal(table.keys, np.inf)
+    return best(table, count)
 
 
 def ranked(squared, count):
     indices = np.argsort(squared, axis=1, kind="stable")[:, :count]
     return np.sqrt(np.take_along_axis(squared, indices, 1)), indices
+
+
+def assert_radius(graph, table, radius):
+    inside = table.distances < radius
+    assert_array_equal(graph.indptr[1:], inside.sum(axis=1).cumsum())
+    assert_array_equal(graph.indices, np.nonzero(inside)[1])
+    assert_array_equal(graph.data, table.distances[inside])
 
 
 def gamma_net(X, gamma):

@@ -42,3 +42,10 @@ def test_every_public_class_has_an_example():
     classes = {each for each in storable.public_callables().values() if isinstance(each, type)}
     stored = (RELEASES[file]["objects"][name][0] for file, name in cases("objects"))
     assert classes == {type(pickle.loads(each)) for each in stored}
+
+
+def test_every_public_name_is_pinned_where_it_is_defined():
+    """A pickle names that module, so a new name needs a new file before it is released."""
+    pinned = {stored for release in RELEASES.values() for stored in release["callables"].values()}
+    for path, target in storable.public_callables().items():
+        assert pickle.dumps(target, 4) in pinned, path

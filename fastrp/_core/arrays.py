@@ -23,6 +23,7 @@ Matrix: TypeAlias = Any
 
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+_NARROW = frozenset(map(np.dtype, [np.uint8, np.int8, np.uint16, np.int16, np.float16]))
 LARGEST = 1e150  # sums of squares of such values still fit in float64
 SAFE_SQUARES = 1e290  # under this sum of squares, every value is in range and nothing overflows
 _SCAN = 1 << 18  # values checked at a time
@@ -140,6 +141,11 @@ def working_type(X: Matrix) -> np.dtype[Any]:
     return FLOAT32 if X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2) else FLOAT64
 
 
+def stored_type(X: Matrix) -> np.dtype[Any]:
+    """Return X's own dtype if it is a narrow one that the tiles read, else its working type."""
+    return X.dtype if isinstance(X, np.ndarray) and X.dtype in _NARROW else working_type(X)
+
+
 def as_float_type(dtype: DTypeLike, name: str = "dtype") -> np.dtype[Any]:
     """Return `dtype` if it is float32 or float64."""
     try:
@@ -155,6 +161,8 @@ def in_range(values: Array) -> bool:
     """Say whether every value is finite and at most `LARGEST` in magnitude."""
     if values.dtype.kind != "f" or values.size == 0:
         return True
+    if values.dtype == np.float16:  # whose min and max NumPy finds ten times more slowly
+        return bool(np.isfinite(values).all())
     return float(values.min()) >= -LARGEST and float(values.max()) <= LARGEST
 
 
@@ -193,8 +201,15 @@ def _value_error(name: str, value: np.floating[Any], row: int) -> RowValueError:
     return RowValueError(f"{name} holds {what} in row ", row, "; drop or impute such values first.")
 
 
+def is_packed(array: Array) -> bool:
+    """Say whether an array is aligned and in C order."""
+    return array.flags.c_contiguous and array.flags.aligned
+
+
 def contiguous(array: Array, dtype: DTypeLike) -> Array:
     """Return an aligned, C-ordered array, copied only if need be. Overflow gives infinity."""
+    if is_packed(array) and array.dtype == dtype:
+        return array
     with np.errstate(over="ignore"):
         return np.require(array, dtype, ["C", "A"])
 

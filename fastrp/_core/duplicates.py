@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix, row_block, working_type
+from fastrp._core.arrays import Array, Matrix, row_block, stored_type
 from fastrp._core.blocks import pieces
 from fastrp._core.parallel import Team
 from fastrp_ext.core.hashes import first_with_hash, hash_rows, link_copies
@@ -32,7 +32,7 @@ def first_copies(X: Matrix, team: Team) -> Array:
     hashes = np.empty(n, np.uint64)
 
     def hash_some(rows: slice) -> None:
-        hash_rows(Points(row_block(X, rows.start, rows.stop, working_type(X))), hashes[rows])
+        hash_rows(Points(row_block(X, rows.start, rows.stop, stored_type(X))), hashes[rows])
 
     def part_collisions(rows: Array) -> None:
         collided = rows[(X[rows] != X[first[rows]]).sum(axis=1) > 0]

@@ -108,7 +108,7 @@ def multiplier(W: Array) -> Callable[[Matrix], Array]:
 def times_transpose(A: Array, B: Array, team: Team) -> Array:
     """Return A @ B.T on the team's threads. BLAS would start, and leave spinning, its own."""
     packed = Strips(len(B), B.shape[1], B.dtype).put(np.ascontiguousarray(B))
-    A, product = np.ascontiguousarray(A), np.empty((len(A), len(B)), B.dtype)
+    A, product = A if readable(A) else np.ascontiguousarray(A), np.empty((len(A), len(B)), B.dtype)
     seconds = A.size * len(B) * MULTIPLY_SECONDS
     team.split(lambda rows: packed.apply(A[rows], product[rows]), len(A), seconds, packed.height)
     return product

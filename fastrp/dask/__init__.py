@@ -49,7 +49,7 @@ def nearest(
     X, Q : Dask or local arrays of shapes (n, d) and (m, d)
         With `Q=None`, each row of X is searched against all the other rows.
     n_neighbors : int, from 1 to n
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "inner_product"}
     projection : Projection, optional
         Search among `projection(X)` for `projection(Q)`.
     keep_indexes : bool, optional

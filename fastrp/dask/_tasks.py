@@ -18,7 +18,7 @@ from fastrp._core.parallel import Team
 from fastrp._core.row_errors import rows_from
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._pieces import nearest_in_pieces
-from fastrp.neighbors._search import Searcher, no_neighbors
+from fastrp.neighbors._search import Found, Searcher, no_neighbors
 from fastrp.projection import Projection
 
 # A kept chunk holds its rows, and an index of at most three times their size (docs/promises.md).
@@ -103,9 +103,9 @@ class KeptChunk(Chunk):
             return self._searchers[group]
 
     def nearest(self, group: int, Q: Matrix, count: int, own: Array | None) -> tuple[Array, Array]:
-        found = no_neighbors(Q.shape[0], count)
-        self.searcher(group).merge_nearest(Q, *found, Team(1), excluded=own)
-        return found
+        keys, indices = no_neighbors(Q.shape[0], count)
+        self.searcher(group).merge_nearest(Q, Found(keys, indices, excluded=own), Team(1))
+        return keys, indices
 
     def __sizeof__(self) -> int:
         n = self.X.shape[0]

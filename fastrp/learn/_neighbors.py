@@ -19,6 +19,7 @@ from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
 from fastrp._core.seeds import MAX_TRIALS, Purpose, trial_seeds
 from fastrp.learn._base import Classifier, Learner
 from fastrp.neighbors import NeighborIndex, Neighbors, nearest
+from fastrp.neighbors._metrics import as_metric
 from fastrp.projection import Projection
 
 _MODES = ("connectivity", "distance")
@@ -81,7 +82,7 @@ class KNeighborsClassifier(_Searching, Classifier):
     n_neighbors : int
     weights : "uniform" or "distance"
         With "distance" a vote counts 1 / distance, and rows at distance 0 alone decide.
-    metric : "euclidean" or "cosine"
+    metric : "euclidean", "cosine" or "inner_product"
     n_components, kind, density, nonzeros, random_state, n_jobs
         See `fastrp.learn`.
 
@@ -102,7 +103,7 @@ class KNeighborsClassifier(_Searching, Classifier):
 
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project and index the rows of X."""
-        as_choice(self.weights, "weights", _WEIGHTS)
+        self._weighs_by_distance()
         Z, _ = self._start(X)
         self._codes = self._encode(y, Z.shape[0])
         return self._index(Z)
@@ -116,10 +117,19 @@ class KNeighborsClassifier(_Searching, Classifier):
         """Return each class's share of the vote. None leaves each training row out."""
         return self._scores(self._queries(X))
 
+    def _weighs_by_distance(self) -> bool:
+        by_distance = as_choice(self.weights, "weights", _WEIGHTS) == "distance"
+        if by_distance and as_metric(self.metric).least_distance < 0:
+            raise ValueError(
+                f"weights='distance' needs distances from 0 up, which metric={self.metric!r} does "
+                "not give; use weights='uniform'."
+            )
+        return by_distance
+
     def _scores(self, Z: Matrix | None) -> Array:
         distances, indices = self._search(Z)
         weights = np.ones_like(distances)
-        if as_choice(self.weights, "weights", _WEIGHTS) == "distance":
+        if self._weighs_by_distance():
             np.divide(distances[:, :1], distances, out=weights, where=distances > 0)
         m, count = len(indices), len(self.classes_)
         cells = self._codes[indices] + count * np.arange(m)[:, None]
@@ -138,7 +148,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
     n_neighbors : int
     mode : "distance" or "connectivity"
         As in scikit-learn, "distance" stores one neighbour more, since a training row finds itself.
-    metric : "euclidean" or "cosine"
+    metric : "euclidean", "cosine" or "inner_product"
     n_components, kind, density, nonzeros, random_state, n_jobs
         See `fastrp.learn`.
 

@@ -22,8 +22,9 @@ from fastrp.neighbors._metrics import BY_NAME, as_metric
 from fastrp.neighbors._pieces import ROW_OVERHEAD, nearest_in_pieces, nearest_of_each_class
 from fastrp.neighbors._radius import RadiusSearch
 from fastrp.neighbors._rerank import as_candidates, best_candidates
-from fastrp.neighbors._search import Searcher, no_neighbors
+from fastrp.neighbors._search import Found, Searcher, no_neighbors
 from fastrp.neighbors._stored import from_state, to_state
+from fastrp.neighbors._symmetric import merge_nearest_others
 from fastrp.projection import Projection
 
 METRICS = tuple(BY_NAME)
@@ -41,14 +42,15 @@ class Neighbors(NamedTuple):
 class NeighborIndex:
     """An index for exact nearest-neighbour and radius searches. Threads may share it.
 
-    It copies X, and takes at most three times its size in the working type. Whether the search
-    prunes is decided from a sample, and never changes a result.
+    It copies X, and keeps 8- and 16-bit values as they are. How it rules rows out is decided from
+    a sample, and never changes a result.
 
     Parameters
     ----------
     X : array_like or sparse matrix of shape (n, d)
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "inner_product"}
         The cosine distance is 1 - cos; a zero row is at distance 1 from every row.
+        Under "inner_product" the distance is -x·q, so the largest products come first.
     workers : int, default: every core available to the process
     progress : bool
 
@@ -83,7 +85,7 @@ class NeighborIndex:
 
     @property
     def metric(self) -> str:
-        """Either "euclidean" or "cosine"."""
+        """The name of the metric."""
         return self._searcher.metric.name
 
     def _queries(self, Q: Matrix | None, team: Team) -> tuple[Matrix, int, Array | None]:
@@ -108,12 +110,13 @@ class NeighborIndex:
         """
         team = Team(workers, progress)
         n_neighbors = neighbor_count(n_neighbors, self.shape[0], Q is None)
-        queries, m, excluded = self._queries(Q, team)
+        queries, m, _ = self._queries(Q, team)
         keys, indices = no_neighbors(m, n_neighbors)
         with team.bar("Searching", m) as advance:
-            self._searcher.merge_nearest(
-                queries, keys, indices, team, excluded=excluded, advance=advance
-            )
+            if Q is None:
+                merge_nearest_others(self._searcher, keys, indices, team, advance)
+            else:
+                self._searcher.merge_nearest(queries, Found(keys, indices), team, advance)
         return Neighbors(self._searcher.metric.to_distances(keys), indices)
 
     def query_radius(
@@ -130,7 +133,7 @@ class NeighborIndex:
         the other rows.
         """
         team = Team(workers, progress)
-        radius = as_real(radius, "radius", 0, np.inf, "[]")
+        radius = as_real(radius, "radius", self._searcher.metric.least_distance, np.inf, "[]")
         queries, m, excluded = self._queries(Q, team)
         return RadiusSearch(self._searcher, queries, m, radius, excluded, team).graph()
 
@@ -138,7 +141,7 @@ class NeighborIndex:
         return "<NeighborIndex of {} points in {} dimensions, {}>".format(*self.shape, self.metric)
 
     def __getstate__(self) -> dict[str, Any]:
-        return to_state(self._searcher.points)
+        return to_state(self._searcher.points, self._searcher.metric)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         points, metric = from_state(state)
@@ -166,7 +169,7 @@ def nearest(
     X, Q : array_like or sparse matrices of shapes (n, d) and (m, d)
         With `Q=None`, each row of X is searched against all the other rows.
     n_neighbors : int, from 1 to n
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "inner_product"}
     projection : Projection, optional
         Search among `projection(X)` for `projection(Q)`.
     n_candidates : int, optional
@@ -190,9 +193,15 @@ def nearest(
     way_out = "ask for fewer neighbours, or pass fewer queries at a time"
     asked, name = (X, "X") if Q is None else (Q, "Q")
     check_room(asked, name, _NEIGHBOR_BYTES * wanted, way_out)
-    references, queries = searched_space(X, Q, projection, team)
-    excluded = np.arange(X.shape[0]) if Q is None else None
-    keys, indices = nearest_in_pieces(references, queries, wanted, chosen, team, excluded=excluded)
+    references, queries = searched_space(X, Q, projection, team, check_references=False)
+    keys, indices = nearest_in_pieces(
+        references,
+        None if Q is None else queries,
+        wanted,
+        chosen,
+        team,
+        checked=projection is not None,
+    )
     if n_candidates is not None:
         indices.sort(axis=1)
         keys, indices = best_candidates(X, asked, indices, n_neighbors, chosen, team)

@@ -37,9 +37,17 @@ def checked_queries(Q: Matrix, d: int, team: Team) -> Matrix:
 
 
 def searched_space(
-    X: Matrix, Q: Matrix | None, projection: Projection | None, team: Team
+    X: Matrix,
+    Q: Matrix | None,
+    projection: Projection | None,
+    team: Team,
+    *,
+    check_references: bool = True,
 ) -> tuple[Matrix, Matrix]:
-    """Check an `as_matrix` result and its queries, and project them if asked to."""
+    """Check an `as_matrix` result and its queries, and project them if asked to.
+
+    Without `check_references` or a projection, the values of X are left for the caller to check.
+    """
     Q = None if Q is None else checked_queries(Q, X.shape[1], team)
     if projection is not None:
         if not isinstance(projection, Projection):
@@ -51,5 +59,7 @@ def searched_space(
         if Q is not None:
             Q = projection(Q, workers=team.workers)
             check_values(Q, "projection(Q)", team)
-    check_values(X, "X" if projection is None else "projection(X)", team)
+        check_values(X, "projection(X)", team)
+    elif check_references:
+        check_values(X, "X", team)
     return X, X if Q is None else Q

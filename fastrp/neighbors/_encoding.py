@@ -10,11 +10,12 @@ from fastrp._core.arrays import Array
 from fastrp._core.costs import MULTIPLY_SECONDS
 from fastrp._core.parallel import Team
 from fastrp.neighbors._gaps import Gaps
+from fastrp.neighbors._metrics import Placement
 from fastrp_ext.core.points import Points
 from fastrp_ext.core.products import Strips
 from fastrp_ext.search.codes import Quantizer
 
-_BLOCK = 1 << 16  # values that go through all the steps together, in the second-level cache
+_BLOCK = 1 << 17  # values that go through all the steps together, in the second-level cache
 _ROW_COST, _COORDINATE_COST = 1500, 40  # in multiply-adds, apart from turning
 
 
@@ -25,12 +26,14 @@ class Encoding(NamedTuple):
     scale: float  # what is left is multiplied by this, and pulled into the ball
     stops: list[int]  # the coordinates after which a leaf may be given up; the last is their number
     gaps: Gaps | None = None
-    axes: Array | None = (
-        None  # float32 (stops[-1], d), orthonormal: the points are turned onto them
-    )
+    drift: float = 0  # how far rounding may move a point as it is placed and its gaps are closed
+    # Orthonormal float32 rows that the points are turned onto. With bytes, the boxes' axes follow.
+    axes: Array | None = None
     gain: float | None = None  # at least the axes' spectral norm
+    steps: Array | None = None  # float32: what a byte is worth in each stage; None for int16
     ordered: bool = False  # whether the leaves are worth sorting into a k-d tree
     pair_cost: float = 0  # what screening one pair should take, in multiply-adds
+    visited: float = 1  # the share of the leaves whose boxes a query should reach
 
 
 class Encoder:
@@ -42,35 +45,51 @@ class Encoder:
             centre=encoding.centre,
             scale=encoding.scale,
             stops=encoding.stops,
+            steps=encoding.steps,
             gain=encoding.gain,
-            drift=encoding.gaps.drift() if encoding.gaps else 0,
+            drift=encoding.drift,
         )
-        axes = encoding.axes
-        self._axes = (
-            None if axes is None else Strips(len(axes), axes.shape[1], np.float32).put(axes)
-        )
+        self._axes, self._width = None, encoding.stops[-1]
+        if encoding.axes is not None:
+            self._width, d = encoding.axes.shape
+            self._axes = Strips(self._width, d, np.float32).put(encoding.axes)
 
-    def encode(self, points: Points, team: Team) -> tuple[Array, Array]:
+    def encode(
+        self, points: Points, placement: Placement, team: Team, *, as_queries: bool
+    ) -> tuple[Array, Array]:
         """Return each row's record, and its norm relative to the radius of the ball."""
-        n, d, axes, gaps = points.n, points.d, self._axes, self.encoding.gaps
-        width = self.encoding.stops[-1]
-        records, relative_norms = np.empty((n, self.quantizer.stride), np.int32), np.empty(n)
+        n, d, axes, quantizer = points.n, points.d, self._axes, self.quantizer
+        stride = quantizer.stride if as_queries else quantizer.row_stride
+        records, relative_norms = np.empty((n, stride), np.int32), np.empty(n)
         height = axes.height if axes else 1
         step = height * max(1, _BLOCK // (d * height))
 
         def tile(rows: slice) -> None:
             size = min(step, rows.stop - rows.start)
-            confined = np.empty((size, d if axes else width), np.float32)
-            turned = np.empty((size, width), np.float32) if axes else confined
+            confined = np.empty((size, d if axes else self._width), np.float32)
+            turned = np.empty((size, self._width), np.float32) if axes else confined
             for start in range(rows.start, rows.stop, step):
                 part = slice(start, min(start + step, rows.stop))
                 size, block = part.stop - start, points.matrix[part]
-                block = gaps.close(block) if gaps else block
-                self.quantizer.confine(block, confined[:size], relative_norms[part])
+                factors, penalties = _of(placement.factors, part), _of(placement.penalties, part)
+                if self.encoding.gaps:
+                    block, factors = self.encoding.gaps.close(placed(block, factors)), None
+                quantizer.confine(block, factors, confined[:size], relative_norms[part])
                 if axes:
                     axes.apply(confined[:size], turned[:size])
-                self.quantizer.round(turned[:size], records[part])
+                quantizer.round(
+                    turned[:size], records[part], as_queries=as_queries, penalties=penalties
+                )
 
-        cost = _ROW_COST + d * (_COORDINATE_COST + (width if axes else 0))
+        cost = _ROW_COST + d * (_COORDINATE_COST + (self._width if axes else 0))
         team.split(tile, n, n * cost * MULTIPLY_SECONDS)
         return records, relative_norms
+
+
+def placed(X: Array, factors: Array | None) -> Array:
+    """Return rows times their factors, if they have any."""
+    return X if factors is None else X * factors[:, None]
+
+
+def _of(values: Array | None, rows: slice) -> Array | None:
+    return None if values is None else values[rows]

@@ -6,20 +6,40 @@ A search ranks rows by a key, which rises with the distance, and turns keys into
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, working_type
+from fastrp._core.arrays import Array, Matrix, is_packed, row_block, stored_type, working_type
+from fastrp._core.directions import row_norms, unit_rows, without_tiny_rows
 from fastrp._core.memory import allocate, row_bytes
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice
-from fastrp_ext.core.points import Points, normalise
-from fastrp_ext.search.comparers import Comparer, CosineComparer, EuclideanComparer
+from fastrp_ext.core.points import Points
+from fastrp_ext.search.comparers import (
+    LEAST_PLACED_NORM,
+    Comparer,
+    CosineComparer,
+    EuclideanComparer,
+    InnerProductComparer,
+)
 
 _COPY_SECONDS = 1e-9  # for each value, with the faults of fresh pages
-_NORMALISE_SECONDS = 3e-9  # for each value
+_SCALING_ERROR = 4 * np.finfo(float).eps  # relative, of a row times the rounded inverse of a norm
+# The inner product's ceiling is at most this many times the norm that this share of rows are under.
+# A higher one blunts the screen for every row, while a row above it is merely never ruled out.
+_CEILING_ROOM, _CEILING_SHARE = 1.25, 0.999
+
+
+class Placement(NamedTuple):
+    """Where dense rows lie for the screen, which bounds Euclidean distances alone."""
+
+    factors: Array | None = None  # that each row is multiplied by
+    penalties: Array | None = (
+        None  # added to a row's squared distances; negative: never rule it out
+    )
+    drift: float = 0  # how far rounding may move a row as it is multiplied
 
 
 class Metric:
@@ -28,25 +48,43 @@ class Metric:
     name: ClassVar[str]
     # The compiled half: the exact key, and the bounds by which a screen may rule rows out.
     comparer: ClassVar[type[Comparer]]
+    least_distance: ClassVar[float] = 0
+    ignores_shifts: ClassVar[bool] = False  # whether moving all the rows alike changes no key
+    places_alike: ClassVar[bool] = True  # whether a row is placed the same as a query and as not
 
     def prepare(self, X: Matrix, team: Team, *, copy: bool = False) -> Points:
-        """Return a checked matrix as the comparer reads it. With `copy`, they share no memory."""
-        return Points(_converted(X, working_type(X), team, copy))
+        """Return a matrix as the comparer reads it. With `copy`, they share no memory.
+
+        Its values may be unchecked, so NaN must pass without an error or a warning.
+        """
+        return Points(_converted(X, stored_type(X), team, copy))
 
     def prepare_queries(self, Q: Matrix, references: Points, team: Team) -> Points:
         """Return checked queries as the comparer reads them: sparse if the references are."""
-        Q = _converted(Q, working_type(Q), team, copy=False)
-        if references.sparse != sparse.issparse(Q):
+        Q = row_block(Q, 0, Q.shape[0], working_type(Q))
+        if references.sparse == isinstance(Q, np.ndarray):
             Q = sparse.csr_array(Q) if references.sparse else Q.toarray()
         return self.prepare(Q, team)
 
-    def reads_in_place(self, X: Matrix) -> bool:
-        """Say whether `prepare` need neither copy nor read the rows of a checked matrix."""
-        return isinstance(X, np.ndarray) and X.dtype == working_type(X) and _is_packed(X)
+    def restore(self, X: Matrix, norms: Array | None) -> Points:
+        """Return prepared points, given their matrix and their norms as they were stored."""
+        return Points(X, norms)
+
+    def prepares_for_free(self, X: Matrix) -> bool:
+        """Say whether `prepare` need neither copy nor read the rows."""
+        return isinstance(X, np.ndarray) and X.dtype == stored_type(X) and is_packed(X)
 
     def prepared_bytes(self, X: Matrix) -> float:
-        """Return the mean size of a prepared row."""
+        """Return the mean size of a prepared row, or of its values in the working type if more."""
         return row_bytes(X)
+
+    def place(self, references: Points) -> Placement:
+        """Place dense references, so that the comparer's `squared_limit` holds."""
+        return Placement()
+
+    def place_queries(self, queries: Points, references: Points) -> Placement:
+        """Place dense queries likewise."""
+        return self.place(queries)
 
     def key_bound(self, distance: float) -> float:
         """Return the b for which key < b says the same as that the distance is under this one."""
@@ -62,6 +100,7 @@ class Euclidean(Metric):
 
     name = "euclidean"
     comparer = EuclideanComparer
+    ignores_shifts = True
 
     def key_bound(self, distance: float) -> float:
         bound = distance * distance  # then undo what it and the square root round differently
@@ -82,17 +121,21 @@ class Cosine(Metric):
     comparer = CosineComparer
 
     def prepare(self, X: Matrix, team: Team, *, copy: bool = False) -> Points:
-        blank = np.empty(X.shape[0], bool)
-        points = Points(_converted(X, FLOAT64, team, copy=True), blank)
-        seconds = points.matrix.size * _NORMALISE_SECONDS
-        team.split(lambda rows: normalise(points, rows.start, rows.stop, blank), points.n, seconds)
-        return points
+        if sparse.issparse(X):  # the postings need unit rows
+            X = unit_rows(X)
+            return Points(X, np.sign(row_norms(Points(X), team)))
+        X, norms = without_tiny_rows(super().prepare(X, team, copy=copy), team)
+        return Points(X, norms)
 
-    def reads_in_place(self, X: Matrix) -> bool:
+    def prepares_for_free(self, X: Matrix) -> bool:
         return False
 
     def prepared_bytes(self, X: Matrix) -> float:
-        return 2 * row_bytes(X)
+        return (2 if sparse.issparse(X) else 1) * row_bytes(X)
+
+    def place(self, references: Points) -> Placement:
+        """On the unit sphere. A zero row stays at 0, which is nearer to all than its key says."""
+        return Placement(factors=_over(1, _norms(references), least=0), drift=_SCALING_ERROR)
 
     def key_bound(self, distance: float) -> float:
         return 2 * distance
@@ -101,8 +144,42 @@ class Cosine(Metric):
         return np.minimum(np.multiply(keys, 0.5, out=keys), 2, out=keys)
 
 
+class InnerProduct(Metric):
+    """The key and the distance are -x·q.
+
+    For the screen a query is scaled to a norm M that few rows exceed, and row x has the penalty
+    M² - |x|². Their sum |x - q|² + M² - |x|² is 2 M² - 2 x·q, which rises with the key.
+    """
+
+    name = "inner_product"
+    comparer = InnerProductComparer
+    least_distance = -math.inf
+    places_alike = False
+
+    def prepare(self, X: Matrix, team: Team, *, copy: bool = False) -> Points:
+        points = super().prepare(X, team, copy=copy)
+        return self.restore(points.matrix, row_norms(points, team))
+
+    def restore(self, X: Matrix, norms: Array | None) -> Points:
+        assert norms is not None
+        rank = int(_CEILING_SHARE * len(norms))
+        ceiling = min(norms.max(), _CEILING_ROOM * np.partition(norms, rank)[rank])
+        return Points(X, norms, ceiling)
+
+    def prepares_for_free(self, X: Matrix) -> bool:
+        return False
+
+    def place(self, references: Points) -> Placement:
+        ceiling, norms = references.norm_ceiling, _norms(references)
+        penalties = np.where(norms > ceiling, -1, (ceiling - norms) * (ceiling + norms))
+        return Placement(penalties=penalties, drift=_SCALING_ERROR * ceiling)
+
+    def place_queries(self, queries: Points, references: Points) -> Placement:
+        return Placement(_over(references.norm_ceiling, _norms(queries), least=LEAST_PLACED_NORM))
+
+
 EUCLIDEAN = Euclidean()
-BY_NAME: dict[str, Metric] = {metric.name: metric for metric in (EUCLIDEAN, Cosine())}
+BY_NAME: dict[str, Metric] = {each.name: each for each in (EUCLIDEAN, Cosine(), InnerProduct())}
 
 
 def as_metric(name: Any) -> Metric:
@@ -110,13 +187,19 @@ def as_metric(name: Any) -> Metric:
     return BY_NAME[as_choice(name, "metric", BY_NAME)]
 
 
-def _is_packed(X: Array) -> bool:
-    return X.flags.c_contiguous and X.flags.aligned
+def _norms(points: Points) -> Array:
+    assert points.norms is not None
+    return points.norms
+
+
+def _over(length: float, norms: Array, least: float) -> Array:
+    """Return length / norms, and 0 for the norms that are 0 or under `least`."""
+    return np.divide(length, norms, out=np.zeros_like(norms), where=(norms >= least) & (norms > 0))
 
 
 def _converted(X: Matrix, dtype: np.dtype[Any], team: Team, copy: bool) -> Matrix:
     block = row_block(X, 0, X.shape[0], dtype)
-    if sparse.issparse(block):
+    if not isinstance(block, np.ndarray):
         return block.copy() if copy else block
     if not (copy and np.may_share_memory(block, X)):
         return block

@@ -7,11 +7,14 @@ import math
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, some_rows
+from fastrp._core.arrays import Array, Matrix, check_values, some_rows
 from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
 from fastrp.neighbors._metrics import EUCLIDEAN, Metric
-from fastrp.neighbors._search import Searcher, no_neighbors
+from fastrp.neighbors._planning import Workload
+from fastrp.neighbors._scan import scan_nearest, scan_pays
+from fastrp.neighbors._search import Found, Searcher, no_neighbors
+from fastrp.neighbors._symmetric import merge_nearest_others
 
 ROW_OVERHEAD = 64  # bytes that indexing takes for each row, besides its coordinates and codes
 _PIECE_BYTES = 512 << 20  # of references indexed at a time
@@ -19,37 +22,51 @@ _PIECE_BYTES = 512 << 20  # of references indexed at a time
 
 def nearest_in_pieces(
     X: Matrix,
-    Q: Matrix,
+    Q: Matrix | None,
     n_neighbors: int,
     metric: Metric,
     team: Team,
     *,
     excluded: Array | None = None,
     among: Array | None = None,
+    checked: bool = True,
 ) -> tuple[Array, Array]:
-    """Return the keys and indices of each query's nearest rows, for checked matrices.
+    """Return the keys and indices of each checked query's nearest rows; with no Q, each row's.
 
-    With `among`, only those rows are searched, and indices are places in it.
+    With `among`, only those rows are searched, and indices are places in it. If the values of X are
+    not `checked` yet, a scan checks them as it goes, which saves a pass.
     """
-    n, m = X.shape[0] if among is None else len(among), Q.shape[0]
+    n, m = X.shape[0] if among is None else len(among), (X if Q is None else Q).shape[0]
     keys, indices = no_neighbors(m, n_neighbors)
     total_bytes = n * (metric.prepared_bytes(X) + ROW_OVERHEAD)
     step = math.ceil(n / math.ceil(total_bytes / _PIECE_BYTES))
+    scanning = Q is not None and scan_pays(X, step, m, n_neighbors)
+    if not (checked or scanning):
+        check_values(X, "X", team)
+    if Q is None and step < n:
+        Q, excluded = X, np.arange(n)
     starts = range(0, n if m else 0, step)
     with team.bar("Searching", m) as advance:
+
+        def advance_a_piece(done: float) -> None:
+            advance(done / len(starts))
+
         for start in starts:
             rows = slice(start, min(start + step, n))
             piece = metric.prepare(some_rows(X, rows) if among is None else X[among[rows]], team)
-            Searcher(piece, metric, team, m).merge_nearest(
-                Q,
-                keys,
-                indices,
-                team,
-                offset=start,
-                excluded=excluded,
-                advance=lambda done: advance(done / len(starts)),
-            )
-            del piece  # before the next one is made
+            found = Found(keys, indices, offset=start, excluded=excluded)
+            if scanning and scan_nearest(piece, Q, metric, found, team):
+                advance_a_piece(m)
+                continue
+            if scanning and not checked:
+                check_values(X, "X", team)
+            scanning = False
+            searcher = Searcher(piece, metric, team, Workload(m, n_neighbors))
+            if Q is None:
+                merge_nearest_others(searcher, keys, indices, team, advance_a_piece)
+            else:
+                searcher.merge_nearest(Q, found, team, advance_a_piece)
+            del piece, searcher  # before the next ones are made
     return keys, indices
 
 

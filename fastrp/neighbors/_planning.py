@@ -3,153 +3,280 @@
 from __future__ import annotations
 
 import math
-from itertools import accumulate, pairwise
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from fastrp._core.arrays import Array
 from fastrp._core.parallel import Team
 from fastrp._core.products import times_transpose
-from fastrp.neighbors._encoding import Encoding
+from fastrp.neighbors._axes import LARGEST_COVARIANCE, evened, gain, principal_axes
+from fastrp.neighbors._encoding import Encoding, placed
+from fastrp.neighbors._forecast import Forecast, Reach, Sample, Stages, unpruned_cost
 from fastrp.neighbors._gaps import find_gaps
+from fastrp.neighbors._metrics import Metric
+from fastrp_ext.core.geometry import BOX
 from fastrp_ext.core.points import Points
-from fastrp_ext.core.products import Strips
-from fastrp_ext.search.axes import orthonormalise
-from fastrp_ext.search.codes import MAX_COORDINATES, RADIUS, Quantizer
+from fastrp_ext.search.codes import ERROR, MAX_COORDINATES, RADIUS, Quantizer, least_steps
 
-_SAMPLE_ROWS = 2048
+_SAMPLE_ROWS = 1024  # to fit the ball, and to test encodings on
+_AXES_ROWS, _FAINT_AXES_ROWS = 2048, 8192  # to fit the leading axes, and all of many
 _SAMPLE_VALUES = 1 << 22  # so that wide rows give a smaller sample, and not a slower one
-_LEAST_SAMPLE, _LEAST_SAMPLE_FOR_AXES = 8, 512
+_LEAST_SAMPLE, _LEAST_SAMPLE_TO_FORECAST, _LEAST_SAMPLE_FOR_AXES = 8, 64, 512
+_SAMPLED_AT_ONCE, _SAMPLING_SECONDS = 256, 2e-9  # rows that stay in the cache; for each value
+_PROBES = 32  # rows that stand in for queries
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _CENTRE_ROWS = 63  # whose median is the centre; it need only lie among the rows
 _OUTLYING = 8  # times the norm that nine rows in ten stay under
 _HEADROOM = 1.5  # the ball's radius over the sample's extent, for rows that the sample missed
 _LEAST_RADIUS = 1e-100  # keeps the square of the scale finite
-_PROBES = 32  # sample rows that stand in for queries
-_STAGES = (16, 32, 64, 128, 192, 256)  # on principal axes
-_PLAIN_STAGE = 128  # as many coordinates as keep a leaf's stage in the first-level cache
-_LEAST_STAGE, _LEAST_PLAIN_STAGE = 4, 16  # coordinates that are not worth a stage of their own
+_STOPS = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 896)
+_LEADING_AXES = 256  # are found first; on much data the rest are not needed
+_ALL_AXES = 512  # up to this dimension, finding them all at once costs little more
+_INT16_STAGE, _BYTE_STAGE = 128, 256  # coordinates that keep a stage in the first-level cache
 _BOXES_PRUNE = 24  # up to this dimension, even on isotropic data
 _SORT_QUERIES = 64  # sorting a row into the tree costs about as much as this many comparisons
-_PAYBACK = 4  # turning a row onto an axis costs about as much as this many queries save
-_LEAF_SHARE = 8  # a leaf goes on while any of its rows does: about this many times a row's share
-_RECHECK_COST = 6  # measuring a coordinate as given, over multiplying it in the screen
-_WORTHWHILE = 0.6  # axes must leave less than this share of the plain screen's work
+_PAYBACK = 2  # turning a row onto an axis costs about as much as this many queries can save
+_AXES_COST = 30  # to find all d axes, in multiply-adds for each of d³
+_BYTE_STAGE_COST = 4000  # to round one stage of a row to bytes, beyond what int16 takes
+_WORTHWHILE = 0.8  # bytes must leave under this share of the work: forecasts are rough
 _MOST_GAIN = 1.005  # else the codes could overflow
-_LARGEST_COVARIANCE = 1024  # columns, beyond which products with the sample itself are cheaper
-_RARE = 400  # a first stage pays if no more than one row in this many outlives it
+_UNCLIPPED = 0.98  # the share of the rows that a stage's step is large enough for
+_LEAST_STEP = 1  # a query's step is a whole number over this, so it must not be small
+# Multiply-adds. A plain search that takes fewer cannot repay a forecast, or finding axes as well.
+_FORECAST_COST, _ROTATION_COST = 5e8, 1.5e9
 
 
-def choose_encoding(points: Points, rows: Array, n_queries: float, team: Team) -> Encoding:
-    """Fit a centre, a scale and perhaps principal axes to the distinct `rows` of the points."""
-    n, d = len(rows), points.d
-    sample = points.matrix[_sampled(rows, d)]
-    gaps = find_gaps(sample)
-    sample = gaps.close(sample) if gaps else sample
-    centre, scale = _ball(sample)
+class Workload(NamedTuple):
+    """What an index will be asked. The defaults stand for an index whose use is not known."""
+
+    n_queries: int = 10_000
+    n_neighbors: int = 10
+
+
+def choose_encoding(
+    points: Points, metric: Metric, rows: Array, workload: Workload, team: Team
+) -> Encoding:
+    """Fit a centre and a scale to the distinct `rows`, and then axes and bytes where they pay."""
+    d, n_queries = points.d, workload.n_queries
+    sampler = _Sampler(points, metric, rows, team)
     width = min(d, MAX_COORDINATES)
-    plain = Encoding(
-        centre=centre,
-        scale=scale,
-        stops=[*range(_PLAIN_STAGE, width - _LEAST_PLAIN_STAGE, _PLAIN_STAGE), width],
-        gaps=gaps,
+    plain = sampler.ball._replace(
+        stops=_even_stops(width, _INT16_STAGE),
         ordered=d <= _BOXES_PRUNE and n_queries >= _SORT_QUERIES,
-        pair_cost=width / 2 + 4.0,
+        pair_cost=width,
     )
-    n_axes = min(d, _STAGES[-1])
-    if not (_can_find_axes(n, sample) and _rotation_pays(n_queries, n_axes)):
-        return plain
-    confined = _confined(sample, centre, scale, d)[0]
-    confined -= confined.mean(axis=0)
-    confined /= RADIUS
-    return _turned(plain, confined, n_axes, team) or _in_two_stages(plain, confined, n) or plain
+    if not _forecast_pays(sampler, n_queries):
+        return plain._replace(visited=0 if plain.ordered else 1)
+    planner = _Planner(sampler, workload, team)
+    if not _rotation_may_pay(sampler, n_queries) or planner.reach.is_isotropic():
+        return planner.unturned(plain.ordered)
+    turned = planner.turned()
+    if turned and (plain.ordered or turned.pair_cost < unpruned_cost(d)):
+        return turned
+    unturned = planner.unturned(plain.ordered)
+    return turned if turned and turned.pair_cost < unturned.pair_cost else unturned
 
 
-def _sampled(rows: Array, d: int) -> Array:
-    """Steps of the golden ratio spread a sample evenly without locking onto a period."""
-    size = min(_SAMPLE_ROWS, max(_LEAST_SAMPLE, _SAMPLE_VALUES // d))
-    if size >= len(rows):
-        return rows
-    return rows[(np.arange(size) * _GOLDEN_RATIO % 1 * len(rows)).astype(np.int64)]
+def _forecast_pays(sampler: _Sampler, n_queries: int) -> bool:
+    """Small searches end sooner without one, and the widest rows leave too small a sample."""
+    large = sampler.n >= _AXES_ROWS and sampler.n * n_queries * sampler.d >= _FORECAST_COST
+    return large and sampler.size >= _LEAST_SAMPLE_TO_FORECAST
 
 
-def _confined(sample: Array, centre: Array, scale: float, width: int) -> tuple[Array, Array]:
-    """Return the leading coordinates of the sample in the ball, and its relative norms."""
-    confined, norms = np.empty((len(sample), width), np.float32), np.empty(len(sample))
-    quantizer = Quantizer(centre=centre, scale=scale, stops=[1], gain=None, drift=0)
-    quantizer.confine(sample, confined, norms)
+def _rotation_may_pay(sampler: _Sampler, n_queries: int) -> bool:
+    """In a plane the boxes need no axes, and a small sample cannot show them."""
+    least_queries = _PAYBACK * min(sampler.d, _LEADING_AXES) + _SORT_QUERIES
+    large = n_queries >= least_queries and sampler.n * n_queries * sampler.d >= _ROTATION_COST
+    return large and sampler.d > 2 and sampler.size >= _LEAST_SAMPLE_FOR_AXES
+
+
+def _even_stops(width: int, longest: int) -> list[int]:
+    return [*range(longest, width - BOX, longest), width]
+
+
+def _stops_up_to(width: int) -> list[int]:
+    if width > LARGEST_COVARIANCE:
+        return _even_stops(width, max(_BYTE_STAGE, width // 8 // _BYTE_STAGE * _BYTE_STAGE))
+    return [stop for stop in _STOPS if stop < width] + [width]
+
+
+class _Sampler:
+    """Draws samples of some rows, and fits the gaps and the ball to the first."""
+
+    def __init__(self, points: Points, metric: Metric, rows: Array, team: Team) -> None:
+        self._points, self._metric, self._rows, self._team = points, metric, rows, team
+        self.n, self.d = len(rows), points.d
+        self.size = self._size(_SAMPLE_ROWS)
+        self._first = points.take(self._drawn(0, self.size))
+        self._placement = metric.place(self._first)
+        probes = points.take(self._drawn(self.size, _PROBES))
+        self._probes = placed(probes.matrix, metric.place_queries(probes, points).factors)
+        self._sample = placed(self._first.matrix, self._placement.factors)
+        gaps, drift = find_gaps(self._sample), self._placement.drift
+        if gaps:
+            self._sample, self._probes = gaps.close(self._sample), gaps.close(self._probes)
+            drift += gaps.drift()
+        few = self._sample[:: max(1, self.size // _CENTRE_ROWS)].astype(np.float64)
+        centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2].copy()
+        self.ball = Encoding(centre, self._scale(centre), [self.d], gaps, drift)
+
+    def _size(self, wanted: int) -> int:
+        return min(self.n, wanted, max(_LEAST_SAMPLE, _SAMPLE_VALUES // self.d))
+
+    def _drawn(self, first: int, count: int) -> Array:
+        """Steps of the golden ratio spread a sample evenly without locking onto a period."""
+        if count >= self.n:
+            return self._rows
+        places = np.arange(first, first + count) * _GOLDEN_RATIO % 1 * self.n
+        return self._rows[places.astype(np.int64)]
+
+    def _scale(self, centre: Array) -> float:
+        """Outliers stay outside the ball, lest they cost the other rows their resolution."""
+        norms = np.sort(_confined(self._sample, centre, RADIUS, 0)[1])
+        extent = min(norms[-1], _OUTLYING * norms[len(norms) * 9 // 10]) or norms[-1]
+        if not self._metric.places_alike:
+            extent = max(extent, _confined(self._probes, centre, RADIUS, 0)[1].max())
+        return RADIUS / max(_HEADROOM * extent, _LEAST_RADIUS) if extent else 1.0
+
+    def _in_ball(self, X: Array) -> Array:
+        return _confined(X, self.ball.centre, self.ball.scale, self.d)[0]
+
+    def to_test_on(self) -> Sample:
+        """Return the first sample, with the probes."""
+        return Sample(self._in_ball(self._sample), self._in_ball(self._probes))
+
+    def penalties(self) -> Array:
+        """Return those of the first sample, in the ball's units."""
+        if self._placement.penalties is None:
+            return np.zeros(self.size, np.float32)
+        scaled = self._placement.penalties * self.ball.scale**2
+        return scaled.clip(0, (2 * RADIUS) ** 2).astype(np.float32)
+
+    def to_fit_axes(self, wanted: int) -> Array:
+        """Return other rows, centred: on its own sample, even noise seems to have leading axes."""
+        rows, gaps = self._drawn(self.size + _PROBES, self._size(wanted)), self.ball.gaps
+        sample = np.empty((len(rows), self.d), np.float32)
+
+        def fill(part: slice) -> None:
+            some = self._points.take(rows[part])
+            X = placed(some.matrix, self._metric.place(some).factors)
+            np.divide(self._in_ball(gaps.close(X) if gaps else X), RADIUS, out=sample[part])
+
+        self._team.split(fill, len(rows), sample.size * _SAMPLING_SECONDS, most=_SAMPLED_AT_ONCE)
+        sample -= sample[:_SAMPLE_ROWS].mean(axis=0)
+        return sample
+
+
+def _confined(X: Array, centre: Array, scale: float, width: int) -> tuple[Array, Array]:
+    """Return the leading coordinates of some rows in the ball, and their relative norms."""
+    confined, norms = np.empty((len(X), width), np.float32), np.empty(len(X))
+    Quantizer(centre=centre, scale=scale, stops=[1]).confine(X, None, confined, norms)
     return confined, norms
 
 
-def _ball(sample: Array) -> tuple[Array, float]:
-    """Return a centre and a scale. Outliers stay outside, lest they cost the rest resolution."""
-    few = sample[:: max(1, len(sample) // _CENTRE_ROWS)].astype(np.float64)
-    centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2].copy()
-    norms = np.sort(_confined(sample, centre, RADIUS, 0)[1])
-    extent = min(norms[-1], _OUTLYING * norms[len(norms) * 9 // 10]) or norms[-1]
-    return centre, RADIUS / max(_HEADROOM * extent, _LEAST_RADIUS) if extent else 1.0
+class _Planner:
+    """Forecasts the cost of the encodings that a sample suggests, with their builds."""
+
+    def __init__(self, sampler: _Sampler, workload: Workload, team: Team) -> None:
+        self._sampler, self._n_queries, self._team = sampler, workload.n_queries, team
+        self._encoded_a_pair = 1 / self._n_queries + 1 / sampler.n  # rows and queries alike
+        self._sample, self._d = sampler.to_test_on(), sampler.d
+        self.reach = Reach(self._sample, sampler.penalties(), sampler.n, workload.n_neighbors)
+
+    def unturned(self, ordered: bool) -> Encoding:
+        """Return the cheapest encoding of the coordinates as they are."""
+        return self._cheapest(self._forecast(self._sample), {self._d: 0}, None, ordered)
+
+    def turned(self) -> Encoding | None:
+        """Return the cheapest encoding on principal axes."""
+        d, sampler, team = self._d, self._sampler, self._team
+        axes = None
+        if d > _ALL_AXES:
+            axes = principal_axes(sampler.to_fit_axes(_AXES_ROWS), _LEADING_AXES, team)
+            forecast = self._forecast(self._onto(axes))
+        if axes is None or self._needs_every_axis(forecast):
+            size = _FAINT_AXES_ROWS if d > _LEADING_AXES else _AXES_ROWS
+            axes = principal_axes(sampler.to_fit_axes(size), d, team, axes)
+            forecast = self._forecast(self._onto(axes))
+        encoding = self._cheapest(forecast, self._ends(len(axes)), axes, ordered=True)
+        assert encoding.axes is not None
+        coded, boxed = np.split(encoding.axes, encoding.stops[-1:])
+        most = max(gain(each, team) for each in (coded, boxed) if len(each))
+        return encoding._replace(gain=most) if most < _MOST_GAIN else None
+
+    def _onto(self, axes: Array) -> Sample:
+        return Sample(*(times_transpose(each, axes, self._team) for each in self._sample))
+
+    def _forecast(self, sample: Sample) -> Forecast:
+        return Forecast(sample, self.reach, _stops_up_to(sample.rows.shape[1]))
+
+    def _ends(self, n_axes: int) -> dict[int, float]:
+        """Return the numbers of axes that may be kept, each with its share of the turning."""
+        ends = [end for end in _stops_up_to(n_axes) if end >= min(n_axes, BOX)]
+        return {end: end * self._d * self._encoded_a_pair for end in ends}
+
+    def _needs_every_axis(self, forecast: Forecast) -> bool:
+        """Say whether the leading axes prune, yet leave too many rows to be measured as given."""
+        d = self._d
+        if d > LARGEST_COVARIANCE:
+            return False
+        finding = _AXES_COST * d**3 / (self._sampler.n * self._n_queries)
+        ends = self._ends(_LEADING_AXES) | {d: self._ends(d)[d] + finding}
+        stops = forecast.best_stages(ends, in_bytes=True, ordered=True, longest=d).stops
+        return stops[-1] == d and len(stops) > 1
+
+    def _cheapest(
+        self, forecast: Forecast, ends: dict[int, float], axes: Array | None, ordered: bool
+    ) -> Encoding:
+        """Choose between int16 and bytes."""
+        stages = forecast.best_stages(ends, in_bytes=False, ordered=ordered, longest=_INT16_STAGE)
+        kept = None if axes is None else axes[: stages.stops[-1]].copy()
+        in_int16 = self._encoding(stages, kept, ordered)
+        stages = forecast.best_stages(ends, in_bytes=True, ordered=ordered, longest=_BYTE_STAGE)
+        cost = stages.cost + _BYTE_STAGE_COST * len(stages.stops) * self._encoded_a_pair
+        if cost >= _WORTHWHILE * in_int16.pair_cost:
+            return in_int16
+        sample = self._sample
+        if axes is not None:
+            axes = np.vstack([evened(axes, stages.stops, self._team), axes[:BOX]])
+            sample = self._onto(axes)
+        steps = _steps(sample.rows, stages.stops)
+        in_bytes = self._encoding(stages, axes, ordered)._replace(steps=steps)
+        cost += self.reach.rounding_cost(*_errors(sample, in_bytes))
+        return (
+            in_bytes._replace(pair_cost=cost)
+            if cost < _WORTHWHILE * in_int16.pair_cost
+            else in_int16
+        )
+
+    def _encoding(self, stages: Stages, axes: Array | None, ordered: bool) -> Encoding:
+        return self._sampler.ball._replace(
+            stops=stages.stops,
+            axes=axes,
+            ordered=ordered,
+            pair_cost=stages.cost,
+            visited=stages.visited,
+        )
 
 
-def _can_find_axes(n: int, sample: Array) -> bool:
-    """Fewer rows are searched faster than axes are found, and in a plane boxes need none."""
-    return n >= _SAMPLE_ROWS and len(sample) >= _LEAST_SAMPLE_FOR_AXES and sample.shape[1] > 2
+def _steps(coordinates: Array, stops: list[int]) -> Array:
+    """Return what a byte is worth in each stage."""
+    needed = [least_steps(coordinates, start, stop) for start, stop in pairwise([0, *stops])]
+    rank = int(_UNCLIPPED * len(coordinates))
+    return np.maximum(np.partition(needed, rank, axis=1)[:, rank], _LEAST_STEP, dtype=np.float32)
 
 
-def _rotation_pays(n_queries: float, n_axes: int) -> bool:
-    return n_queries >= _PAYBACK * n_axes + _SORT_QUERIES
-
-
-def _turned(plain: Encoding, sample: Array, n_axes: int, team: Team) -> Encoding | None:
-    """Return the encoding on the sample's leading axes, if they promise to prune."""
-    d, axes = sample.shape[1], _principal_axes(sample, n_axes, team)
-    stops = [stop for stop in _STAGES if stop < n_axes - _LEAST_STAGE] + [n_axes]
-    alive = _survivors(sample, times_transpose(sample, axes, team), stops)
-    reached = np.minimum(1, _LEAF_SHARE * np.array([1, *alive[:-1]]))
-    coordinates = float((np.diff([0, *stops]) * reached).sum() + _RECHECK_COST * d * alive[-1])
-    if d > _BOXES_PRUNE and coordinates > _WORTHWHILE * d:
-        return None
-    exact = axes.astype(np.float64)
-    # By Gershgorin's theorem, with room for the product's rounding.
-    gain = math.sqrt(np.abs(times_transpose(exact, exact, team)).sum(axis=1).max() + 1e-6)
-    if gain >= _MOST_GAIN:
-        return None
-    return plain._replace(
-        stops=stops, axes=axes, gain=gain, ordered=True, pair_cost=coordinates / 8
+def _errors(sample: Sample, encoding: Encoding) -> tuple[Array, Array]:
+    """Return how far rounding to bytes moves each row and each probe."""
+    quantizer = Quantizer(
+        centre=encoding.centre, scale=encoding.scale, stops=encoding.stops, steps=encoding.steps
     )
 
+    def errors(coordinates: Array, as_queries: bool) -> Array:
+        records = np.empty((len(coordinates), quantizer.stride), np.int32)
+        quantizer.round(coordinates, records, as_queries=as_queries)
+        return records[:, ERROR]
 
-def _in_two_stages(plain: Encoding, sample: Array, n: int) -> Encoding | None:
-    """Even with no axes to find, most leaves of a large index may fail before the last quarter."""
-    d = sample.shape[1]
-    stops = [d * 3 // 8 * 2, d]
-    if d > _PLAIN_STAGE or _survivors(sample, sample, stops)[0] * len(sample) * _RARE >= n:
-        return None
-    return plain._replace(stops=stops)
-
-
-def _principal_axes(sample: Array, n_axes: int, team: Team) -> Array:
-    """Approximate the leading axes, in order, by orthogonal iteration."""
-    columns = np.ascontiguousarray(sample.T)
-    narrow = len(columns) <= _LARGEST_COVARIANCE
-    covariance = times_transpose(columns, columns, team) if narrow else None
-    axes = sample[-n_axes:].copy()
-    for _ in range(3 if covariance is None else 4 if n_axes > 64 else 12):
-        if covariance is None:
-            axes = times_transpose(times_transpose(axes, sample, team), columns, team)
-        else:
-            axes = times_transpose(axes, covariance, team)
-        orthonormalise(axes)
-    return axes
-
-
-def _survivors(sample: Array, turned: Array, stops: list[int]) -> list[float]:
-    """Return the share of pairs that still look nearest after each stage's coordinates."""
-
-    def distances(points: Array) -> Array:
-        found = np.empty((len(points), _PROBES), np.float32)
-        Strips(_PROBES, points.shape[1], np.float32).put(points[:_PROBES]).distances(points, found)
-        return found[_PROBES:]
-
-    nearest = distances(sample).min(axis=0)
-    stages = (distances(turned[:, start:stop]) for start, stop in pairwise([0, *stops]))
-    return [np.count_nonzero(total < nearest) / total.size for total in accumulate(stages)]
+    return errors(sample.rows, as_queries=False), errors(sample.probes, as_queries=True)

@@ -72,6 +72,6 @@ def best_candidates(
 
 def _prepare_whole(X: Matrix, lists: Array, metric: Metric) -> bool:
     """Say whether preparing all of X is cheaper than gathering each tile's candidates."""
-    if sparse.issparse(X) or metric.reads_in_place(X):
+    if sparse.issparse(X) or metric.prepares_for_free(X):
         return True
     return len(X) <= lists.size and X.size <= _MOST_PREPARED

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrp._core.arrays import Array
 from fastrp._core.parallel import Team, checkpoint
+from fastrp.neighbors._metrics import Placement
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collectors import Collector
 from fastrp_ext.search.comparers import Comparer
@@ -33,11 +34,11 @@ class Screen:
     def __init__(self, points: Points) -> None:
         self.query_seconds = points.n * (_PAIR_SECONDS + points.d * _COORDINATE_SECONDS)
 
-    def encode(self, points: Points, team: Team) -> Queries:
+    def encode(self, points: Points, placement: Placement, team: Team) -> Queries:
         """Make prepared points ready to be queries."""
         return Queries(points)
 
-    def arrange(self, queries: Queries, chosen: Array) -> Array:
+    def arrange(self, queries: Queries, chosen: Array, team: Team) -> Array:
         """Return the `chosen` queries in the order in which they are best cut into tiles."""
         return chosen
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastrp._core.arrays import Array, Matrix, some_rows
-from fastrp._core.duplicates import find_copies
+from fastrp._core.duplicates import Copies, find_copies
 from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
 from fastrp.neighbors._encoding import Encoder
 from fastrp.neighbors._metrics import EUCLIDEAN, Metric
-from fastrp.neighbors._planning import choose_encoding
+from fastrp.neighbors._planning import Workload, choose_encoding
 from fastrp.neighbors._postings import PostingsScreen, build_postings
 from fastrp.neighbors._screen import Queries, Screen
 from fastrp.neighbors._tree import TreeScreen, build_tree
@@ -36,8 +36,22 @@ _DENSE_BYTES, _SPARSE_BYTES = 6, 16  # for each value of a query: converted, and
 _SMALL_RESULT = 1 << 22  # neighbours for which memory need not be asked in advance
 
 
+class Found(NamedTuple):
+    """Each query's best so far, and how the rows that are merged in are named, as in `Nearest`."""
+
+    keys: Array
+    indices: Array
+    offset: int = 0
+    excluded: Array | None = None
+
+    def of_queries(self, rows: slice) -> Found:
+        """Return a view of some queries' part."""
+        excluded = None if self.excluded is None else self.excluded[rows]
+        return Found(self.keys[rows], self.indices[rows], self.offset, excluded)
+
+
 class Searcher:
-    """An index over prepared points, as elaborate as `n_queries` will repay.
+    """An index over prepared points, as elaborate as the `workload` will repay.
 
     Indexes that are given the same `encoder` can be searched with the same `Queries`.
     """
@@ -47,21 +61,29 @@ class Searcher:
         points: Points,
         metric: Metric,
         team: Team,
-        n_queries: float = math.inf,
+        workload: Workload | None = None,
         encoder: Encoder | None = None,
+        copies: Copies | None = None,
     ) -> None:
         self.points, self.metric = points, metric
         self.next_copy: Array | None = None
         self.screen: Screen
-        if not points.sparse and encoder is None and min(n_queries, points.n) <= _TOO_FEW_TO_SCREEN:
+        workload = workload or Workload()
+        too_few = min(workload.n_queries, points.n) <= _TOO_FEW_TO_SCREEN
+        if too_few and not points.sparse and encoder is None:
             self.screen = Screen(points)
             return
-        distinct, self.next_copy = find_copies(points.matrix, team)
+        distinct, self.next_copy = copies or find_copies(points.matrix, team)
         if points.sparse:
             self.screen = PostingsScreen(build_postings(points.matrix, distinct))
         else:
-            encoder = encoder or Encoder(choose_encoding(points, distinct, n_queries, team))
-            self.screen = TreeScreen(encoder, build_tree(encoder, points, distinct, team))
+            encoder = encoder or Encoder(choose_encoding(points, metric, distinct, workload, team))
+            arrays = build_tree(encoder, points, metric.place(points), distinct, team)
+            self.screen = TreeScreen(encoder, arrays)
+
+    def encode(self, queries: Points, team: Team) -> Queries:
+        """Make prepared points ready to be this index's queries."""
+        return self.screen.encode(queries, self.metric.place_queries(queries, self.points), team)
 
     def batches(self, Q: Matrix | Points, team: Team) -> Iterator[tuple[slice, Queries]]:
         """Yield the rows of a checked or prepared Q as queries, a bounded number at a time."""
@@ -78,7 +100,7 @@ class Searcher:
                 points = Q.take(rows)
             else:
                 points = self.metric.prepare_queries(some_rows(Q, rows), self.points, team)
-            yield rows, self.screen.encode(points, team)
+            yield rows, self.encode(points, team)
 
     def run(
         self,
@@ -92,7 +114,7 @@ class Searcher:
     ) -> None:
         """Search for the queries, or the int64 `which` of them, in tiles of at most `most`."""
         chosen = np.arange(queries.points.n) if which is None else which
-        chosen = self.screen.arrange(queries, chosen)
+        chosen = self.screen.arrange(queries, chosen, team)
         comparer = self.metric.comparer(self.points, queries.points)
 
         def tile(part: slice) -> None:
@@ -107,22 +129,15 @@ class Searcher:
     def merge_nearest(
         self,
         Q: Matrix | Points,
-        keys: Array,
-        indices: Array,
+        found: Found,
         team: Team,
-        *,
-        offset: int = 0,
-        excluded: Array | None = None,
         advance: Callable[[float], Any] | None = None,
     ) -> None:
-        """Merge this index's rows, numbered from `offset`, into each query's best so far."""
-        most = max(1, _TILE_NEIGHBORS // keys.shape[1])
+        """Merge this index's rows into each query's best so far."""
+        most = max(1, _TILE_NEIGHBORS // found.keys.shape[1])
         after_tile = None if advance is None else lambda done: advance(len(done))
         for rows, queries in self.batches(Q, team):
-            own = None if excluded is None else excluded[rows]
-            nearest = partial(
-                Nearest, keys=keys[rows], indices=indices[rows], offset=offset, excluded=own
-            )
+            nearest = partial(Nearest, **found.of_queries(rows)._asdict())
             self.run(queries, nearest, team, after_tile=after_tile, most=most)
 
     def pool(self, queries: Queries, names: Array) -> Pool:
@@ -131,21 +146,21 @@ class Searcher:
         return self.screen.pool(comparer, queries, self.next_copy, names)
 
 
-def shared_encoding(points: Points, team: Team) -> tuple[Encoder | None, Queries]:
+def shared_encoding(points: Points, metric: Metric, team: Team) -> tuple[Encoder | None, Queries]:
     """Return one encoder for indexes over any subsets of the points, and the points as queries."""
     if points.sparse:
         return None, Queries(points)
     distinct = find_copies(points.matrix, team).distinct
-    encoder = Encoder(choose_encoding(points, distinct, points.n, team))
-    records, relative_norms = encoder.encode(points, team)
+    encoder = Encoder(choose_encoding(points, metric, distinct, Workload(points.n, 1), team))
+    records, relative_norms = encoder.encode(points, metric.place(points), team, as_queries=True)
     return encoder, Queries(points, records, relative_norms)
 
 
 def nearby_order(X: Array, team: Team) -> Array:
     """Return an order of the rows of a dense, checked X that tends to keep near ones together."""
     points = Points(X)
-    screen = Searcher(points, EUCLIDEAN, team).screen
-    return screen.arrange(screen.encode(points, team), np.arange(points.n))
+    searcher = Searcher(points, EUCLIDEAN, team)
+    return searcher.screen.arrange(searcher.encode(points, team), np.arange(points.n), team)
 
 
 def no_neighbors(m: int, n_neighbors: int) -> tuple[Array, Array]:

@@ -11,12 +11,14 @@ from fastrp._core.arrays import Array
 from fastrp._core.costs import MULTIPLY_SECONDS
 from fastrp._core.parallel import Team, checkpoint
 from fastrp.neighbors._encoding import Encoder
+from fastrp.neighbors._metrics import Placement
 from fastrp.neighbors._screen import Queries, Screen
+from fastrp_ext.core.geometry import BOX, LEAF, LINE
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collectors import Collector
 from fastrp_ext.search.comparers import Comparer
 from fastrp_ext.search.pools import Pool, TreePool
-from fastrp_ext.search.tree_building import BOX_SIZE, LEAF_SIZE, LINE_BYTES, TreeBuilder
+from fastrp_ext.search.tree_building import TreeBuilder
 from fastrp_ext.search.tree_walks import walk_tree
 from fastrp_ext.search.trees import Tree
 
@@ -31,20 +33,22 @@ class TreeArrays(NamedTuple):
     """A tree. Nodes are numbered in preorder, and each splits its leaves in the middle."""
 
     rows: Array  # int64: the distinct rows, leaf after leaf
-    leaves: Array  # int32 (n_leaves, words, LEAF_SIZE): their records, transposed
-    boxes: Array  # int16 (n_nodes, 2 * BOX_SIZE): the least leading coordinates, then the greatest
+    leaves: Array  # int32 (n_leaves, words, LEAF): their records, transposed
+    boxes: Array  # int16 (n_nodes, 2 * BOX): the least leading coordinates, then the greatest
     splits: Array  # int16 (n_nodes, 2): a coordinate, and its least value on the right
-    outermost: float  # the largest relative norm of any row
+    outermost: float  # at least the relative norm of every row
 
 
-def build_tree(encoder: Encoder, points: Points, distinct: Array, team: Team) -> TreeArrays:
+def build_tree(
+    encoder: Encoder, points: Points, placement: Placement, distinct: Array, team: Team
+) -> TreeArrays:
     """Encode the points, and sort the `distinct` ones into leaves."""
-    records, relative_norms = encoder.encode(points, team)
-    n_leaves, ordered = math.ceil(len(distinct) / LEAF_SIZE), encoder.encoding.ordered
+    records, relative_norms = encoder.encode(points, placement, team, as_queries=False)
+    n_leaves, ordered = math.ceil(len(distinct) / LEAF), encoder.encoding.ordered
     arrays = {
         "rows": distinct.copy(),
-        "leaves": _on_cache_lines((n_leaves, encoder.quantizer.words, LEAF_SIZE)),
-        "boxes": np.empty((2 * n_leaves - 1, 2 * BOX_SIZE), np.int16),
+        "leaves": _on_cache_lines((n_leaves, encoder.quantizer.words, LEAF)),
+        "boxes": np.empty((2 * n_leaves - 1, 2 * BOX), np.int16),
         "splits": np.zeros((2 * n_leaves - 1, 2), np.int16),
     }
     builder = TreeBuilder(encoder.quantizer, records, ordered=ordered, **arrays)
@@ -55,14 +59,16 @@ def build_tree(encoder: Encoder, points: Points, distinct: Array, team: Team) ->
         nodes = [child for children in team.map(builder.divide, nodes) for child in children]
     team.map(builder.grow, nodes)
     builder.enclose()
-    return TreeArrays(outermost=relative_norms.max(), **arrays)
+    # What a far query takes off its limit holds for distances alone, and not with penalties.
+    outermost = relative_norms.max() if placement.penalties is None else math.inf
+    return TreeArrays(outermost=outermost, **arrays)
 
 
 def _on_cache_lines(shape: tuple[int, ...]) -> Array:
     """Return empty int32 words that start on a cache line, so that no vector load spans two."""
     size = math.prod(shape) * np.dtype(np.int32).itemsize
-    room = np.empty(size + LINE_BYTES, np.uint8)
-    start = -room.ctypes.data % LINE_BYTES
+    room = np.empty(size + LINE, np.uint8)
+    start = -room.ctypes.data % LINE
     return room[start : start + size].view(np.int32).reshape(shape)
 
 
@@ -71,30 +77,34 @@ class TreeScreen(Screen):
 
     def __init__(self, encoder: Encoder, arrays: TreeArrays) -> None:
         self.encoder, self.arrays = encoder, arrays
-        self._tree = Tree(encoder.quantizer, ordered=encoder.encoding.ordered, **arrays._asdict())
+        self.tree = Tree(encoder.quantizer, ordered=encoder.encoding.ordered, **arrays._asdict())
         pair_seconds = encoder.encoding.pair_cost * MULTIPLY_SECONDS
         self.query_seconds = len(arrays.rows) * pair_seconds + _QUERY_SECONDS
 
-    def encode(self, points: Points, team: Team) -> Queries:
-        records, relative_norms = self.encoder.encode(points, team)
+    def encode(self, points: Points, placement: Placement, team: Team) -> Queries:
+        records, relative_norms = self.encoder.encode(points, placement, team, as_queries=True)
         return Queries(points, records, relative_norms)
 
-    def arrange(self, queries: Queries, chosen: Array) -> Array:
+    def arrange(self, queries: Queries, chosen: Array, team: Team) -> Array:
         """Put queries that fall near each other together, so that they share their leaves."""
-        tree = self._tree
+        tree = self.tree
         large = tree.n_leaves > _LEAVES_WORTH_ARRANGING and len(chosen) > _QUERIES_WORTH_ARRANGING
         if not (tree.ordered and large):
             return chosen
-        return chosen[tree.homes(queries.records, chosen).argsort()]
+        seconds = len(chosen) * _SORT_SECONDS
+        homes = team.split(
+            lambda part: tree.homes(queries.records, chosen[part]), len(chosen), seconds
+        )
+        return chosen[np.concatenate(homes).argsort()]
 
     def walk(self, collector: Collector, queries: Queries) -> None:
-        walk_tree(self._tree, collector, queries.records, queries.relative_norms, checkpoint)
+        walk_tree(self.tree, collector, queries.records, queries.relative_norms, checkpoint)
 
     def pool(
         self, comparer: Comparer, queries: Queries, next_copy: Array | None, names: Array
     ) -> Pool:
         return TreePool(
-            self._tree,
+            self.tree,
             comparer,
             records=queries.records,
             relative_norms=queries.relative_norms,

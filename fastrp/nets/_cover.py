@@ -11,7 +11,11 @@ from fastrp._core.arrays import Array
 from fastrp._core.parallel import checkpoint
 from fastrp.neighbors._search import no_neighbors
 from fastrp.nets._space import SEQUENTIAL, Space
-from fastrp_ext.search.greedy import greedy_net
+from fastrp_ext.search.greedy import greedy_from_conflicts, greedy_net
+
+# Where this share of a prefix became members, the next one's conflicts are few enough to be listed
+# on all threads, up to this many rows: a flag for each pair then still fits the cache.
+_MOSTLY_MEMBERS, _MOST_AT_ONCE = 0.3, 2048
 
 
 def cover(space: Space, bound: float) -> tuple[Array, Array, Array]:
@@ -21,7 +25,7 @@ def cover(space: Space, bound: float) -> tuple[Array, Array, Array]:
         members = _members_among(space, np.arange(n), bound, advance)
     keys, assignment = no_neighbors(n, 1)
     keys.fill(bound)  # every row has a member nearer than this
-    space.merge_nearest(space.index(members), keys, assignment)
+    space.merge_nearest(space.index_of_distinct(members), keys, assignment)
     return members, assignment.ravel(), space.metric.to_distances(keys.ravel())
 
 
@@ -32,12 +36,17 @@ def _members_among(
     if len(rows) <= SEQUENTIAL:
         advance(len(rows))
         return greedy_net(space.comparer, rows, bound, checkpoint)
-    members, size = [], SEQUENTIAL
+    members, size, conflicts_are_rare = [], SEQUENTIAL, False
     while len(rows):
-        members.append(_members_among(space, rows[:size], bound, advance))
-        rows, size = rows[size:], 2 * size
+        prefix, rows, size = rows[:size], rows[size:], 2 * size
+        if conflicts_are_rare and SEQUENTIAL < len(prefix) <= _MOST_AT_ONCE:
+            members.append(prefix[greedy_from_conflicts(space.conflicts(prefix, bound))])
+            advance(len(prefix))
+        else:
+            members.append(_members_among(space, prefix, bound, advance))
+        conflicts_are_rare = len(members[-1]) >= _MOSTLY_MEMBERS * len(prefix)
         if len(rows):
-            covered = space.covered(space.index(members[-1]), rows, bound)
+            covered = space.covered(space.index_of_distinct(members[-1]), rows, bound)
             advance(covered.sum())
             rows = rows[~covered]
     return np.concatenate(members)

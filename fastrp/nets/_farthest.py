@@ -25,7 +25,7 @@ def traverse(space: Space, start: int, wanted: int, bound: float) -> tuple[Array
         while True:
             keys[taken] = _TAKEN
             apart = np.flatnonzero(keys > 0)
-            space.merge_nearest(space.index(taken), nearest_keys, nearest_places, apart)
+            space.merge_nearest(space.index_of_distinct(taken), nearest_keys, nearest_places, apart)
             advance(len(taken))
             radius = max(keys.max(), 0.0)
             if count == wanted or radius < bound:

@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from fastrp._core.arrays import Array, Matrix, working_type
+from fastrp._core.duplicates import Copies
 from fastrp._core.memory import check_room, row_bytes
 from fastrp._core.parallel import Team
 from fastrp.neighbors._checks import searched_space
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._search import Searcher, shared_encoding
 from fastrp.projection import Projection
-from fastrp_ext.search.collectors import Covered, Nearest
+from fastrp_ext.search.collectors import Conflicts, Covered, Nearest
 
 SEQUENTIAL = 256  # rows that are compared one pair at a time, since an index would not repay itself
 _ROW_OVERHEAD = 100  # bytes of results and bookkeeping for each row
@@ -31,11 +32,24 @@ class Space:
         self.metric, self.team = metric, team
         self.points = metric.prepare(searched_space(X, None, projection, team)[0], team)
         self.comparer = metric.comparer(self.points, self.points)
-        self._encoder, self.queries = shared_encoding(self.points, team)
+        self._encoder, self.queries = shared_encoding(self.points, metric, team)
 
     def index(self, rows: Array) -> Searcher:
         """Return an index over some rows."""
         return Searcher(self.points.take(rows), self.metric, self.team, encoder=self._encoder)
+
+    def index_of_distinct(self, rows: Array) -> Searcher:
+        """The same without looking for copies, which would only be measured one by one."""
+        points, copies = self.points.take(rows), Copies(np.arange(len(rows)), None)
+        return Searcher(points, self.metric, self.team, encoder=self._encoder, copies=copies)
+
+    def conflicts(self, rows: Array, bound: float) -> Array:
+        """Flag at [i, j] whether j < i and the key of rows[i] and rows[j] is under `bound`."""
+        places, flags = np.empty(self.points.n, np.int64), np.zeros((len(rows), len(rows)), bool)
+        places[rows] = np.arange(len(rows))
+        collector = partial(Conflicts, bound=bound, places=places, flags=flags)
+        self.index_of_distinct(rows).run(self.queries, collector, self.team, rows)
+        return flags
 
     def covered(self, index: Searcher, which: Array, bound: float) -> Array:
         """Flag each of the rows `which` whose key from some row of the index is under `bound`."""

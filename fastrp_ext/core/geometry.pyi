@@ -1,5 +1,6 @@
 from numpy.typing import DTypeLike
 
+BOX: int
 CHUNK: int
 DEPTH: int
 DRAW_BATCH: int

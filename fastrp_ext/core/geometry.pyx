@@ -8,6 +8,7 @@ from fastrp_ext.core cimport isa
 
 import numpy as np
 
+BOX = isa.BOX
 CHUNK = isa.CHUNK
 DEPTH = isa.DEPTH
 DRAW_BATCH = isa.DRAW_BATCH

@@ -3,15 +3,14 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from fastrp_ext.core.isa cimport prefetch
+from fastrp_ext.core.isa cimport prefetch, real_tiles
 from fastrp_ext.core.memory cimport real
-from fastrp_ext.core.points cimport Points, row_values, value_at
+from fastrp_ext.core.points cimport PIECE, Points, as_reals, value_at
 
 import numpy as np
 
 cdef enum:
     LANES = 4  # independent chains of multiplications, to hide their latency
-    PIECE = 256  # values that are copied to the stack at a time
     AHEAD = 16  # rows whose place in the table is fetched early
 
 
@@ -22,10 +21,10 @@ def hash_rows(Points points, uint64_t[::1] hashes):
         for row in range(points.n):
             if points.sparse:
                 hashes[row] = _hash_entries(points, row)
-            elif points.values.size == 4:
-                hashes[row] = _hash_values(<const float*>row_values(points, row), points.d)
+            elif points.values.size <= 4:
+                hashes[row] = _hash_values(points, row, <float>0)
             else:
-                hashes[row] = _hash_values(<const double*>row_values(points, row), points.d)
+                hashes[row] = _hash_values(points, row, <double>0)
 
 
 def first_with_hash(const uint64_t[::1] hashes):
@@ -77,14 +76,18 @@ cdef uint64_t _hash_entries(Points points, Py_ssize_t row) noexcept nogil:
     return _mix(_mix(of_values, 0), of_columns)
 
 
-cdef inline uint64_t _hash_values(const real* x, Py_ssize_t d) noexcept nogil:
+cdef inline uint64_t _hash_values(Points points, int64_t row, real zero) noexcept nogil:
     cdef real unsigned_zeros[PIECE]
+    cdef const real* x
     cdef uint64_t state = 0
     cdef Py_ssize_t start, j, count
-    for start from 0 <= start < d by PIECE:
-        count = min(PIECE, d - start)
+    for start from 0 <= start < points.d by PIECE:
+        count = min(PIECE, points.d - start)
+        x = <const real*>as_reals(
+            points, row, start, count, real_tiles(sizeof(real)), unsigned_zeros
+        )
         for j in range(count):
-            unsigned_zeros[j] = x[start + j] + <real>0  # -0 + 0 is +0
+            unsigned_zeros[j] = x[j] + zero  # -0 + 0 is +0
         state = _hash_bytes(<const char*>unsigned_zeros, count * sizeof(real), state)
     return state
 

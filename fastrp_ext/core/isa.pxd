@@ -1,9 +1,10 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "tiles.h" nogil:
     enum:
+        TYPE_F16
         TYPE_F32
         TYPE_F64
         TYPE_U8
@@ -22,6 +23,13 @@ cdef extern from "tiles.h" nogil:
         DRAW_BATCH
         SIGN_BATCH
         TRIAL_BATCH
+        BIAS_WORD
+        ERROR_WORD
+        RUN_WORDS
+        WEIGHT
+        WEIGHT_TWICE
+        STAGE_UNDO
+        RUN_UNDO
 
     int TABLES(int)
     int DIGITS(int)
@@ -75,11 +83,22 @@ cdef extern from "tiles.h" nogil:
             const void*, void*,
         ) noexcept nogil
         double (*gap)(const void*, const void*, ptrdiff_t) noexcept nogil
-        double (*gap_to_float)(const float*, const void*, ptrdiff_t) noexcept nogil
+        double (*dot)(const void*, const void*, ptrdiff_t) noexcept nogil
         PanelTiles panel, single
 
     ctypedef struct Stage:
-        int first, count, tail, fresh
+        int first, count, tail, extra
+
+    ctypedef struct QueryTable:
+        const int32_t* records
+        ptrdiff_t stride
+        const int32_t* floors
+        const int32_t* lengths
+
+    ctypedef struct Rounded:
+        double squared_error
+        int64_t squares
+        int32_t undo
 
     ctypedef struct Tiles:
         RealTiles f32, f64
@@ -90,11 +109,27 @@ cdef extern from "tiles.h" nogil:
         void (*normals)(
             uint64_t, uint32_t, uint32_t, const int64_t*, ptrdiff_t, float, float*, ptrdiff_t
         ) noexcept nogil
+        double (*centre_row)(
+            const char*, int, ptrdiff_t, double, const double*, double*
+        ) noexcept nogil
+        void (*narrow_row)(const double*, ptrdiff_t, double, float*) noexcept nogil
+        float (*least_step)(const float*, ptrdiff_t) noexcept nogil
+        Rounded (*round_bytes)(
+            const float*, ptrdiff_t, float, float, int8_t*, int32_t*
+        ) noexcept nogil
 
     ctypedef struct ScreenTiles:
         int (*screen)(
-            const int32_t*, const Stage*, const int32_t*, ptrdiff_t, const int32_t*,
-            const int32_t*, int, int32_t*, int32_t*,
+            const int32_t*, const Stage*, int, int, const QueryTable*, const int32_t*, int,
+            int32_t*, int32_t*,
+        ) noexcept nogil
+        uint64_t (*screen_one)(
+            const int32_t*, const Stage*, int, const int32_t*, int32_t, int32_t
+        ) noexcept nogil
+        int32_t (*box_distance)(const int16_t*, const int32_t*) noexcept nogil
+        void (*start_both_ways)(
+            const int32_t*, int, const int32_t*, const int32_t*, const QueryTable*, const int32_t*,
+            int, int32_t*,
         ) noexcept nogil
         uint64_t (*reaching)(const int32_t*, int32_t) noexcept nogil
         int (*near_box)(
@@ -104,6 +139,10 @@ cdef extern from "tiles.h" nogil:
 
 
 cdef extern from * nogil:
+    """
+    #define prefetch_to_second_level(address) __builtin_prefetch(address, 0, 2)
+    """
+    void prefetch_to_second_level(const void*)
     void prefetch "__builtin_prefetch"(const void*)
     int lowest_bit "__builtin_ctzll"(unsigned long long)
     int parity "__builtin_parityll"(unsigned long long)

@@ -3,7 +3,9 @@
 from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
-from fastrp_ext.core.isa cimport LINE, TYPE_F32, TYPE_F64, TYPE_I8, TYPE_I16, TYPE_U8, TYPE_U16
+from fastrp_ext.core.isa cimport (
+    LINE, TYPE_F16, TYPE_F32, TYPE_F64, TYPE_I8, TYPE_I16, TYPE_U8, TYPE_U16,
+)
 
 import numpy as np
 
@@ -12,6 +14,7 @@ cdef enum:
     UNNAMED = -1  # the type of an array that the `pack` tile cannot read
 
 cdef dict _TYPES = {
+    np.dtype(np.float16): TYPE_F16,
     np.dtype(np.float32): TYPE_F32,
     np.dtype(np.float64): TYPE_F64,
     np.dtype(np.uint8): TYPE_U8,

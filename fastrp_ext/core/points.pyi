@@ -5,11 +5,14 @@ from numpy.typing import NDArray
 
 class Points:
     matrix: Any
-    blank: NDArray[np.bool_] | None
+    norms: NDArray[np.float64] | None
+    norm_ceiling: float
     n: int
     d: int
     sparse: bool
-    def __init__(self, matrix: Any, blank: NDArray[np.bool_] | None = None) -> None: ...
+    def __init__(
+        self, matrix: Any, norms: NDArray[np.float64] | None = None, norm_ceiling: float = 0
+    ) -> None: ...
     def take(self, rows: slice | NDArray[np.int64]) -> Points: ...
 
-def normalise(points: Points, start: int, stop: int, blank: NDArray[np.bool_]) -> None: ...
+def measure_norms(points: Points, start: int, norms: NDArray[np.float64]) -> None: ...

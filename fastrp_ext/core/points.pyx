@@ -1,58 +1,75 @@
 """Rows of a dense or CSR matrix, as the kernels read them."""
 
 cimport cython
-from libc.math cimport fabs, frexp, ldexp, sqrt
+from libc.math cimport sqrt
 
+from fastrp_ext.core.isa cimport real_tiles
 from fastrp_ext.core.memory cimport view
 
 import numpy as np
 
-cdef double TOO_SMALL_TO_SQUARE = 1e-100  # with room to spare for a row's lesser entries
+cdef enum:
+    TOGETHER = 4  # rows whose sums are interleaved, since each addition waits for the one before
 
 
 @cython.final
 cdef class Points:
-    """Checked rows in a working type: a C-ordered array, or CSR with sorted, distinct indices.
+    """Checked rows: an array that is `readable`, or CSR of floats with sorted, distinct indices.
 
-    Rows that were normalised come with `blank`, which flags the zero ones.
+    A metric may attach the rows' `norms`, and a `norm_ceiling` that few of them exceed.
     """
 
-    def __init__(self, matrix, blank=None):
-        self.matrix, self.blank, self.is_blank = matrix, blank, blank
+    def __init__(self, matrix, norms=None, double norm_ceiling=0):
+        self.matrix, self.norms, self.norm, self.norm_ceiling = matrix, norms, norms, norm_ceiling
         self.n, self.d = matrix.shape
         self.sparse = not isinstance(matrix, np.ndarray)
         self.values_owner = matrix.data if self.sparse else matrix
         self.values = view(self.values_owner)
+        if self.values.type < 0 or (norms is not None and len(norms) != self.n):
+            raise ValueError("The kernel cannot read these points.")
         if self.sparse:  # the wrapper is our own, so it may share the wider indices
             self.indptr = matrix.indptr = np.asarray(matrix.indptr, np.int64)
             self.indices = matrix.indices = np.asarray(matrix.indices, np.int64)
 
     def take(self, rows):
         """Return some rows, named by a slice or an array."""
-        return Points(self.matrix[rows], None if self.blank is None else self.blank[rows])
+        norms = None if self.norms is None else self.norms[rows]
+        return Points(self.matrix[rows], norms, self.norm_ceiling)
 
 
-def normalise(Points points, Py_ssize_t start, Py_ssize_t stop, uint8_t[::1] blank):
-    """Scale some rows of float64 points to norm 1 in place, and flag the zero ones in `blank`."""
-    cdef Py_ssize_t row, j, count
-    cdef double* x
-    cdef double largest, norm
-    cdef int exponent
+def measure_norms(Points points not None, Py_ssize_t start, double[::1] norms):
+    """Write the norms of the rows from `start` on: roots of float64 sums in column order."""
+    cdef Py_ssize_t at = 0, entry
+    cdef double squares
     with nogil:
-        for row in range(start, stop):
-            x, count = <double*>row_values(points, row), row_length(points, row)
-            largest = norm = 0
-            for j in range(count):
-                largest = max(largest, fabs(x[j]))
-            blank[row] = largest == 0
-            if largest == 0:
-                continue
-            if largest < TOO_SMALL_TO_SQUARE:
-                frexp(largest, &exponent)
-                for j in range(count):
-                    x[j] = ldexp(x[j], -exponent)
-            for j in range(count):
-                norm += x[j] * x[j]
-            norm = sqrt(norm)
-            for j in range(count):
-                x[j] /= norm
+        while at < len(norms):
+            if points.sparse:
+                squares = 0
+                for entry in range(points.indptr[start + at], points.indptr[start + at + 1]):
+                    squares += value_at(&points.values, entry) * value_at(&points.values, entry)
+                norms[at] = sqrt(squares)
+                at += 1
+            else:
+                _dense_norms(points, start + at, min(TOGETHER, len(norms) - at), &norms[at])
+                at += TOGETHER
+
+
+cdef void _dense_norms(Points points, int64_t first, int rows, double* norms) noexcept nogil:
+    cdef double room[TOGETHER][PIECE]
+    cdef double squares[TOGETHER]
+    cdef const double* x[TOGETHER]
+    cdef Py_ssize_t start, count, j
+    cdef int i
+    for i in range(TOGETHER):
+        squares[i] = 0
+    for start from 0 <= start < points.d by PIECE:
+        count = min(PIECE, points.d - start)
+        for i in range(TOGETHER):  # the last row stands in for any that are missing
+            x[i] = <const double*>as_reals(
+                points, first + min(i, rows - 1), start, count, real_tiles(8), room[i]
+            )
+        for j in range(count):
+            for i in range(TOGETHER):
+                squares[i] += x[i][j] * x[i][j]
+    for i in range(rows):
+        norms[i] = sqrt(squares[i])

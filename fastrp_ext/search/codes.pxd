@@ -3,17 +3,36 @@ from libc.stdint cimport int32_t
 from fastrp_ext.core.isa cimport Stage
 from fastrp_ext.core.memory cimport Scratch
 
+cdef enum:
+    LONGEST_CODE = 1 << 14  # of int16: the radius, with room for the axes' gain and for rounding
+    UNSCREENED = 1 << 29    # the bias of a point that must reach every floor
+
+
+# What a query's limit on the squared distance comes to. tiles.h describes the first two.
+cdef struct Thresholds:
+    int32_t floor, length
+    int32_t box_limit  # on the squared distance from a box
+
 
 cdef class Quantizer:
     cdef const double[::1] centre
-    cdef double scale, gain, error, rounding
+    cdef const float[::1] steps
+    cdef const Py_ssize_t[::1] stops
+    cdef double scale, gain, rounding
+    cdef double error, box_error  # how far a code, or its head, can be from where it should be
     cdef Scratch stages_owner
     cdef Stage* stages
-    cdef int n_stages
-    cdef readonly int words   # in use in a record; a leaf stores these
-    cdef readonly int stride  # words in a record
-    cdef readonly int head    # the word at which the coordinates start
-    cdef void thresholds(
-        self, double squared_limit, const int32_t* record, double relative_norm, double outermost,
-        int32_t* floor, int32_t* box_limit,
+    cdef int n_stages, head_column
+    cdef readonly bint bytes
+    cdef readonly int words       # that a leaf stores of each record
+    cdef readonly int head        # the word at which the int16 coordinates for the boxes start
+    cdef readonly int row_stride  # words in a reference's record
+    cdef readonly int stride      # words in a query's record
+    cdef void _round_pairs(self, const float* coordinates, int32_t* record) noexcept nogil
+    cdef bint _round_bytes(
+        self, const float* coordinates, int32_t* record, bint is_query, bint to_zero
+    ) noexcept nogil
+    cdef Thresholds thresholds(
+        self, double squared_limit, int32_t bias, int32_t error, double relative_norm,
+        double outermost,
     ) noexcept nogil

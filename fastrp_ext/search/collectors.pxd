@@ -11,7 +11,7 @@ cdef class Collector:
     cdef const int64_t[::1] next_copy  # of each row of X, or None if there are no copies
     cdef int eager                     # how many of a leaf's rows are worth offering best first
     cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil
-    cdef void finish(self) noexcept nogil
+    cdef void finish(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
 
 
 cdef inline void consider(Collector collector, int slot, int64_t row) noexcept nogil:

@@ -3,7 +3,20 @@ from numpy.typing import NDArray
 
 from fastrp_ext.search.comparers import Comparer
 
-class Collector: ...
+class Collector:
+    def finish_slots(self, start: int, stop: int) -> None: ...
+
+class Conflicts(Collector):
+    def __init__(
+        self,
+        comparer: Comparer,
+        queries: NDArray[np.int64],
+        next_copy: NDArray[np.int64] | None,
+        *,
+        bound: float,
+        places: NDArray[np.int64],
+        flags: NDArray[np.bool_],
+    ) -> None: ...
 
 class Nearest(Collector):
     def __init__(

@@ -23,8 +23,13 @@ cdef class Collector:
     cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil:
         """Consider a row of X, and its later copies, for the query in `slot`."""
 
-    cdef void finish(self) noexcept nogil:
-        """Write out the results."""
+    cdef void finish(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Write out the results of some slots."""
+
+    def finish_slots(self, Py_ssize_t start, Py_ssize_t stop):
+        """The same, for a search whose walks leave that to their caller."""
+        with nogil:
+            self.finish(start, stop)
 
 
 cdef inline int64_t _next_copy(Collector collector, int64_t row) noexcept nogil:
@@ -110,10 +115,10 @@ cdef class Nearest(Collector):
                 self.limits[slot] = heap.key.high
             row = _next_copy(self, row)
 
-    cdef void finish(self) noexcept nogil:
+    cdef void finish(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t slot, j, query
         cdef Entry* heap
-        for slot in range(self.count):
+        for slot in range(start, stop):
             query, heap = self.queries[slot], self._heap(slot)
             for j in range(self.k - 1, -1, -1):
                 self.keys[query, j], self.indices[query, j] = self._settle(heap, query), heap.index
@@ -170,3 +175,24 @@ cdef class Within(Collector):
                 at += 1
             row = _next_copy(self, row)
         self.counts[query] = at - self.starts[query]
+
+
+@cython.final
+cdef class Conflicts(Collector):
+    """Sets `flags[place, row]` if the row's key is under `bound` and it comes before that place.
+
+    No copies are linked, and X's row `places[query]` is the query itself.
+    """
+
+    cdef double bound
+    cdef const int64_t[::1] places
+    cdef uint8_t[:, ::1] flags
+
+    def __init__(self, comparer, queries, next_copy, *, double bound, places, flags):
+        super().__init__(comparer, queries, next_copy, bound)
+        self.bound, self.places, self.flags = bound, places, flags
+
+    cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil:
+        cdef int64_t query = self.queries[slot], place = self.places[query]
+        if row < place and is_under(self.comparer, row, query, key, self.bound):
+            self.flags[place, row] = True

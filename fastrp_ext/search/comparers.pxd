@@ -1,6 +1,10 @@
 from libc.stdint cimport int64_t, uint8_t
 
-from fastrp_ext.core.points cimport Points
+from fastrp_ext.core.isa cimport LINE, RealTiles, prefetch
+from fastrp_ext.core.points cimport Points, row_values
+
+cdef enum:
+    FETCHED_LINES = 8  # of a row, after which the CPU sees the pattern and fetches by itself
 
 
 # Holds a key. It is the key itself when its ends are equal.
@@ -8,19 +12,27 @@ cdef struct Interval:
     double low, high
 
 
-# One sparse query's inner products with the distinct rows of an inverted index.
+# One query's inner products with some rows: all those of an inverted index, or a block of a scan.
 cdef struct Products:
     Py_ssize_t count
+    int64_t first_row      # of a scan's block
     double* values         # `bound_keys` overwrites them with lower bounds on the keys
-    uint8_t* is_exact      # and flags here the bounds that are the key itself
+    uint8_t* is_exact      # and may flag here the bounds that are the key itself
     const double* squares  # each row's sum of squares
     double query_squares
-    double rounding        # no sum errs by more than this share of the two sums of squares
+    double rounding        # no sum errs by more than this share of its terms' magnitudes
+    double underflow       # and this much besides
     bint all_integers      # so no sum was rounded at all
 
 
 cdef class Comparer:
     cdef readonly Points X, Q
+    cdef const RealTiles* reals  # for vector sums: float32 if that holds both X and Q
+    cdef bint has_vector_sums
+    cdef double epsilon          # of that type
+    cdef double tolerance        # their relative error, and the exact sum's, with room over
+    cdef double smallest         # under this, what they lose to underflow could matter
+    cdef double largest          # under this, they cannot overflow
     cdef double exact(self, int64_t row, int64_t query) noexcept nogil
     cdef Interval estimate(self, int64_t row, int64_t query) noexcept nogil
     cdef double squared_limit(self, int64_t query, double limit) noexcept nogil
@@ -57,3 +69,11 @@ cdef inline bint is_within(
 ) noexcept nogil:
     """Say whether a row's key is under `bound`."""
     return is_under(comparer, row, query, comparer.estimate(row, query), bound)
+
+
+cdef inline void fetch_row(Comparer comparer, int64_t row) noexcept nogil:
+    """Start to bring a dense row of X into the cache."""
+    cdef const char* start = row_values(comparer.X, row)
+    cdef Py_ssize_t at, size = min(comparer.X.d * comparer.X.values.size, FETCHED_LINES * LINE)
+    for at from 0 <= at < size by LINE:
+        prefetch(start + at)

@@ -8,16 +8,15 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs
 
 from fastrp_ext.core.isa cimport real_tiles
-from fastrp_ext.core.memory cimport real
-from fastrp_ext.core.points cimport row_length, row_values, value_at
+from fastrp_ext.search.sums cimport exact_gap, exact_product, vector_sum
 
-ctypedef fused other_real:
-    float
-    double
-
-cdef double UNDERFLOW_SLACK = 1e-290  # more than all that a sum of squares can lose to underflow
+cdef double UNDERFLOW_SLACK = 1e-290  # more than all that a float64 sum can lose to underflow
+cdef double LOST_NORM = 1e-150  # more than the norm of a row whose squares underflow
+cdef double _LEAST_PLACED_NORM = 1e-100  # keeps the ratio and the product of two norms in range
 cdef double RIGHT_ANGLE = 2  # the squared distance between orthogonal unit rows
 cdef double NEAR_RIGHT_ANGLE = 1e-6
+
+LEAST_PLACED_NORM = _LEAST_PLACED_NORM
 
 
 cdef class Comparer:
@@ -31,6 +30,12 @@ cdef class Comparer:
         if X.sparse != Q.sparse or X.d != Q.d:
             raise ValueError("The kernel's points do not match.")
         self.X, self.Q = X, Q
+        cdef bint single = X.values.size <= 4 and Q.values.size <= 4
+        self.reals = real_tiles(4 if single else 8)
+        self.epsilon = FLT_EPSILON if single else DBL_EPSILON
+        self.tolerance = (X.d / 8.0 + 32) * self.epsilon + 2 * X.d * DBL_EPSILON
+        self.smallest, self.largest = (1e-25, 1e35) if single else (1e-280, 1e305)
+        self.has_vector_sums = not X.sparse and self.tolerance < 0.1  # else they settle little
 
     cdef double exact(self, int64_t row, int64_t query) noexcept nogil:
         """Return the key, with the same bits on every CPU."""
@@ -41,37 +46,30 @@ cdef class Comparer:
         return exactly(self.exact(row, query))
 
     cdef double squared_limit(self, int64_t query, double limit) noexcept nogil:
-        """Bound the squared Euclidean distance of the dense rows whose key is at most `limit`."""
+        """Bound the squared distance from the query of the dense rows with keys up to `limit`.
+
+        That is the Euclidean distance once the metric has placed them, penalty included.
+        """
         return INFINITY
 
     cdef void bound_keys(self, int64_t query, Products* products) noexcept nogil:
-        """Turn a sparse query's products into lower bounds on the keys."""
+        """Turn a query's inner products into lower bounds on the keys."""
         cdef Py_ssize_t at
         for at in range(products.count):
-            products.values[at], products.is_exact[at] = -INFINITY, False
+            products.values[at] = -INFINITY
 
 
+@cython.final
 cdef class EuclideanComparer(Comparer):
     """The key is the float64 sum of squared differences, in column order."""
 
-    cdef bint has_vector_sum
-    cdef double tolerance  # the vector sum's relative error, and the exact one's, with room over
-    cdef double smallest   # under this, what the vector sum loses to underflow could matter
-
-    def __init__(self, Points X, Points Q):
-        super().__init__(X, Q)
-        cdef bint single = X.values.size == Q.values.size == 4
-        self.tolerance = 2 * (X.d + 8) * (FLT_EPSILON if single else DBL_EPSILON)
-        self.smallest = 1e-25 if single else 1e-280
-        self.has_vector_sum = not X.sparse and self.tolerance < 0.1  # else it would settle little
-
     cdef double exact(self, int64_t row, int64_t query) noexcept nogil:
-        return _squared_distance(self.X, row, self.Q, query)
+        return exact_gap(self.X, row, 1, self.Q, query, 1)
 
     cdef Interval estimate(self, int64_t row, int64_t query) noexcept nogil:
         cdef double squared
-        if self.has_vector_sum:
-            squared = _vector_sum(self.X, row, self.Q, query)
+        if self.has_vector_sums:
+            squared = vector_sum(self.reals, True, self.X, row, self.Q, query)
             if self.smallest < squared < INFINITY:
                 return Interval(squared * (1 - self.tolerance), squared * (1 + self.tolerance))
         return exactly(self.exact(row, query))
@@ -82,113 +80,116 @@ cdef class EuclideanComparer(Comparer):
     cdef void bound_keys(self, int64_t query, Products* products) noexcept nogil:
         cdef Products p = products[0]
         cdef double shrink = 1 if p.all_integers else 1 - p.rounding
-        cdef double slack = 0 if p.all_integers else UNDERFLOW_SLACK
+        cdef double slack = 0 if p.all_integers else p.underflow
         cdef Py_ssize_t at
         for at in range(p.count):
             p.values[at] = (p.squares[at] + p.query_squares) * shrink - 2 * p.values[at] - slack
-            p.is_exact[at] = p.all_integers
+        if p.all_integers:
+            for at in range(p.count):
+                p.is_exact[at] = True
+
+
+cdef class _NormedComparer(Comparer):
+    """A comparer of points that come with their norms."""
+
+    def __init__(self, Points X, Points Q):
+        super().__init__(X, Q)
+        if X.norms is None or Q.norms is None:
+            raise ValueError("This kernel needs the norms of its points.")
+
+
+cdef inline bint _product_is_safe(Comparer comparer, int64_t row, int64_t query) noexcept nogil:
+    """Say whether a vector sum can neither overflow nor lose much to underflow."""
+    cdef double x = comparer.X.norm[row], q = comparer.Q.norm[query]
+    return (
+        comparer.has_vector_sums
+        and min(x, q) > LOST_NORM
+        and comparer.smallest < x * q < comparer.largest
+    )
 
 
 @cython.final
-cdef class CosineComparer(EuclideanComparer):
-    """The key is twice the cosine distance: the squared distance between normalised rows."""
+cdef class CosineComparer(_NormedComparer):
+    """The key is twice the cosine distance: the squared distance between normalised rows.
 
-    def __init__(self, Points X, Points Q):
-        if X.blank is None or Q.blank is None:
-            raise ValueError("The cosine kernel needs normalised points.")
-        super().__init__(X, Q)
-        self.tolerance *= 2  # near a right angle the key is another sum, with errors of its own
+    Dense rows are divided by their norms as they are read. Sparse ones were divided already.
+    """
 
     cdef double exact(self, int64_t row, int64_t query) noexcept nogil:
-        if self.X.is_blank[row] or self.Q.is_blank[query]:
+        cdef double x_norm = self.X.norm[row], q_norm = self.Q.norm[query]
+        if x_norm == 0 or q_norm == 0:
             return RIGHT_ANGLE
-        cdef double squared = _squared_distance(self.X, row, self.Q, query)
+        cdef double squared = exact_gap(self.X, row, x_norm, self.Q, query, q_norm)
         # There the rounding of the norms would decide among orthogonal rows.
         if fabs(squared - RIGHT_ANGLE) < NEAR_RIGHT_ANGLE:
-            return RIGHT_ANGLE - 2 * _product(self.X, row, self.Q, query)
+            return RIGHT_ANGLE - 2 * exact_product(self.X, row, x_norm, self.Q, query, q_norm)
         return squared
 
     cdef Interval estimate(self, int64_t row, int64_t query) noexcept nogil:
-        if self.X.is_blank[row] or self.Q.is_blank[query]:
-            return exactly(RIGHT_ANGLE)
-        return EuclideanComparer.estimate(self, row, query)
+        if not _product_is_safe(self, row, query):
+            return exactly(self.exact(row, query))
+        cdef double product = vector_sum(self.reals, False, self.X, row, self.Q, query)
+        cdef double key = RIGHT_ANGLE - 2 * product / (self.X.norm[row] * self.Q.norm[query])
+        cdef double margin = 2 * self.tolerance + _normalising_error(self)
+        return Interval(key - margin, key + margin)
+
+    cdef double squared_limit(self, int64_t query, double limit) noexcept nogil:
+        return limit + UNDERFLOW_SLACK
 
     cdef void bound_keys(self, int64_t query, Products* products) noexcept nogil:
         cdef Products p = products[0]
-        cdef double squares
+        cdef double squares, highest = RIGHT_ANGLE - p.rounding - _normalising_error(self)
         cdef Py_ssize_t at
+        if self.X.sparse:
+            for at in range(p.count):
+                squares = (p.squares[at] + p.query_squares) * (1 - p.rounding)
+                p.is_exact[at] = p.values[at] == 0
+                p.values[at] = RIGHT_ANGLE if p.is_exact[at] else squares - 2 * p.values[at]
+            return
+        cdef const double* norms = &self.X.norm[p.first_row]
+        cdef double half_norm = self.Q.norm[query] / 2
+        for at in range(p.count):  # a zero row divides by 0, and gets -infinity
+            p.values[at] = highest - (p.values[at] + p.underflow) / (norms[at] * half_norm)
+
+
+cdef inline double _normalising_error(Comparer comparer) noexcept nogil:
+    """Bound how far the key is from 2 - 2 cos: its sum and both norms are rounded."""
+    return 8 * (comparer.X.d + 8) * DBL_EPSILON
+
+
+@cython.final
+cdef class InnerProductComparer(_NormedComparer):
+    """The key is minus the float64 inner product, in column order."""
+
+    cdef double exact(self, int64_t row, int64_t query) noexcept nogil:
+        return 0 - exact_product(self.X, row, 1, self.Q, query, 1)  # never -0
+
+    cdef Interval estimate(self, int64_t row, int64_t query) noexcept nogil:
+        if not _product_is_safe(self, row, query):
+            return exactly(self.exact(row, query))
+        cdef double key = -vector_sum(self.reals, False, self.X, row, self.Q, query)
+        cdef double margin = self.tolerance * self.X.norm[row] * self.Q.norm[query]
+        return Interval(key - margin, key + margin)
+
+    cdef double squared_limit(self, int64_t query, double limit) noexcept nogil:
+        """With q scaled to the ceiling M, |x - q|² + (M² - |x|²) is 2 M² - 2 x·q."""
+        cdef double ceiling = self.X.norm_ceiling, norm = self.Q.norm[query]
+        if limit == -INFINITY:
+            return limit
+        if min(ceiling, norm) < _LEAST_PLACED_NORM:
+            return INFINITY
+        cdef double base = 2 * ceiling * ceiling * (1 + 8 * (self.X.d + 8) * DBL_EPSILON)
+        # Not below 0, which would also rule out the rows beyond the ceiling.
+        return max(base + 2 * (ceiling / norm) * (limit + UNDERFLOW_SLACK), 0.0)
+
+    cdef void bound_keys(self, int64_t query, Products* products) noexcept nogil:
+        cdef Products p = products[0]
+        cdef Py_ssize_t at
+        if self.X.sparse:  # the postings add the same terms in the same order
+            for at in range(p.count):
+                p.values[at], p.is_exact[at] = 0 - p.values[at], True
+            return
+        cdef const double* norms = &self.X.norm[p.first_row]
+        cdef double error = p.rounding * (self.Q.norm[query] + LOST_NORM)
         for at in range(p.count):
-            squares = (p.squares[at] + p.query_squares) * (1 - p.rounding)
-            p.is_exact[at] = p.values[at] == 0
-            p.values[at] = RIGHT_ANGLE if p.is_exact[at] else squares - 2 * p.values[at]
-
-
-cdef inline double _vector_sum(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
-    cdef const char* x = row_values(X, row)
-    cdef const char* q = row_values(Q, query)
-    if X.values.size == Q.values.size:
-        return real_tiles(X.values.size).gap(x, q, X.d)
-    if X.values.size == 8:
-        x, q = q, x
-    return real_tiles(8).gap_to_float(<const float*>x, q, X.d)
-
-
-cdef double _squared_distance(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
-    if X.sparse:
-        return _merged(X, row, Q, query)
-    cdef const char* x = row_values(X, row)
-    cdef const char* q = row_values(Q, query)
-    if X.values.size == Q.values.size == 4:
-        return _dense(<const float*>x, <const float*>q, X.d)
-    if X.values.size == Q.values.size:
-        return _dense(<const double*>x, <const double*>q, X.d)
-    if X.values.size == 8:
-        x, q = q, x
-    return _dense(<const float*>x, <const double*>q, X.d)
-
-
-cdef inline double _dense(const real* x, const other_real* q, Py_ssize_t d) noexcept nogil:
-    cdef double total = 0, step
-    cdef Py_ssize_t j
-    for j in range(d):
-        step = <double>x[j] - <double>q[j]
-        total += step * step
-    return total
-
-
-cdef double _merged(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
-    """The same sum over the union of two rows' columns: the others would add exact zeros."""
-    cdef int64_t a = X.indptr[row], b = Q.indptr[query]
-    cdef int64_t a_end = X.indptr[row + 1], b_end = Q.indptr[query + 1]
-    cdef double total = 0, step
-    cdef int in_x, in_q
-    while a < a_end and b < b_end:
-        in_x, in_q = X.indices[a] <= Q.indices[b], Q.indices[b] <= X.indices[a]
-        step = value_at(&X.values, a) * in_x - value_at(&Q.values, b) * in_q
-        total += step * step
-        a += in_x
-        b += in_q
-    for a in range(a, a_end):
-        step = value_at(&X.values, a)
-        total += step * step
-    for b in range(b, b_end):
-        step = value_at(&Q.values, b)
-        total += step * step
-    return total
-
-
-cdef double _product(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
-    """The inner product of two float64 rows, in column order."""
-    cdef Py_ssize_t x_count = row_length(X, row), q_count = row_length(Q, query)
-    cdef Py_ssize_t a = 0, b = 0, step = 0
-    cdef const double* x = <const double*>row_values(X, row)
-    cdef const double* q = <const double*>row_values(Q, query)
-    cdef double total = 0
-    while a < x_count and b < q_count:
-        if X.sparse:
-            step = X.indices[X.indptr[row] + a] - Q.indices[Q.indptr[query] + b]
-        if step == 0:
-            total += x[a] * q[b]
-        a += step <= 0
-        b += step >= 0
-    return total
+            p.values[at] = -p.values[at] - error * (norms[at] + LOST_NORM) - p.underflow

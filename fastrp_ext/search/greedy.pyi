@@ -8,6 +8,7 @@ from fastrp_ext.search.comparers import Comparer
 def greedy_net(
     comparer: Comparer, rows: NDArray[np.int64], bound: float, checkpoint: Callable[[], None]
 ) -> NDArray[np.int64]: ...
+def greedy_from_conflicts(flags: NDArray[np.bool_]) -> NDArray[np.bool_]: ...
 def farthest_among(
     comparer: Comparer,
     rows: NDArray[np.int64],

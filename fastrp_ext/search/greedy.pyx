@@ -1,9 +1,9 @@
-"""The sequential cores of the two nets, on a few hundred rows at a time.
+"""The sequential cores of the two nets, on a few hundred or thousand rows at a time.
 
 Their comparer has the same points as its X and its Q.
 """
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from fastrp_ext.core.interrupts cimport Interrupts
 from fastrp_ext.search.comparers cimport Comparer, estimate_cycles, is_within
@@ -27,6 +27,21 @@ def greedy_net(Comparer comparer not None, rows, double bound, checkpoint):
                 count += 1
             interrupts.allow_after(count * estimate_cycles(comparer))
     return result[:count]
+
+
+def greedy_from_conflicts(const uint8_t[:, ::1] flags):
+    """Flag each row that conflicts with no earlier flagged one, given `flags[row, earlier]`."""
+    result = np.zeros(len(flags), bool)
+    cdef uint8_t[::1] kept = result
+    cdef Py_ssize_t i, j
+    cdef uint8_t any_conflict
+    with nogil:
+        for i in range(len(flags)):
+            any_conflict = 0
+            for j in range(i):
+                any_conflict |= flags[i, j] & kept[j]
+            kept[i] = not any_conflict
+    return result
 
 
 def farthest_among(

@@ -3,11 +3,14 @@
 cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, uint8_t, uint64_t
 
-from fastrp_ext.core.isa cimport LEAF, lowest_bit, screen_tiles
+from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD, LEAF, lowest_bit, screen_tiles
 from fastrp_ext.core.memory cimport Scratch
+from fastrp_ext.search.codes cimport Thresholds
 from fastrp_ext.search.comparers cimport Products, estimate_cycles, is_within
 from fastrp_ext.search.postings cimport Postings
-from fastrp_ext.search.trees cimport Node, Tree, is_leaf, left_child, right_child, root
+from fastrp_ext.search.trees cimport (
+    Node, Tree, goes_right, is_leaf, left_child, right_child, root,
+)
 
 import numpy as np
 
@@ -114,8 +117,8 @@ cdef class TreePool(Pool):
     cdef const double[::1] relative_norms
     cdef int64_t[::1] lowest  # the lowest name still in under each node
     cdef uint64_t[::1] live   # for each leaf, a bit for each row still in
-    cdef const int32_t* record  # of the search under way, as are the two thresholds
-    cdef int32_t floor, box_limit
+    cdef const int32_t* record  # of the search under way, as are the thresholds
+    cdef Thresholds thresholds
 
     def __init__(
         self, Tree tree not None, comparer, *, records, relative_norms, next_copy, names, checkpoint
@@ -151,18 +154,16 @@ cdef class TreePool(Pool):
 
     cdef int _search(self) except -1 nogil:
         self.record = &self.records[self.query, 0]
-        self.tree.quantizer.thresholds(
-            self.comparer.squared_limit(self.query, self.bound), self.record,
-            self.relative_norms[self.query], self.tree.outermost, &self.floor, &self.box_limit,
+        self.thresholds = self.tree.quantizer.thresholds(
+            self.comparer.squared_limit(self.query, self.bound), self.record[BIAS_WORD],
+            self.record[ERROR_WORD], self.relative_norms[self.query], self.tree.outermost,
         )
         return self._visit(root(self.tree.n_leaves))
 
     cdef inline bint _reaches_box(self, Node node) noexcept nogil:
-        cdef int32_t only = 0, kept
-        return screen_tiles().near_box(
-            &self.tree.boxes[node.number, 0], self.record + self.tree.quantizer.head, 0,
-            &self.box_limit, &only, 1, &kept,
-        )
+        cdef const int32_t* head = self.record + self.tree.quantizer.head
+        cdef int32_t squared = screen_tiles().box_distance(&self.tree.boxes[node.number, 0], head)
+        return squared <= self.thresholds.box_limit
 
     cdef int _visit(self, Node node) except -1 nogil:
         """Search one node; say whether the search is over."""
@@ -174,17 +175,16 @@ cdef class TreePool(Pool):
         cdef Node left = left_child(node), right = right_child(node)
         cdef bint right_first = self.lowest[right.number] < self.lowest[left.number]
         if self.any_will_do and self.tree.ordered:
-            right_first = self.tree.goes_right(node, self.record) != self.backwards
+            right_first = goes_right(self.tree, node, self.record) != self.backwards
         if right_first:
             return self._visit(right) or self._visit(left)
         return self._visit(left) or self._visit(right)
 
     cdef int _search_leaf(self, Py_ssize_t leaf) except -1 nogil:
-        cdef int32_t scores[LEAF]
-        cdef int32_t only = 0, kept
-        cdef uint64_t left = 0
-        if self.tree.screen(leaf, self.record, &self.floor, &only, 1, &kept, scores):
-            left = screen_tiles().reaching(scores, self.floor) & self.live[leaf]
+        cdef uint64_t left = self.live[leaf] & screen_tiles().screen_one(
+            &self.tree.leaves[leaf, 0, 0], self.tree.quantizer.stages, self.tree.quantizer.n_stages,
+            self.record, self.thresholds.floor, self.thresholds.length,
+        )
         self.interrupts.allow_after(ITEM_CYCLES * self.tree.quantizer.words)
         while left:
             self.interrupts.cycles += estimate_cycles(self.comparer)

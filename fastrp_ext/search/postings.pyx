@@ -9,6 +9,7 @@ from fastrp_ext.core.memory cimport view
 from fastrp_ext.core.points cimport value_at
 
 cdef double EXACT_SQUARES = 2.0**50  # up to here, sums of a few such integers are exact in float64
+cdef double UNDERFLOW = 1e-290  # more than all that a float64 sum can lose to it
 
 
 @cython.final
@@ -34,7 +35,7 @@ cdef class Postings:
         products.count, products.values, products.squares = len(self.rows), sums, &self.squares[0]
         products.is_exact = <uint8_t*>(sums + products.count)
         products.query_squares, products.all_integers = 0, self.all_integers
-        memset(sums, 0, products.count * sizeof(double))
+        memset(sums, 0, products.count * (sizeof(double) + sizeof(uint8_t)))
         for entry in range(comparer.Q.indptr[query], comparer.Q.indptr[query + 1]):
             value = value_at(&comparer.Q.values, entry)
             products.query_squares += value * value
@@ -48,7 +49,7 @@ cdef class Postings:
         cdef Py_ssize_t terms = (
             len(self.columns) + comparer.Q.indptr[query + 1] - comparer.Q.indptr[query] + 8
         )
-        products.rounding = 8 * terms * DBL_EPSILON
+        products.rounding, products.underflow = 8 * terms * DBL_EPSILON, UNDERFLOW
         comparer.bound_keys(query, &products)
         return products
 

@@ -3,10 +3,6 @@ from numpy.typing import NDArray
 
 from fastrp_ext.search.codes import Quantizer
 
-LEAF_SIZE: int
-BOX_SIZE: int
-LINE_BYTES: int
-
 class TreeBuilder:
     def __init__(
         self,

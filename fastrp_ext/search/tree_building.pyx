@@ -4,17 +4,13 @@ cimport cython
 from libc.stdint cimport INT16_MAX, INT16_MIN, int16_t, int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from fastrp_ext.core.isa cimport BOX, LEAF, LINE, prefetch
-from fastrp_ext.search.codes cimport Quantizer
+from fastrp_ext.core.isa cimport BIAS_WORD, BOX, LEAF, prefetch
+from fastrp_ext.search.codes cimport LONGEST_CODE, UNSCREENED, Quantizer
 from fastrp_ext.search.trees cimport Node, is_leaf, left_child, right_child, root
 
 cdef enum:
     MOST_SAMPLED = 256  # rows from which a node's widest coordinate is judged
     AHEAD = 16  # rows whose records are fetched early, since they come in random order
-
-LEAF_SIZE = LEAF
-BOX_SIZE = BOX
-LINE_BYTES = LINE
 
 
 @cython.final
@@ -27,13 +23,14 @@ cdef class TreeBuilder:
     cdef int64_t[::1] rows
     cdef int32_t[:, :, ::1] leaves
     cdef int16_t[:, ::1] boxes, splits
-    cdef int head
+    cdef int head, first_bytes  # the words from the second on hold bytes
     cdef bint ordered
 
     def __init__(
         self, Quantizer quantizer not None, records, *, bint ordered, rows, leaves, boxes, splits
     ):
         self.records, self.head, self.ordered = records, quantizer.head, ordered
+        self.first_bytes = quantizer.stages[0].first if quantizer.bytes else quantizer.words
         self.rows, self.leaves, self.boxes, self.splits = rows, leaves, boxes, splits
 
     def root(self):
@@ -120,8 +117,13 @@ cdef class TreeBuilder:
         for i in range(LEAF):
             row = self.rows[min(node.low * LEAF + i, len(self.rows) - 1)]  # the last one repeats
             record, head = &self.records[row, 0], self._head(row)
-            for j in range(words):
+            for j in range(self.first_bytes):
                 leaf[j * LEAF + i] = record[j]
+            for j in range(self.first_bytes, words):
+                leaf[j * LEAF + i] = record[j] ^ <int32_t>0x80808080U  # adds 128 to each byte
+            if record[BIAS_WORD] == UNSCREENED:
+                for j in range(BOX):
+                    box[j], box[BOX + j] = -LONGEST_CODE, LONGEST_CODE
             for j in range(BOX):
                 box[j], box[BOX + j] = min(box[j], head[j]), max(box[BOX + j], head[j])
 

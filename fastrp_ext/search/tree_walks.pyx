@@ -5,15 +5,23 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fastrp_ext.core.interrupts cimport Interrupts
-from fastrp_ext.core.isa cimport LEAF, LINE, lowest_bit, prefetch, screen_tiles
+from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD, LEAF, QueryTable, lowest_bit, screen_tiles
 from fastrp_ext.core.memory cimport Scratch
-from fastrp_ext.core.points cimport row_values
+from fastrp_ext.search.codes cimport Thresholds
 from fastrp_ext.search.collectors cimport Collector, consider
-from fastrp_ext.search.comparers cimport estimate_cycles
-from fastrp_ext.search.trees cimport Node, Tree, is_leaf, left_child, right_child, root
+from fastrp_ext.search.comparers cimport estimate_cycles, fetch_row
+from fastrp_ext.search.trees cimport (
+    WORD_CYCLES, Node, Tree, goes_right, is_leaf, left_child, occupied, right_child, root,
+    screen_leaf,
+)
 
 cdef enum:
-    WORD_CYCLES = 4  # to multiply one word of a query with a leaf
+    WAITING_A_NEIGHBOR = 32  # room for rows that wait, for each neighbour that a query wants
+    SPARE_LEVELS = 4  # lists beyond one for each level: all the slots, and those of a leaf
+
+
+cdef struct Waiting:
+    int32_t row, score
 
 
 def walk_tree(
@@ -28,6 +36,9 @@ cdef class _TreeWalk:
     """Every node is visited with the list of slots that may still find something under it.
 
     So a leaf is read once for many queries, while each query keeps its own bounds.
+
+    Bytes are coarse, so most rows that reach a floor do so only by the allowance for rounding.
+    Such a row waits until the end, by when the floor has usually risen past it.
     """
 
     cdef Tree tree
@@ -35,12 +46,17 @@ cdef class _TreeWalk:
     cdef Interrupts interrupts
     cdef const double[::1] relative_norms
     cdef int stride, count
-    cdef Scratch workspace  # holds the five arrays below, each with a place for every slot
+    cdef QueryTable table
+    cdef Scratch workspace  # holds the arrays below, each with a place for every slot
     cdef int32_t* scores
     cdef int32_t* records
     cdef int32_t* floors
+    cdef int32_t* lengths
     cdef int32_t* box_limits
+    cdef int32_t* n_waiting
     cdef int32_t* lists  # a stack with a list for each level
+    cdef Scratch waiting
+    cdef int room  # for rows that wait, in each slot
 
     def __init__(
         self, Tree tree, Collector collector, const int32_t[:, ::1] records, relative_norms,
@@ -49,24 +65,31 @@ cdef class _TreeWalk:
         self.tree, self.collector, self.interrupts = tree, collector, interrupts
         self.relative_norms = relative_norms
         self.stride, self.count = tree.quantizer.stride, collector.count
-        cdef Py_ssize_t levels = int(tree.n_leaves).bit_length() + 4, slot
-        self.workspace = Scratch(self.count * (LEAF + self.stride + 2 + levels) * sizeof(int32_t))
+        if records.shape[1] != self.stride:
+            raise ValueError("The kernel's queries were not encoded for this tree.")
+        cdef Py_ssize_t levels = int(tree.n_leaves).bit_length() + SPARE_LEVELS, slot
+        self.workspace = Scratch(self.count * (LEAF + self.stride + 4 + levels) * sizeof(int32_t))
         self.scores = <int32_t*>self.workspace.data
         self.records = self.scores + self.count * LEAF
         self.floors = self.records + <Py_ssize_t>self.count * self.stride
-        self.box_limits = self.floors + self.count
-        self.lists = self.box_limits + self.count
+        self.lengths = self.floors + self.count
+        self.box_limits = self.lengths + self.count
+        self.n_waiting = self.box_limits + self.count
+        self.lists = self.n_waiting + self.count
+        self.table = QueryTable(self.records, self.stride, self.floors, self.lengths)
+        self.room = WAITING_A_NEIGHBOR * collector.eager if tree.quantizer.bytes else 0
+        self.waiting = Scratch(self.count * self.room * sizeof(Waiting))
         with nogil:
             for slot in range(self.count):
                 memcpy(
                     self.records + slot * self.stride, &records[collector.queries[slot], 0],
                     self.stride * sizeof(int32_t),
                 )
-                self.lists[slot] = slot
+                self.lists[slot], self.n_waiting[slot] = slot, 0
                 self._tighten(slot)
 
     cdef run(self):
-        cdef Py_ssize_t leaf
+        cdef Py_ssize_t leaf, slot
         cdef int32_t* spare = self.lists + self.count
         with nogil:
             if self.tree.ordered:
@@ -74,15 +97,20 @@ cdef class _TreeWalk:
             else:
                 for leaf in range(self.tree.n_leaves):
                     self._search_leaf(leaf, self.lists, self.count, spare)
-            self.collector.finish()
+            for slot in range(self.count):
+                self._drop_hopeless(slot)
+                self._offer_waiting(slot)
+                self.collector.finish(slot, slot + 1)  # while its rows are in the cache
 
     cdef inline void _tighten(self, Py_ssize_t slot) noexcept nogil:
         cdef int64_t query = self.collector.queries[slot]
-        self.tree.quantizer.thresholds(
+        cdef const int32_t* record = self.records + slot * self.stride
+        cdef Thresholds found = self.tree.quantizer.thresholds(
             self.collector.comparer.squared_limit(query, self.collector.limits[slot]),
-            self.records + slot * self.stride, self.relative_norms[query], self.tree.outermost,
-            self.floors + slot, self.box_limits + slot,
+            record[BIAS_WORD], record[ERROR_WORD], self.relative_norms[query], self.tree.outermost,
         )
+        self.floors[slot], self.lengths[slot] = found.floor, found.length
+        self.box_limits[slot] = found.box_limit
 
     cdef int _from_home(self, Node node, int32_t* slots, int count, int32_t* spare) except -1 nogil:
         """Search a node for the queries that fall in it: their own side first, then the other."""
@@ -94,7 +122,7 @@ cdef class _TreeWalk:
             slot = slots[i]
             slots[i] = slots[left]
             slots[left] = slot
-            left += not self.tree.goes_right(node, self.records + slot * self.stride)
+            left += not goes_right(self.tree, node, self.records + slot * self.stride)
         self._from_home(left_child(node), slots, left, spare)
         self._from_home(right_child(node), slots + left, count - left, spare)
         self._visit(right_child(node), slots, left, spare)
@@ -114,7 +142,7 @@ cdef class _TreeWalk:
         if is_leaf(node):
             return self._search_leaf(node.low, spare, count, spare + count)
         cdef Node first = left_child(node), second = right_child(node)
-        if self.tree.goes_right(node, self.records + spare[count // 2] * self.stride):
+        if goes_right(self.tree, node, self.records + spare[count // 2] * self.stride):
             first, second = second, first
         self._visit(first, spare, count, spare + count)
         return self._visit(second, spare, count, spare + count)
@@ -124,37 +152,78 @@ cdef class _TreeWalk:
     ) except -1 nogil:
         cdef int64_t cycles = <int64_t>count * self.stride * WORD_CYCLES, offered = 0
         cdef int i
-        count = self.tree.screen(leaf, self.records, self.floors, slots, count, kept, self.scores)
+        count = screen_leaf(self.tree, leaf, True, &self.table, slots, count, kept, self.scores)
         for i in range(count):
             offered += self._offer(leaf, kept[i], self.scores + i * LEAF)
         if offered:
             cycles += offered * estimate_cycles(self.collector.comparer)
         return self.interrupts.allow_after(cycles)
 
-    cdef int _offer(self, Py_ssize_t leaf, int slot, const int32_t* scores) noexcept nogil:
-        """Offer the survivors in one leaf, and return how many there were."""
+    cdef int _offer(self, Py_ssize_t leaf, int slot, const int32_t* scores) except -1 nogil:
+        """Offer the survivors in one leaf, or let them wait. Returns how many were offered."""
         cdef uint64_t left = screen_tiles().reaching(scores, self.floors[slot])
         cdef const int64_t* rows = &self.tree.rows[leaf * LEAF]
-        cdef double limit
-        cdef int offered = 0, place
-        left &= self.tree.occupied(leaf)
+        cdef int offered = 0, eager = self.collector.eager, place
+        left &= occupied(self.tree, leaf)
         while left:
-            place = _best(left, scores) if offered < self.collector.eager else lowest_bit(left)
+            place = _best(left, scores) if eager > 0 else lowest_bit(left)
             left ^= <uint64_t>1 << place
+            if self.room and self._is_unlikely(slot, scores[place]):
+                self._let_wait(slot, Waiting(rows[place], scores[place]))
+                eager = 0  # the rest are no better
+                continue
+            fetch_row(self.collector.comparer, rows[place])
             if left:
-                self._fetch(rows[lowest_bit(left)])
-            limit = self.collector.limits[slot]
-            consider(self.collector, slot, rows[place])
-            offered += 1
-            if self.collector.limits[slot] != limit:
-                self._tighten(slot)
+                fetch_row(self.collector.comparer, rows[lowest_bit(left)])
+            offered, eager = offered + 1, eager - 1
+            if self._consider(slot, rows[place]):
                 left &= screen_tiles().reaching(scores, self.floors[slot])
         return offered
 
-    cdef inline void _fetch(self, int64_t row) noexcept nogil:
-        cdef const char* start = row_values(self.collector.comparer.X, row)
-        prefetch(start)
-        prefetch(start + LINE)
+    cdef inline bint _consider(self, int slot, int64_t row) noexcept nogil:
+        """Offer a row, and say whether the slot's thresholds have moved."""
+        cdef double limit = self.collector.limits[slot]
+        consider(self.collector, slot, row)
+        if self.collector.limits[slot] == limit:
+            return False
+        self._tighten(slot)
+        return True
+
+    cdef inline bint _is_unlikely(self, int slot, int32_t score) noexcept nogil:
+        """Say whether a score would miss the floor if the row's error, like the query's, were 0."""
+        cdef int64_t error = self.records[slot * self.stride + ERROR_WORD]
+        return score < self.floors[slot] + 2 * error * self.lengths[slot]
+
+    cdef inline Waiting* _waiting(self, Py_ssize_t slot) noexcept nogil:
+        return <Waiting*>self.waiting.data + slot * self.room
+
+    cdef inline int _let_wait(self, int slot, Waiting row) except -1 nogil:
+        self._waiting(slot)[self.n_waiting[slot]] = row
+        self.n_waiting[slot] += 1
+        if self.n_waiting[slot] == self.room:
+            self._drop_hopeless(slot)
+            if self.n_waiting[slot] > self.room * 3 // 4:  # else it would soon be full again
+                self._offer_waiting(slot)
+        return 0
+
+    cdef void _drop_hopeless(self, int slot) noexcept nogil:
+        cdef Waiting* waiting = self._waiting(slot)
+        cdef int i, kept = 0
+        for i in range(self.n_waiting[slot]):
+            waiting[kept] = waiting[i]
+            kept += waiting[i].score >= self.floors[slot]
+        self.n_waiting[slot] = kept
+
+    cdef int _offer_waiting(self, int slot) except -1 nogil:
+        cdef const Waiting* waiting = self._waiting(slot)
+        cdef int i, count = self.n_waiting[slot]
+        for i in range(count):
+            if i + 2 < count:
+                fetch_row(self.collector.comparer, waiting[i + 2].row)
+            if waiting[i].score >= self.floors[slot]:
+                self._consider(slot, waiting[i].row)
+        self.n_waiting[slot] = 0
+        return self.interrupts.allow_after(count * estimate_cycles(self.collector.comparer))
 
 
 cdef inline int _best(uint64_t places, const int32_t* scores) noexcept nogil:

@@ -1,6 +1,10 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
 
+from fastrp_ext.core.isa cimport LEAF, QueryTable, screen_tiles
 from fastrp_ext.search.codes cimport Quantizer
+
+cdef enum:
+    WORD_CYCLES = 4  # to multiply one word of a query with a leaf
 
 
 # Nodes are numbered in preorder. One covers the leaves [low, high), and splits them in the middle.
@@ -16,12 +20,6 @@ cdef class Tree:
     cdef const int64_t[::1] rows
     cdef const int32_t[:, :, ::1] leaves
     cdef const int16_t[:, ::1] boxes, splits
-    cdef inline bint goes_right(self, Node node, const int32_t* record) noexcept nogil
-    cdef inline uint64_t occupied(self, Py_ssize_t leaf) noexcept nogil
-    cdef int screen(
-        self, Py_ssize_t leaf, const int32_t* records, const int32_t* floors, const int32_t* slots,
-        int count, int32_t* kept, int32_t* scores,
-    ) noexcept nogil
 
 
 cdef inline Node root(Py_ssize_t n_leaves) noexcept nogil:
@@ -39,3 +37,24 @@ cdef inline Node left_child(Node node) noexcept nogil:
 cdef inline Node right_child(Node node) noexcept nogil:
     cdef Py_ssize_t left_leaves = (node.high - node.low) // 2
     return Node(node.number + 2 * left_leaves, node.low + left_leaves, node.high)
+
+
+cdef inline bint goes_right(Tree tree, Node node, const int32_t* record) noexcept nogil:
+    cdef const int16_t* head = <const int16_t*>(record + tree.quantizer.head)
+    return head[tree.splits[node.number, 0]] >= tree.splits[node.number, 1]
+
+
+cdef inline uint64_t occupied(Tree tree, Py_ssize_t leaf) noexcept nogil:
+    """Return a bit for each place in a leaf that holds a row; only the last has spare ones."""
+    return ~<uint64_t>0 >> max(0, (leaf + 1) * LEAF - len(tree.rows))
+
+
+cdef inline int screen_leaf(
+    Tree tree, Py_ssize_t leaf, bint fresh, const QueryTable* table, const int32_t* slots,
+    int count, int32_t* kept, int32_t* scores,
+) noexcept nogil:
+    """Run the `screen` tile on one leaf."""
+    return screen_tiles().screen(
+        &tree.leaves[leaf, 0, 0], tree.quantizer.stages, tree.quantizer.n_stages, fresh, table,
+        slots, count, kept, scores,
+    )

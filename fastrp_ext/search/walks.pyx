@@ -26,7 +26,7 @@ def walk_all(Collector collector not None, checkpoint):
                 if collector.limits[slot] > -INFINITY:
                     consider(collector, slot, row)
             interrupts.allow_after(cycles)
-        collector.finish()
+        collector.finish(0, collector.count)
 
 
 def walk_candidates(const int64_t[:, ::1] candidates, Collector collector not None, checkpoint):
@@ -43,7 +43,7 @@ def walk_candidates(const int64_t[:, ::1] candidates, Collector collector not No
                     consider(collector, slot, row)
                 previous = row
             interrupts.allow_after(cycles)
-        collector.finish()
+        collector.finish(0, collector.count)
 
 
 def walk_postings(Postings postings not None, Collector collector not None, checkpoint):
@@ -63,7 +63,7 @@ def walk_postings(Postings postings not None, Collector collector not None, chec
             _offer_between(postings, collector, slot, bounds, -INFINITY, typical, interrupts)
             _offer_between(postings, collector, slot, bounds, typical, INFINITY, interrupts)
             interrupts.allow_after(BOUND_CYCLES * bounds.count)
-        collector.finish()
+        collector.finish(0, collector.count)
 
 
 cdef inline int _offer_between(

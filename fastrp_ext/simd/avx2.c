@@ -7,6 +7,7 @@
 #define VECTOR_BYTES 32
 #define HEIGHT 6 /* 12 sums, 2 loads and a broadcast fill 15 of 16 registers */
 #define PHILOX_WAYS 2
+#define SCREEN_QUERIES 2
 #define HAS_AVX2
 #define SUM_REGISTER "x"
 #include "instance.h"

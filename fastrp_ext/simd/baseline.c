@@ -4,4 +4,5 @@
 #define VECTOR_BYTES 16
 #define HEIGHT 6
 #define PHILOX_WAYS 2
+#define SCREEN_QUERIES 2
 #include "instance.h"

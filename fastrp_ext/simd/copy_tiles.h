@@ -15,6 +15,8 @@ static double R(pack)(const char *src, int type, ptrdiff_t stride, ptrdiff_t row
         WIDEN(TYPE_U8, uint8_t) WIDEN(TYPE_I8, int8_t) WIDEN(TYPE_U16, uint16_t)
         WIDEN(TYPE_I16, int16_t) WIDEN(TYPE_F32, float) WIDEN(TYPE_F64, double)
 #undef WIDEN
+        if (type == TYPE_F16)
+            for (ptrdiff_t j = 0; j < cols; j++) to[j] = from_half(((const uint16_t *)src)[j]);
         if (shift) {
             for (ptrdiff_t j = 0; j < cols; j++) to[j] = from[j] - shift[j];
             from = to;

@@ -1,11 +1,12 @@
 /* Compiles the tiles for one instruction set. The file that includes this one defines:
  *
- * TILES, SCREEN_TILES  the names of the two tables to make
+ * TILES, SCREEN_TILES  the names of the tables to make; without TILES, only the screen
  * TARGET               the features that the compiler may use, if any beyond the baseline's
  * HAS_*                the features whose operations the ops_*.h headers may use
  * VECTOR_BYTES         the width of a vector
  * HEIGHT               rows in the product tile, which holds two vectors of sums for each
  * PHILOX_WAYS          vectors of counters in flight; WAYS * lanes must divide DRAW_BATCH
+ * SCREEN_QUERIES       queries that share each load of a leaf, with four vectors of sums for each
  * SUM_REGISTER         an assembly constraint that pins running sums to registers, if needed
  */
 #include <float.h>
@@ -26,8 +27,15 @@ USE_TARGET(TARGET)
 
 #include "vector.h"
 
-#include "random_bits.h"
+#include "screen_ops.h"
 #include "screen_tiles.h"
+
+const ScreenTiles SCREEN_TILES = {
+    screen, screen_one, start_both_ways, reaching, box_distance, near_box,
+};
+
+#ifdef TILES
+#include "random_bits.h"
 
 #define real float
 #define vec vf32
@@ -41,10 +49,13 @@ USE_TARGET(TARGET)
 #define R(name) name##_f64
 #include "real_tiles.h"
 
+#include "code_tiles.h"
+
 const Tiles TILES = {
     REAL_TILES(_f32, float, TYPE_F32), REAL_TILES(_f64, double, TYPE_F64), unpack, words, normals,
+    centre_row, narrow_row, least_step, round_bytes,
 };
-const ScreenTiles SCREEN_TILES = {screen, reaching, near_box};
+#endif
 
 #if defined(TARGET) && defined(__clang__)
 #pragma clang attribute pop

@@ -58,3 +58,20 @@ INLINE vf32 pieces(const char *p, ptrdiff_t stride) {
 #define PICK_BITS 3
 INLINE vf32 pick(vf32 table, vu32 index) { return _mm256_permutevar8x32_ps(table, (__m256i)index); }
 #endif
+
+#if defined(HAS_AVX512) && !defined(FASTRP_EMULATE_AVX512)
+#define HAS_MASKED_LOAD
+INLINE vf32 first_lanes(const float *p, int n) { return _mm512_maskz_loadu_ps((1 << n) - 1, p); }
+#elif defined(HAS_AVX2) && !defined(HAS_AVX512)
+#define HAS_MASKED_LOAD
+INLINE vf32 first_lanes(const float *p, int n) {
+    return _mm256_maskload_ps(p, (__m256i)((vi32){0, 1, 2, 3, 4, 5, 6, 7} < n));
+}
+#define HAS_STORE_BYTES
+INLINE void store_bytes(vi32 x, int8_t *p) {
+    __m128i low = _mm256_castsi256_si128((__m256i)x);
+    __m128i high = _mm256_extracti128_si256((__m256i)x, 1);
+    __m128i shorts = _mm_packs_epi32(low, high);
+    _mm_storel_epi64((__m128i *)p, _mm_packs_epi16(shorts, shorts));
+}
+#endif

@@ -204,34 +204,23 @@ static void R(combine)(ptrdiff_t rows, const int64_t *indptr, const int32_t *slo
     }
 }
 
-INLINE vec R(load)(int from_float, const void *x, ptrdiff_t j) {
-    typedef VECTOR(float, LANES * 4) floats;
-    if (from_float) return __builtin_convertvector(*(const floats *)((const float *)x + j), vec);
-    return *(const vec *)((const real *)x + j);
-}
-
-INLINE double R(gap_as)(int from_float, const void *x, const real *y, ptrdiff_t d) {
+/* The sum of x * y or, if they `differ`, of (x - y)^2. */
+INLINE double R(pair_sum)(int differ, const real *x, const real *y, ptrdiff_t d) {
     vec sums[4] = {{0}};
     ptrdiff_t j = 0;
+#define ADD_VECTOR(sum, at)                                          \
+    {                                                                \
+        vec a = *(const vec *)(x + at), b = *(const vec *)(y + at);  \
+        sum = differ ? R(fma)(a - b, a - b, sum) : R(fma)(a, b, sum); \
+    }
     for (; j + 4 * LANES <= d; j += 4 * LANES)
-        UNROLL for (int v = 0; v < 4; v++) {
-            vec step = R(load)(from_float, x, j + v * LANES) - R(load)(0, y, j + v * LANES);
-            sums[v] = R(fma)(step, step, sums[v]);
-        }
-    for (; j + LANES <= d; j += LANES) {
-        vec step = R(load)(from_float, x, j) - R(load)(0, y, j);
-        sums[0] = R(fma)(step, step, sums[0]);
-    }
-    real sum = R(total)(sums[0] + sums[1] + (sums[2] + sums[3]));
-    for (; j < d; j++) {
-        real step = (from_float ? ((const float *)x)[j] : ((const real *)x)[j]) - y[j];
-        sum += step * step;
-    }
+        UNROLL for (int v = 0; v < 4; v++) ADD_VECTOR(sums[v], j + v * LANES)
+    for (; j + LANES <= d; j += LANES) ADD_VECTOR(sums[0], j)
+#undef ADD_VECTOR
+    real sum = j ? R(total)(sums[0] + sums[1] + (sums[2] + sums[3])) : 0;
+    for (; j < d; j++) sum += differ ? (x[j] - y[j]) * (x[j] - y[j]) : x[j] * y[j];
     return sum;
 }
 
-static double R(gap)(const void *x, const void *y, ptrdiff_t d) { return R(gap_as)(0, x, y, d); }
-
-static double R(gap_to_float)(const float *x, const void *y, ptrdiff_t d) {
-    return R(gap_as)(1, x, y, d);
-}
+static double R(gap)(const void *x, const void *y, ptrdiff_t d) { return R(pair_sum)(1, x, y, d); }
+static double R(dot)(const void *x, const void *y, ptrdiff_t d) { return R(pair_sum)(0, x, y, d); }

@@ -1,75 +1,262 @@
-/* The integer screen of the neighbour search. Codes have norms under 2^14, so nothing overflows. */
+/* The integer screen of the neighbour search. codes.pyx keeps every score within int32.
+ *
+ * SCREEN_QUERIES queries share each load of a leaf, with SHARED_VECTORS sums for each.
+ * A lone query takes more vectors at a time instead, to keep as many sums in flight as it can.
+ */
+enum {
+    LEAF_VECTORS = LEAF / WORDS,
+    SHARED_VECTORS = 4,
+    LONE_VECTORS = LEAF_VECTORS < 8 ? LEAF_VECTORS : 8,
+};
+#define EACH_QUERY UNROLL for (int g = 0; g < n; g++)
+#define EACH_VECTOR UNROLL for (int v = 0; v < vectors; v++)
 
-/* One query against a leaf: 8 sums on AVX2, each fed by a load that hits the first-level cache,
- * since the driver brings all its queries to a leaf before it moves on. */
-enum { LEAF_VECTORS = LEAF / WORDS, SUMS = LEAF_VECTORS < 8 ? LEAF_VECTORS : 8 };
-
-INLINE int screen_as(int fresh, int bounded, const int32_t *leaf, const Stage *stage,
-                     const int32_t *records, ptrdiff_t stride, const int32_t *floors,
-                     const int32_t *list, int count, int32_t *kept, int32_t *scores) {
-    const int first = stage->first, last = first + stage->count, tail = stage->tail;
-    int n_kept = 0;
-    for (int i = 0; i < count; i++) {
-        int32_t query = list[i];
-        const int32_t *record = records + query * stride;
-        vi32 top = SPLAT(vi32, INT32_MIN);
-        for (int part = 0; part < LEAF_VECTORS; part += SUMS) {
-            const vi32 *points = (const vi32 *)leaf + part;
-            const vi32 *from = fresh ? points : (const vi32 *)(scores + i * LEAF) + part;
-            vi32 sums[SUMS];
-            UNROLL for (int v = 0; v < SUMS; v++) sums[v] = from[v];
-            _Pragma("GCC unroll 2") for (int w = first; w < last; w++) {
-                vi32 word = SPLAT(vi32, record[w]);
-                UNROLL for (int v = 0; v < SUMS; v++)
-                    ADD_WORDS(sums[v], madd(word, points[w * LEAF_VECTORS + v]));
+/* Add the products of the words from `first` to `last` of n queries and of some points. */
+INLINE void multiply(int bytes, int n, int vectors, const int32_t *const *record,
+                     const vi32 *points, ptrdiff_t first, ptrdiff_t last,
+                     vi32 sums[][LONE_VECTORS]) {
+    ptrdiff_t w = first;
+    points += first * LEAF_VECTORS;
+    do {
+        vi32 word[SCREEN_QUERIES];
+        EACH_QUERY word[g] = splat_word(record[g] + w);
+        EACH_VECTOR {
+            vi32 x = points[v];
+            if (n > 1) KEEP_ORDER(x); /* loaded once, and not again for each query */
+            EACH_QUERY {
+                if (bytes)
+                    ADD_BYTE_PRODUCTS(sums[g][v], x, word[g]);
+                else
+                    ADD_PAIR_PRODUCTS(sums[g][v], x, word[g]);
             }
-            vi32 *to = (vi32 *)(scores + n_kept * LEAF) + part, rest = SPLAT(vi32, record[tail]);
-            UNROLL for (int v = 0; v < SUMS; v++) {
-                to[v] = sums[v];
-                if (bounded) sums[v] += madd(rest, points[tail * LEAF_VECTORS + v]);
-            }
-            UNROLL for (int v = 0; v < SUMS / 2; v++)
-                top = max_i32(top, max_i32(sums[v], sums[v + SUMS / 2]));
         }
-        kept[n_kept] = query;
-        n_kept += at_least(top, SPLAT(vi32, floors[query])) != 0;
+        points += LEAF_VECTORS;
+    } while (++w < last);
+    __asm__("" ::: "memory"); /* else GCC loads the scores early, into registers that sums need */
+}
+
+/* Set the scores `to` of n queries to those `from`, which lie `apart`, plus their products. */
+INLINE void add_stage(int bytes, int n, int vectors, const Stage *stage,
+                      const int32_t *const *record, const vi32 *points, const vi32 *from,
+                      ptrdiff_t apart, vi32 *to) {
+#define BEFORE from[g * apart + v]
+#define AFTER to[g * LEAF_VECTORS + v]
+    const ptrdiff_t first = stage->first, last = first + stage->count, extra = stage->extra;
+    vi32 sums[SCREEN_QUERIES][LONE_VECTORS];
+    if (!bytes) {
+        EACH_QUERY EACH_VECTOR sums[g][v] = BEFORE;
+        multiply(0, n, vectors, record, points, first, last, sums);
+        EACH_QUERY EACH_VECTOR AFTER = sums[g][v];
+        return;
+    }
+#ifdef SHORT_SUMS
+    /* The int16 sums may wrap on the way: only the total of a run has to fit. */
+    ptrdiff_t w = first, undo = extra + RUN_UNDO;
+    do {
+        EACH_QUERY EACH_VECTOR sums[g][v] = splat_word(record[g] + undo);
+        const ptrdiff_t end = w + RUN_WORDS < last ? w + RUN_WORDS : last;
+        multiply(1, n, vectors, record, points, w, end, sums);
+        EACH_QUERY {
+            vi32 weights = splat_word(record[g] + extra + WEIGHT_TWICE);
+            EACH_VECTOR AFTER = BEFORE + madd(sums[g][v], weights);
+        }
+        from = to, apart = LEAF_VECTORS, undo++;
+    } while ((w += RUN_WORDS) < last);
+#else
+    EACH_QUERY EACH_VECTOR sums[g][v] = splat_word(record[g] + extra + STAGE_UNDO) * UNSIGNED_BYTES;
+    multiply(1, n, vectors, record, points, first, last, sums);
+    EACH_QUERY {
+        vi32 weight = splat_word(record[g] + extra + WEIGHT);
+        EACH_VECTOR AFTER = BEFORE + sums[g][v] * weight;
+    }
+#endif
+#undef BEFORE
+#undef AFTER
+}
+
+/* Say whether a query's scores can still reach its floor. */
+INLINE int can_reach(const vi32 *scores, const vi32 *leaf, int tail, const int32_t *record,
+                     int32_t length, int32_t floor) {
+    vi32 top;
+    if (tail) {
+        const vi32 own = SPLAT(vi32, (record[tail] & ~0xffff) | length);
+        top = scores[0] + madd(own, leaf[tail * LEAF_VECTORS]);
+        UNROLL for (int v = 1; v < LEAF_VECTORS; v++)
+            top = max_i32(top, scores[v] + madd(own, leaf[tail * LEAF_VECTORS + v]));
+    } else {
+        top = scores[0];
+        UNROLL for (int v = 1; v < LEAF_VECTORS; v++) top = max_i32(top, scores[v]);
+    }
+    return at_least(top, SPLAT(vi32, floor)) != 0;
+}
+
+/* Screen n queries. Returns how many are kept, in `kept` and with their scores in `to`. */
+INLINE int screen_group(int bytes, int n, const vi32 *leaf, const Stage *stage,
+                        const QueryTable *table, const int32_t *list, const vi32 *from,
+                        ptrdiff_t apart, int32_t *kept, vi32 *to) {
+    const int vectors = n > 1 ? SHARED_VECTORS : LONE_VECTORS;
+    const int32_t *record[SCREEN_QUERIES];
+    int32_t slot[SCREEN_QUERIES];
+    EACH_QUERY slot[g] = list[g], record[g] = table->records + slot[g] * table->stride;
+    for (int v = 0; v < LEAF_VECTORS; v += vectors)
+        add_stage(bytes, n, vectors, stage, record, leaf + v, from + v, apart, to + v);
+
+    int alive[SCREEN_QUERIES], any = 0, n_kept = 0;
+    EACH_QUERY {
+        any |= alive[g] = can_reach(to + g * LEAF_VECTORS, leaf, stage->tail, record[g],
+                                    table->lengths[slot[g]], table->floors[slot[g]]);
+    }
+    if (n > 1 && !any) return 0;
+    EACH_QUERY { /* without a branch, since which queries live is a coin toss */
+        UNROLL for (int v = 0; v < LEAF_VECTORS; v++)
+            if (g) to[n_kept * LEAF_VECTORS + v] = to[g * LEAF_VECTORS + v];
+        kept[n_kept] = slot[g];
+        n_kept += alive[g];
     }
     return n_kept;
 }
 
-static int screen(const int32_t *leaf, const Stage *stage, const int32_t *records, ptrdiff_t stride,
-                  const int32_t *floors, const int32_t *list, int count, int32_t *kept,
-                  int32_t *scores) {
-#define SCREEN(fresh, bounded) \
-    screen_as(fresh, bounded, leaf, stage, records, stride, floors, list, count, kept, scores)
-    if (stage->fresh) return stage->tail ? SCREEN(1, 1) : SCREEN(1, 0);
-    return stage->tail ? SCREEN(0, 1) : SCREEN(0, 0);
-#undef SCREEN
+INLINE vi32 allowance(const vi32 *leaf, int32_t length, int v) {
+    return madd(SPLAT(vi32, length), leaf[ERROR_WORD * LEAF_VECTORS + v]);
 }
 
-static uint64_t reaching(const int32_t *scores, int32_t floor) {
+/* Each size of group has a function of its own, so that a lone query pays for no other's set-up. */
+#define SCREEN_GROUPS(name, bytes, n)                                                             \
+    static __attribute__((noinline)) int name(const vi32 *leaf, const Stage *shared, int fresh,   \
+                                              const QueryTable *queries, const int32_t *list,     \
+                                              int start, int stop, int32_t *kept, int n_kept,     \
+                                              vi32 *scores) {                                     \
+        const Stage stage = *shared;                                                              \
+        const QueryTable table = *queries;                                                        \
+        const vi32 *from = fresh ? leaf + BIAS_WORD * LEAF_VECTORS : scores;                      \
+        const ptrdiff_t apart = fresh ? 0 : LEAF_VECTORS;                                         \
+        for (int i = start; i < stop; i += n)                                                     \
+            n_kept += screen_group(bytes, n, leaf, &stage, &table, list + i, from + i * apart,    \
+                                   apart, kept + n_kept, scores + n_kept * LEAF_VECTORS);         \
+        return n_kept;                                                                            \
+    }
+SCREEN_GROUPS(screen_pairs_shared, 0, SCREEN_QUERIES)
+SCREEN_GROUPS(screen_pairs_lone, 0, 1)
+SCREEN_GROUPS(screen_bytes_shared, 1, SCREEN_QUERIES)
+SCREEN_GROUPS(screen_bytes_lone, 1, 1)
+#undef SCREEN_GROUPS
+
+static int screen(const int32_t *words, const Stage *stages, int n_stages, int fresh,
+                  const QueryTable *table, const int32_t *list, int count, int32_t *kept,
+                  int32_t *results) {
+    const vi32 *leaf = (const vi32 *)words;
+    vi32 *scores = (vi32 *)results;
+    const int bytes = stages->extra != 0;
+    for (const Stage *stage = stages; count && stage < stages + n_stages; stage++) {
+        int shared = count - count % SCREEN_QUERIES, n_kept = 0;
+        if (shared)
+            n_kept = (bytes ? screen_bytes_shared : screen_pairs_shared)(
+                leaf, stage, fresh, table, list, 0, shared, kept, 0, scores);
+        if (shared < count)
+            n_kept = (bytes ? screen_bytes_lone : screen_pairs_lone)(
+                leaf, stage, fresh, table, list, shared, count, kept, n_kept, scores);
+        list = kept, count = n_kept, fresh = 0;
+    }
+    for (int i = 0; bytes && i < count; i++)
+        UNROLL for (int v = 0; v < LEAF_VECTORS; v++)
+            scores[i * LEAF_VECTORS + v] += allowance(leaf, table->lengths[kept[i]], v);
+    return count;
+}
+
+INLINE uint64_t reaching_in(const vi32 *scores, int32_t floor) {
     uint64_t bits = 0;
     UNROLL for (int v = 0; v < LEAF_VECTORS; v++)
-        bits |= (uint64_t)at_least(((const vi32 *)scores)[v], SPLAT(vi32, floor)) << v * WORDS;
+        bits |= (uint64_t)at_least(scores[v], SPLAT(vi32, floor)) << v * WORDS;
     return bits;
 }
 
-static int near_box(const int16_t *box, const int32_t *heads, ptrdiff_t stride,
-                    const int32_t *reach, const int32_t *list, int count, int32_t *kept) {
-    int16_t low[BOX], high[BOX];
-    memcpy(low, box, sizeof low);
-    memcpy(high, box + BOX, sizeof high);
-    int n_kept = 0;
+static uint64_t reaching(const int32_t *scores, int32_t floor) {
+    return reaching_in((const vi32 *)scores, floor);
+}
+
+INLINE uint64_t screen_one_as(int bytes, const vi32 *leaf, const Stage *stages, int n_stages,
+                              const int32_t *record, int32_t floor, int32_t length) {
+    vi32 scores[LEAF_VECTORS];
+    UNROLL for (int v = 0; v < LEAF_VECTORS; v++) scores[v] = leaf[BIAS_WORD * LEAF_VECTORS + v];
+    for (const Stage *stage = stages; stage < stages + n_stages; stage++) {
+        UNROLL for (int v = 0; v < LEAF_VECTORS; v += LONE_VECTORS)
+            add_stage(bytes, 1, LONE_VECTORS, stage, &record, leaf + v, scores + v, 0, scores + v);
+        if (!can_reach(scores, leaf, stage->tail, record, length, floor)) return 0;
+    }
+    UNROLL for (int v = 0; v < LEAF_VECTORS; v++)
+        if (bytes) scores[v] += allowance(leaf, length, v);
+    return reaching_in(scores, floor);
+}
+
+static uint64_t screen_one(const int32_t *leaf, const Stage *stages, int n_stages,
+                           const int32_t *record, int32_t floor, int32_t length) {
+    if (stages->extra)
+        return screen_one_as(1, (const vi32 *)leaf, stages, n_stages, record, floor, length);
+    return screen_one_as(0, (const vi32 *)leaf, stages, n_stages, record, floor, length);
+}
+
+static void start_both_ways(const int32_t *words, int bytes, const int32_t *leaf_floors,
+                            const int32_t *leaf_lengths, const QueryTable *table,
+                            const int32_t *list, int count, int32_t *scores) {
+    const vi32 *leaf = (const vi32 *)words;
     for (int i = 0; i < count; i++) {
-        int32_t query = list[i], squared = 0;
-        const int16_t *head = (const int16_t *)(heads + query * stride);
-        _Pragma("GCC unroll 1") for (int j = 0; j < BOX; j++) { /* vectorised by the compiler */
-            int16_t raised = head[j] > low[j] ? head[j] : low[j];
-            int16_t step = head[j] - (raised < high[j] ? raised : high[j]);
-            squared += step * step;
+        const int32_t *record = table->records + list[i] * table->stride;
+        const int32_t floor = table->floors[list[i]], length = bytes ? table->lengths[list[i]] : 0;
+        const vi32 bias = SPLAT(vi32, record[BIAS_WORD]);
+        const vi32 error = SPLAT(vi32, bytes ? record[ERROR_WORD] : 0);
+        UNROLL for (int v = 0; v < LEAF_VECTORS; v++) {
+            vi32 forwards = leaf[BIAS_WORD * LEAF_VECTORS + v] + allowance(leaf, length, v) - floor;
+            vi32 backwards = bias + madd(error, ((const vi32 *)leaf_lengths)[v]);
+            backwards -= ((const vi32 *)leaf_floors)[v];
+            ((vi32 *)(scores + i * LEAF))[v] = max_i32(forwards, backwards);
         }
-        kept[n_kept] = query;
-        n_kept += squared <= reach[query];
+    }
+}
+
+static int32_t box_distance(const int16_t *box, const int32_t *words) {
+    const int16_t *head = (const int16_t *)words;
+    int32_t squared = 0;
+    _Pragma("GCC unroll 1") for (int j = 0; j < BOX; j++) { /* vectorised by the compiler */
+        int16_t raised = head[j] > box[j] ? head[j] : box[j];
+        int16_t step = head[j] - (raised < box[BOX + j] ? raised : box[BOX + j]);
+        squared += step * step;
+    }
+    return squared;
+}
+
+static int near_box(const int16_t *box, const int32_t *heads, ptrdiff_t stride,
+                    const int32_t *limits, const int32_t *list, int count, int32_t *kept) {
+    int i = 0, n_kept = 0;
+#ifdef HAS_AVX2
+    /* Eight queries share the additions across the lanes, which are most of the work. */
+    const __m256i least = _mm256_loadu_si256((const __m256i *)box);
+    const __m256i most = _mm256_loadu_si256((const __m256i *)(box + BOX));
+    for (; i + 8 <= count; i += 8) {
+        __m256i squares[8];
+        int32_t slot[8], squared[8];
+        UNROLL for (int g = 0; g < 8; g++) {
+            slot[g] = list[i + g];
+            __m256i head = _mm256_loadu_si256((const __m256i *)(heads + slot[g] * stride));
+            head = _mm256_sub_epi16(head, _mm256_min_epi16(_mm256_max_epi16(head, least), most));
+            squares[g] = _mm256_madd_epi16(head, head);
+        }
+        UNROLL for (int left = 4; left > 1; left /= 2)
+            UNROLL for (int g = 0; g < left; g++)
+                squares[g] = _mm256_hadd_epi32(squares[2 * g], squares[2 * g + 1]);
+        __m256i crossed = _mm256_permute2x128_si256(squares[0], squares[1], 0x21);
+        __m256i straight = _mm256_blend_epi32(squares[0], squares[1], 0xf0);
+        _mm256_storeu_si256((__m256i *)squared, _mm256_add_epi32(crossed, straight));
+        __asm__("" : "+m"(squared)); /* loads are cheaper than taking the lanes out one by one */
+        UNROLL for (int g = 0; g < 8; g++) {
+            kept[n_kept] = slot[g];
+            n_kept += squared[g] <= limits[slot[g]];
+        }
+    }
+#endif
+    for (; i < count; i++) {
+        int32_t slot = list[i];
+        kept[n_kept] = slot;
+        n_kept += box_distance(box, heads + slot * stride) <= limits[slot];
     }
     return n_kept;
 }

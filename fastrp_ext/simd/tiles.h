@@ -10,8 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Element types that `pack` reads. */
-enum { TYPE_F32, TYPE_F64, TYPE_U8, TYPE_I8, TYPE_U16, TYPE_I16 };
+/* Element types that `pack` reads. The integers come last. */
+enum { TYPE_F16, TYPE_F32, TYPE_F64, TYPE_U8, TYPE_I8, TYPE_U16, TYPE_I16 };
 
 enum {
     DEPTH = 256,      /* columns in a packed sliver, and the usual distance between its rows */
@@ -108,20 +108,50 @@ typedef struct {
     void (*secants)(const void *point, const void *others, const void *squared, int count,
                     ptrdiff_t trials, const void *low, const void *high, const void *slack,
                     void *best);
-    /* The squared distance, with a relative error under (d + 4) * epsilon if it is normal. */
+    /* The squared distance, with a relative error under (d / 8 + 24) * epsilon if it is normal. */
     double (*gap)(const void *x, const void *y, ptrdiff_t d);
-    /* The same, where x is float32 whatever the real type. */
-    double (*gap_to_float)(const float *x, const void *y, ptrdiff_t d);
+    /* The inner product. Its error is as small, relative to the sum of |x * y|. */
+    double (*dot)(const void *x, const void *y, ptrdiff_t d);
     PanelTiles panel, single;
 } RealTiles;
 
-/* One stage of the integer screen. A word holds two int16 coordinates; a query's record is
- * `stride` words, and a leaf holds word w of its point i at leaf[w * LEAF + i]. */
+/* A point's record is a row of int32 words, and a leaf holds word w of its point i at
+ * leaf[w * LEAF + i]. A word of coordinates holds two int16 or four int8; a leaf adds 128 to each
+ * int8, since x86 multiplies signed bytes only by unsigned ones. */
+enum {
+    BIAS_WORD = 0,  /* where a point's score starts */
+    ERROR_WORD = 1, /* of bytes only: a bound on how far rounding moved the point, under 2^15 */
+    RUN_WORDS = 16  /* words of bytes whose products may be summed in int16 */
+};
+
+/* A query's further words for each stage of bytes. */
+enum {
+    WEIGHT,       /* what the product of two bytes counts for, under 2^15 */
+    WEIGHT_TWICE, /* the same, in both halves of the word */
+    STAGE_UNDO,   /* -128 times the sum of its bytes */
+    RUN_UNDO      /* and from here, the same for the two halves of each run, modulo 2^16 */
+};
+
 typedef struct {
-    int first, count;  /* the words that this stage multiplies */
-    int tail;          /* the word that bounds the norm of what is left; 0 in the last stage */
-    int fresh;         /* whether scores start from the leaf's word 0 */
+    int first, count; /* the words that this stage multiplies */
+    int tail;         /* the word whose high half bounds the norm of what is left, and whose low
+                       * half is the error. The last stage has ERROR_WORD for bytes, or else 0 */
+    int extra;        /* where a query's further words start; 0 if the coordinates are int16 */
 } Stage;
+
+/* The queries of one tile, by slot. */
+typedef struct {
+    const int32_t *records;
+    ptrdiff_t stride;       /* words in a record */
+    const int32_t *floors;  /* a point can matter only if its score reaches this */
+    const int32_t *lengths; /* under 2^15: what each point's error counts for in its score */
+} QueryTable;
+
+typedef struct {
+    double squared_error; /* from the coordinates to `step` times the bytes */
+    int64_t squares;      /* of the bytes */
+    int32_t undo;         /* as STAGE_UNDO, if `run_undo` was given */
+} Rounded;
 
 typedef struct {
     RealTiles f32, f64;
@@ -134,21 +164,43 @@ typedef struct {
     /* The same words, turned into four rows of normals and multiplied by `scale`. */
     void (*normals)(uint64_t seed, uint32_t purpose, uint32_t block, const int64_t *columns,
                     ptrdiff_t count, float scale, float *out, ptrdiff_t ld);
+    /* out = factor * src - centre, in float64. Returns its sum of squares. */
+    double (*centre_row)(const char *src, int type, ptrdiff_t d, double factor,
+                         const double *centre, double *out);
+    /* out = factor * src, rounded to float32. */
+    void (*narrow_row)(const double *src, ptrdiff_t d, double factor, float *out);
+    /* The least divisor at which `round_bytes` shrinks nothing, and no pair of a query's bytes can
+     * saturate an int16. */
+    float (*least_step)(const float *u, ptrdiff_t count);
+    /* Round u / divisor to bytes, and pad them with under 16 zeros. They are clipped, and shrunk
+     * where the product of two such runs could overflow an int16. `run_undo` may be NULL. */
+    Rounded (*round_bytes)(const float *u, ptrdiff_t count, float divisor, float step,
+                           int8_t *code, int32_t *run_undo);
 } Tiles;
 
 typedef struct {
-    /* Add the stage's products to scores[i] for each query list[i]. Keep, in order and with their
-     * scores, the queries for which some score plus the product of tails reaches floors[query].
-     * Returns how many are kept. `kept` may be `list`. */
-    int (*screen)(const int32_t *leaf, const Stage *stage, const int32_t *records,
-                  ptrdiff_t stride, const int32_t *floors, const int32_t *list, int count,
-                  int32_t *kept, int32_t *scores);
+    /* For each query list[i], add the products of each stage in turn to scores[i], which start from
+     * the biases if `fresh`, and at last the length times the errors. A query is dropped once no
+     * score can reach its floor, whatever the tails hold. The rest are kept in order, with their
+     * scores. Returns how many. `kept` may be `list`. */
+    int (*screen)(const int32_t *leaf, const Stage *stages, int n_stages, int fresh,
+                  const QueryTable *table, const int32_t *list, int count, int32_t *kept,
+                  int32_t *scores);
+    /* The same for one query, afresh. Returns a bit for each score that reaches the floor. */
+    uint64_t (*screen_one)(const int32_t *leaf, const Stage *stages, int n_stages,
+                           const int32_t *record, int32_t floor, int32_t length);
+    /* Start scores[i] so that they end at 0 or more if either the query list[i] can want the point,
+     * or the point, with its own floor and length, can want the query. */
+    void (*start_both_ways)(const int32_t *leaf, int bytes, const int32_t *leaf_floors,
+                            const int32_t *leaf_lengths, const QueryTable *table,
+                            const int32_t *list, int count, int32_t *scores);
     /* A bit for each of a leaf's scores that reaches `floor`. */
     uint64_t (*reaching)(const int32_t *scores, int32_t floor);
-    /* Keep the queries whose squared distance from the box (BOX lows, then BOX highs) is at most
-     * reach[query]. `heads` points at the first coordinate of the first record. */
+    /* The squared distance from a box (BOX lows, then BOX highs) to the int16 head of a record. */
+    int32_t (*box_distance)(const int16_t *box, const int32_t *head);
+    /* Keep the queries for which that is at most limits[query]. `heads` is the first record's. */
     int (*near_box)(const int16_t *box, const int32_t *heads, ptrdiff_t stride,
-                    const int32_t *reach, const int32_t *list, int count, int32_t *kept);
+                    const int32_t *limits, const int32_t *list, int count, int32_t *kept);
 } ScreenTiles;
 
 typedef struct {

@@ -7,6 +7,8 @@
  * mul_low    in each 64-bit lane, the full product of the low 32-bit halves
  * odd_words  in each 16-byte piece, the high halves of the two lanes of a, then those of b
  * pick       in each lane, the entry of `table` that the low PICK_BITS of `index` name; optional
+ * first_lanes  a vector of the first few floats at p, and zeros; it reads no further
+ * store_bytes  store each 32-bit lane, which must fit, as an int8
  * at_least   a bit for each 32-bit lane in which a >= b
  */
 #define INLINE static inline __attribute__((always_inline))
@@ -38,22 +40,48 @@ enum { WORDS = VECTOR_BYTES / 4 };
 #error "fastrp runs on x86-64 and AArch64 only"
 #endif
 
+#ifndef HAS_MASKED_LOAD
+INLINE vf32 first_lanes(const float *p, int n) {
+    vf32 lanes = {0};
+    for (int i = 0; i < n; i++) lanes[i] = p[i];
+    return lanes;
+}
+#endif
+
+#ifndef HAS_STORE_BYTES
+INLINE void store_bytes(vi32 x, int8_t *p) {
+    typedef VECTOR(int8_t, WORDS) narrow;
+    *(narrow *)p = __builtin_convertvector(x, narrow);
+}
+#endif
+
+/* A float16, by steps that the compiler can vectorise without F16C. */
+INLINE float from_half(uint16_t half) {
+    typedef union { uint32_t bits; float value; } single;
+    const uint32_t magnitude = half & 0x7fff, rebias = (127 - 15) << 23;
+    const uint32_t is_subnormal = -(magnitude < 0x400), is_special = -(magnitude >= 0x7c00);
+    single normal = {(magnitude << 13) + rebias + (rebias & is_special)};
+    single subnormal = {.value = (int32_t)magnitude * 0x1p-24f};
+    uint32_t bits = (subnormal.bits & is_subnormal) | (normal.bits & ~is_subnormal);
+    return (single){bits | (uint32_t)(half & 0x8000) << 16}.value;
+}
+
 INLINE vf32 abs_f32(vf32 a) { return (vf32)((vu32)a & INT32_MAX); }
 INLINE vf64 abs_f64(vf64 a) { return (vf64)((vu64)a & INT64_MAX); }
 
-/* ADD_PRODUCT is sum += a * b, and ADD_WORDS is sum += x, in the register that holds sum: GCC's own
- * choices spill or copy the sums of an unrolled loop.
+/* ADD_PRODUCT is sum += a * b, in the register that holds sum: GCC's own choices
+ * spill or copy the sums of an unrolled loop.
  * KEEP_ORDER computes x here and no later: GCC would take interleaved sums one after the other. */
 #ifdef SUM_REGISTER
 #define ONTO(instruction, sum, a, b) \
     __asm__(instruction " %2, %1, %0" : "+" SUM_REGISTER(sum) : SUM_REGISTER(a), SUM_REGISTER(b))
 #define ADD_PRODUCT_f32(sum, a, b) ONTO("vfmadd231ps", sum, a, b)
 #define ADD_PRODUCT_f64(sum, a, b) ONTO("vfmadd231pd", sum, a, b)
-#define ADD_WORDS(sum, x) __asm__("vpaddd %1, %0, %0" : "+" SUM_REGISTER(sum) : SUM_REGISTER(x))
+#define ADD_IN_PLACE(instruction, sum, x) \
+    __asm__(instruction " %1, %0, %0" : "+" SUM_REGISTER(sum) : SUM_REGISTER(x))
 #define KEEP_ORDER(x) __asm__ volatile("" : "+" SUM_REGISTER(x))
 #else
 #define ADD_PRODUCT_f32(sum, a, b) sum = fma_f32(a, b, sum)
 #define ADD_PRODUCT_f64(sum, a, b) sum = fma_f64(a, b, sum)
-#define ADD_WORDS(sum, x) sum += x
 #define KEEP_ORDER(x) (void)0
 #endif

@@ -156,4 +156,4 @@ def test_objects_stored_in_format_1_open():
 @pytest.mark.parametrize("value", [Projection(5, 3), fastrp.NeighborIndex([[1]])])
 def test_a_later_format_is_refused(value):
     with pytest.raises(ValueError, match="upgrade"):
-        value.__setstate__({**value.__getstate__(), "format": 2})
+        value.__setstate__({**value.__getstate__(), "format": value.__getstate__()["format"] + 1})

@@ -5,88 +5,17 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import SHAPES, peak_bytes, points
+from oracles import METRICS, assert_radius, peak_bytes, points
 from scipy import sparse
 from sklearn.metrics.pairwise import cosine_distances
 
 import fastrp
 from examples._data import DEBIAN_FOLDER, fashion_mnist
 from fastrp import NeighborIndex, Projection, nearest, rerank
-from fastrp._core.parallel import Team
-from fastrp.neighbors import _pieces, _planning, _radius, _search
+from fastrp.neighbors import _pieces, _radius, _search
 
 both_forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
-
-
-def is_turned(index):
-    return index._searcher.screen.encoder.encoding.axes is not None
-
-
-def assert_radius(graph, squared, radius):
-    inside = np.sqrt(squared) < radius
-    assert_array_equal(graph.indptr[1:], inside.sum(axis=1).cumsum())
-    assert_array_equal(graph.indices, np.nonzero(inside)[1])
-    assert_array_equal(graph.data, np.sqrt(squared[inside]))
-
-
-@given(
-    shape=st.sampled_from(SHAPES),
-    n=st.integers(2, 400),
-    d=st.sampled_from([1, 2, 3, 15, 16, 17, 33, 150]),
-    dtypes=st.tuples(*[st.sampled_from(["f4", "f8"])] * 2),
-    forms=st.tuples(*[st.sampled_from([np.asarray, np.asarray, sparse.csr_array])] * 2),
-    seed=st.integers(0, 999),
-)
-def test_every_search_equals_the_oracle(isa, shape, n, d, dtypes, forms, seed):
-    rng = np.random.default_rng(seed)
-    both = points(shape, n + 30, d, rng)
-    X, Q = forms[0](both[:n].astype(dtypes[0])), forms[1](both[n - 2 :].astype(dtypes[1]))
-    count, index = rng.integers(1, min(n, 20)), NeighborIndex(X)
-    expected = oracles.nearest(X, Q, count)
-    assert_array_equal(index.query(Q, count), expected)
-    assert_array_equal(nearest(X, Q[:3], count), [part[:3] for part in expected])
-    assert_array_equal(index.query(None, count), oracles.nearest(X, None, count))
-    radius = expected[0][-1, -1]  # a distance that occurs, so the boundary is tested
-    assert_radius(index.query_radius(Q, radius), oracles.squared_distances(X, Q), radius)
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("d", "dtype"), [(5, "f8"), (40, "f4"), (300, "f4")])
-def test_pruned_and_plain_searches_equal_the_oracle(isa, shape, d, dtype, monkeypatch):
-    rng = np.random.default_rng(d)
-    both = points(shape, 3340, d, rng).astype(dtype)
-    X, like = both[:3300], both[3300:]
-    unlike = rng.standard_normal((20, d)) * 10.0 ** rng.integers(-2, 9, (20, 1))
-    Q = np.vstack([like, X[:10], like[:10] * 3, unlike], dtype=dtype)
-    squared = oracles.squared_distances(X, Q)
-    expected = oracles.ranked(squared, 7)
-    radius = np.median(expected[0][:50, -1])
-    monkeypatch.setattr(_planning, "_BOXES_PRUNE", 0)
-    monkeypatch.setattr(_planning, "_SAMPLE_ROWS", 512)  # some shapes have few distinct rows
-    for turned in True, False:
-        monkeypatch.setattr(_planning, "_WORTHWHILE", np.inf if turned else 0)
-        index = NeighborIndex(X)
-        if len(np.unique(X, axis=0)) >= 512:
-            assert is_turned(index) == turned
-        assert_array_equal(index.query(Q, 7), expected)
-        assert_radius(index.query_radius(Q, radius), squared, radius)
-
-
-@pytest.mark.parametrize(("shape", "turned"), [("decaying", True), ("isotropic", False)])
-def test_pruning_is_chosen_from_the_data(shape, turned):
-    index = NeighborIndex(points(shape, 4000, 100, np.random.default_rng(0)))
-    assert is_turned(index) == turned
-
-
-def test_wide_data_prunes_without_a_square_matrix():
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((2100, 6), np.float32) @ rng.standard_normal((6, 3000), np.float32)
-    index = NeighborIndex(X)
-    assert is_turned(index)
-    assert_array_equal(index.query(X[:5] + 1, 3), oracles.nearest(X, X[:5] + 1, 3))
 
 
 def test_far_from_the_origin(isa):
@@ -139,7 +68,7 @@ def test_batch_size_and_threads_change_nothing():
             assert_array_equal(Y, R(Q, workers=1))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("form", ["memmap", "csc", "coo"])
 def test_pieces_change_nothing(metric, form, tmp_path, monkeypatch):
     X = np.random.default_rng(0).integers(0, 3, (900, 6), np.uint8)
@@ -154,10 +83,10 @@ def test_pieces_change_nothing(metric, form, tmp_path, monkeypatch):
 def test_radius_with_long_rows_in_several_batches(monkeypatch):
     X = points("duplicates", 700, 3, np.random.default_rng(0))
     monkeypatch.setattr(_search, "_QUERY_BYTES", 20_000)
-    squared = oracles.squared_distances(X, X)
-    np.fill_diagonal(squared, np.inf)
+    table = oracles.Table(X, X)
+    np.fill_diagonal(table.distances, np.inf)
     for radius in 0, 0.5, np.inf:
-        assert_radius(NeighborIndex(X).query_radius(None, radius), squared, radius)
+        assert_radius(NeighborIndex(X).query_radius(None, radius), table, radius)
 
 
 def test_radius_is_refused_once_the_count_is_too_large(monkeypatch):
@@ -181,7 +110,7 @@ def test_cosine_is_scikit_learns(isa, form):
     assert_array_equal(index.query(Q, 2).indices, indices[:, :2])
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("form", [np.float32, np.int16, np.asfortranarray, sparse.coo_array])
 @pytest.mark.parametrize("m", [2, 60])
 def test_rerank(metric, form, m):
@@ -241,7 +170,7 @@ def test_labels_as_users_hold_them():
 
 
 @both_forms
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", METRICS)
 def test_an_index_owns_its_points_and_pickles(form, metric):
     X = form(np.random.default_rng(0).standard_normal((200, 5)))
     index = NeighborIndex(X, metric=metric)
@@ -255,8 +184,8 @@ def test_an_index_owns_its_points_and_pickles(form, metric):
 
 
 @pytest.mark.parametrize(("n", "d"), [(400_000, 2), (50_000, 300)])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_index_memory(n, d, metric):
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_peak_of_a_build(n, d, metric):
     X = np.random.default_rng(0).standard_normal((n, d), np.float32)
     _, peak = peak_bytes(lambda: NeighborIndex(X, metric=metric))
     assert peak <= 3 * X.nbytes + 32 * n + 2**26
@@ -339,13 +268,3 @@ def test_orthogonal_rows_tie_under_the_cosine(form):
     distances, indices = index.query(form(X), 200)
     assert_array_equal(indices[distances == 1], np.nonzero(~shared)[1])
     assert index.query_radius(form(X), 1).nnz == shared.sum()
-
-
-def test_far_groups_keep_their_resolution(isa):
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((3000, 3)) + 1e7 * rng.integers(0, 3, (3000, 1))
-    index = NeighborIndex(X)
-    codes = index._searcher.screen.encode(index._searcher.points, Team(1)).records
-    assert len(np.unique(codes, axis=0)) > 2900
-    Q = np.vstack([X[:200] * 1.000001, rng.uniform(-1e7, 3e7, (50, 1)) + X[:50] % 1])
-    assert_array_equal(index.query(Q, 3), oracles.nearest(X, Q, 3))

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import oracles
 import pytest
+from forcing import forced_index
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
@@ -21,10 +22,13 @@ def is_plain(value):
     return value is None or np.asarray(value).dtype.kind in "biuf"
 
 
-@pytest.mark.parametrize("shape", ["decaying", "isotropic", "groups", "duplicates"])
-def test_a_tree_built_on_one_instruction_set_is_searched_on_every_other(isa, shape):
+@pytest.mark.parametrize(("shape", "turned"), [("decaying", True), ("groups", False)])
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_a_tree_built_on_one_instruction_set_is_searched_on_every_other(
+    isa, shape, turned, in_bytes, monkeypatch
+):
     X, Q = np.split(oracles.points(shape, 4020, 70, np.random.default_rng(0)), [4000])
-    index, expected = NeighborIndex(X), oracles.nearest(X, Q, 3)
+    index, expected = forced_index(monkeypatch, X, turned, in_bytes), oracles.nearest(X, Q, 3)
     state = index._searcher.screen.encoder.encoding, index._searcher.screen.arrays
     assert is_plain(state)
     for other in instruction_sets.available():

@@ -1,0 +1,24 @@
+from libc.stdint cimport int64_t
+
+from fastrp_ext.core.isa cimport RealTiles
+from fastrp_ext.core.points cimport Points, row_values
+
+
+cdef double exact_gap(
+    Points X, int64_t row, double x_norm, Points Q, int64_t query, double q_norm
+) noexcept nogil
+cdef double exact_product(
+    Points X, int64_t row, double x_norm, Points Q, int64_t query, double q_norm
+) noexcept nogil
+cdef double converted_sum(
+    const RealTiles* reals, bint differ, Points X, int64_t row, Points Q, int64_t query
+) noexcept nogil
+
+
+cdef inline double vector_sum(
+    const RealTiles* reals, bint differ, Points X, int64_t row, Points Q, int64_t query
+) noexcept nogil:
+    """Return two dense rows' inner product or, if they `differ`, squared distance, in any order."""
+    if X.values.type != reals.type or Q.values.type != reals.type:
+        return converted_sum(reals, differ, X, row, Q, query)
+    return (reals.gap if differ else reals.dot)(row_values(X, row), row_values(Q, query), X.d)

@@ -1,0 +1,1 @@
+# Nothing here is called from Python: sums.pxd declares the compiled functions.

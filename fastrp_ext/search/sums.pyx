@@ -1,0 +1,121 @@
+"""Sums over two rows. The exact ones are in float64 and in column order, so the same on every CPU.
+
+They divide dense rows by the norms that they are given. Sparse rows are taken as they are.
+"""
+
+from fastrp_ext.core.isa cimport TYPE_F32, TYPE_F64, real_tiles
+from fastrp_ext.core.memory cimport real
+from fastrp_ext.core.points cimport PIECE, as_reals, value_at
+
+
+cdef double exact_gap(
+    Points X, int64_t row, double x_norm, Points Q, int64_t query, double q_norm
+) noexcept nogil:
+    """Return the squared distance."""
+    if X.sparse:
+        return _sparse_gap(X, row, Q, query)
+    return _dense_sum(True, X, row, x_norm, Q, query, q_norm)
+
+
+cdef double exact_product(
+    Points X, int64_t row, double x_norm, Points Q, int64_t query, double q_norm
+) noexcept nogil:
+    """Return the inner product."""
+    if X.sparse:
+        return _sparse_product(X, row, Q, query)
+    return _dense_sum(False, X, row, x_norm, Q, query, q_norm)
+
+
+cdef double converted_sum(
+    const RealTiles* reals, bint differ, Points X, int64_t row, Points Q, int64_t query
+) noexcept nogil:
+    """As `vector_sum`, for rows that must first be converted to the type of `reals`."""
+    cdef double x_room[PIECE]
+    cdef double q_room[PIECE]
+    cdef double total = 0
+    cdef Py_ssize_t start, count
+    for start from 0 <= start < X.d by PIECE:
+        count = min(PIECE, X.d - start)
+        total += (reals.gap if differ else reals.dot)(
+            as_reals(X, row, start, count, reals, x_room),
+            as_reals(Q, query, start, count, reals, q_room), count,
+        )
+    return total
+
+
+cdef inline double _dense_sum(
+    bint differ, Points X, int64_t row, double x_norm, Points Q, int64_t query, double q_norm
+) noexcept nogil:
+    cdef const char* x = row_values(X, row)
+    cdef const char* q = row_values(Q, query)
+    if x_norm == q_norm == 1 and X.values.type == Q.values.type == TYPE_F32:
+        return _add_terms(differ, <const float*>x, <const float*>q, X.d, 0)
+    if x_norm == q_norm == 1 and X.values.type == Q.values.type == TYPE_F64:
+        return _add_terms(differ, <const double*>x, <const double*>q, X.d, 0)
+    cdef double x_room[PIECE]
+    cdef double q_room[PIECE]
+    cdef double total = 0
+    cdef Py_ssize_t start, count
+    for start from 0 <= start < X.d by PIECE:
+        count = min(PIECE, X.d - start)
+        total = _add_terms(
+            differ, _divided(X, row, start, count, x_norm, x_room),
+            _divided(Q, query, start, count, q_norm, q_room), count, total,
+        )
+    return total
+
+
+cdef inline const double* _divided(
+    Points points, int64_t row, Py_ssize_t start, Py_ssize_t count, double norm, double* room
+) noexcept nogil:
+    cdef const double* x = <const double*>as_reals(points, row, start, count, real_tiles(8), room)
+    cdef Py_ssize_t j
+    if norm == 1:
+        return x
+    for j in range(count):
+        room[j] = x[j] / norm
+    return room
+
+
+cdef inline double _add_terms(
+    bint differ, const real* x, const real* q, Py_ssize_t count, double total
+) noexcept nogil:
+    cdef double step
+    cdef Py_ssize_t j
+    for j in range(count):
+        step = <double>x[j] - <double>q[j]
+        total += step * step if differ else <double>x[j] * <double>q[j]
+    return total
+
+
+cdef double _sparse_gap(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
+    """Sum over the union of two rows' columns: the others would add exact zeros."""
+    cdef int64_t a = X.indptr[row], b = Q.indptr[query]
+    cdef int64_t a_end = X.indptr[row + 1], b_end = Q.indptr[query + 1]
+    cdef double total = 0, step
+    cdef int in_x, in_q
+    while a < a_end and b < b_end:
+        in_x, in_q = X.indices[a] <= Q.indices[b], Q.indices[b] <= X.indices[a]
+        step = value_at(&X.values, a) * in_x - value_at(&Q.values, b) * in_q
+        total += step * step
+        a += in_x
+        b += in_q
+    for a in range(a, a_end):
+        step = value_at(&X.values, a)
+        total += step * step
+    for b in range(b, b_end):
+        step = value_at(&Q.values, b)
+        total += step * step
+    return total
+
+
+cdef double _sparse_product(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
+    cdef int64_t a = X.indptr[row], b = Q.indptr[query], ahead
+    cdef double total = 0
+    while a < X.indptr[row + 1] and b < Q.indptr[query + 1]:
+        ahead = X.indices[a] - Q.indices[b]
+        if ahead == 0:
+            total += value_at(&X.values, a) * value_at(&Q.values, b)
+        a += ahead <= 0
+        b += ahead >= 0
+    return total
