@@ -18,11 +18,29 @@ INLINE void R(finish)(vec sum, int count, int carry, real scale, real *c) {
     }
 }
 
+/* sum + a * b. SSE2 takes two steps, and left apart they spill the products that come early. */
+INLINE vec R(plus_product)(vec sum, vec a, vec b) {
+#if defined(__x86_64__) && !defined(HAS_AVX2)
+    if (sizeof(real) == 4)
+        __asm__ volatile("mulps %2, %1; addps %1, %0" : "+x"(sum), "+x"(a) : "x"(b));
+    else
+        __asm__ volatile("mulpd %2, %1; addpd %1, %0" : "+x"(sum), "+x"(a) : "x"(b));
+#else
+    R(ADD_PRODUCT)(sum, a, b);
+#endif
+    return sum;
+}
+
 INLINE vec R(term)(int differ, real a, vec b, vec sum) {
     vec x = SPLAT(vec, a);
     if (differ) b = x = x - b;
-    R(ADD_PRODUCT)(sum, x, b);
-    return sum;
+    return R(plus_product)(sum, x, b);
+}
+
+/* Ask for every line of a step's two vectors: a strip comes from the second-level cache. */
+INLINE void R(fetch_step)(const real *b) {
+    UNROLL for (int at = 0; at < 2 * VECTOR_BYTES; at += LINE)
+        __builtin_prefetch((const char *)b + at);
 }
 
 /* Sum rows of a against a strip; row i reads it from b + i * apart. A narrow strip, of one vector,
@@ -31,8 +49,11 @@ INLINE void R(sum_strip)(int differ, int rows, int narrow, int width, int depth,
                          ptrdiff_t lda, const real *b, ptrdiff_t apart, vec sums[][2]) {
     UNROLL for (int i = 0; i < rows; i++) sums[i][0] = sums[i][1] = (vec){0};
     int p = 0;
-    _Pragma("GCC unroll 4") for (; p < depth - narrow; p += 1 + narrow, b += width << narrow) {
-        if (!apart) __builtin_prefetch(b + 32 * LANES);
+#if VECTOR_BYTES > 16 /* unrolled for SSE2 or NEON, GCC copies and spills the sums */
+#pragma GCC unroll 4
+#endif
+    for (; p < depth - narrow; p += 1 + narrow, b += width << narrow) {
+        if (!apart) R(fetch_step)(b + 32 * LANES);
         UNROLL for (int i = 0; i < rows * !!apart; i++) __builtin_prefetch(b + (rows + i) * apart);
         UNROLL for (int i = 0; i < rows; i++) UNROLL for (int v = 0; v < 2; v++) {
             vec entries = *(const vec *)(b + i * apart + v * (narrow ? width : LANES));

@@ -4,6 +4,15 @@
  * of two. So one AND and one multiply-add serve a whole vector of entries, and exactly.
  */
 
+/* With 16 registers, the masks and tables do not fit beside the sums. Called in each turn of a
+ * loop, this makes them operands in memory, so that the compiler need not choose what to spill. */
+INLINE const void *R(left_in_memory)(const void *constants) {
+#if defined(__x86_64__) && !defined(HAS_AVX512)
+    __asm__ volatile("" : "+r"(constants) : : "memory");
+#endif
+    return constants;
+}
+
 INLINE R(bits) R(byte_in_exponent)(const uint32_t *words, int byte) {
     typedef VECTOR(uint32_t, LANES * 4) narrow;
     R(bits) wide = __builtin_convertvector(*(const narrow *)words, R(bits));
@@ -27,9 +36,10 @@ static void R(sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const voi
         vec sums[8] = {{0}};
         for (ptrdiff_t j = 0; j < d / LANES; j++) {
             R(bits) bits = R(byte_in_exponent)(words + j * LANES, byte);
+            const R(bits) *mask = R(left_in_memory)(masks);
             vec lifted = h[j] * lift;
             UNROLL for (int b = 0; b < 8; b++)
-                R(ADD_PRODUCT)(sums[b], (vec)(bits & masks[b]), lifted);
+                sums[b] = R(plus_product)(sums[b], (vec)(bits & mask[b]), lifted);
         }
         UNROLL for (int b = 0; b < 8; b++)
             if (8 * byte + b < rows)
@@ -44,11 +54,12 @@ static void R(sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const voi
             for (int i = 0; i < WORDS; i++)
                 tables[bit / PICK_BITS][i] += i >> bit % PICK_BITS & 1 ? -u[bit] : u[bit];
         for (ptrdiff_t j = 0; j < d / WORDS; j += 4) {
+            const vf32 *table = R(left_in_memory)(tables);
             vu32 bits[4];
             vf32 sums[4];
             UNROLL for (int v = 0; v < 4; v++) bits[v] = ((const vu32 *)words)[j + v];
             UNROLL for (int t = 0; t < TABLES; t++) UNROLL for (int v = 0; v < 4; v++) {
-                vf32 entry = pick(tables[t], bits[v] >> t * PICK_BITS);
+                vf32 entry = pick(table[t], bits[v] >> t * PICK_BITS);
                 if (t) entry += sums[v];
                 sums[v] = entry;
                 KEEP_ORDER(sums[v]);
@@ -66,6 +77,8 @@ static void R(sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const voi
             sum += u[8 * byte + b];
         }
         for (ptrdiff_t j = 0; j < d / LANES; j += 4) {
+            const R(bits) *mask = R(left_in_memory)(masks);
+            const vec *factor = R(left_in_memory)(factors);
             R(bits) bits[4];
             vec parts[4];
             UNROLL for (int v = 0; v < 4; v++) {
@@ -73,7 +86,7 @@ static void R(sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const voi
                 parts[v] = SPLAT(vec, sum / (-2 * lift));
             }
             UNROLL for (int b = 0; b < 8; b++) UNROLL for (int v = 0; v < 4; v++)
-                R(ADD_PRODUCT)(parts[v], (vec)(bits[v] & masks[b]), factors[b]);
+                parts[v] = R(plus_product)(parts[v], (vec)(bits[v] & mask[b]), factor[b]);
             UNROLL for (int v = 0; v < 4; v++)
                 R(ADD_PRODUCT)(((vec *)result)[j + v], parts[v], SPLAT(vec, -2 * lift));
         }
