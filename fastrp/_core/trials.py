@@ -21,15 +21,16 @@ from fastrp._core.seeds import MAX_TRIALS, MatrixSpec, Purpose
 from fastrp_ext.core.draws import Variates
 from fastrp_ext.core.geometry import TRIAL_BATCH, tile_height
 from fastrp_ext.core.memory import readable
-from fastrp_ext.core.products import Strips
+from fastrp_ext.core.products import DotRows, Strips
 from fastrp_ext.core.sparse_products import Columns
 
-_BLOCK_BYTES = 3 << 20  # of trial vectors, unless one batch of trials takes more
-_MOST_BATCHES = 8  # in a block, so that a piece still has many rows to share each strip
+_BLOCK_BYTES = 6 << 20  # of trial vectors, or one batch if more; X is packed for each block
+_MOST_BATCHES = 16  # in a block, so that a piece still has many rows to share each strip
 _PRODUCTS = 1 << 16  # held at a time by a thread, so that they are reduced while in cache
 _CONVERTED = 1 << 20  # values of X copied at a time, where the tiles cannot read them
 _REDUCE_COST = 12  # of storing one product and reducing it, in multiply-adds
 _LONE_VECTOR_COST = 12  # trials that one vector costs as much as, since it waits for X
+_LONG_ROW = 256  # columns from which one vector is faster as `DotRows` than as a strip
 
 
 def padded_trials(n_trials: int) -> int:
@@ -90,11 +91,13 @@ class Operand:
         part = self.X[rows]
         if not readable(part):
             part = contiguous(part, self.dtype)
-        return block.apply(part, out, centre=centre)
+        return block.apply(part, out) if centre is None else block.apply(part, out, centre=centre)
 
     def times(self, vector: Array, team: Team) -> tuple[Array, float]:
         """Return X @ vector, and the sum of squares of a dense X."""
-        block, out = self.new_block(1), np.empty((self.n, 1), self.dtype)
+        d, out = len(self.columns), np.empty((self.n, 1), self.dtype)
+        is_dotted = d >= _LONG_ROW and not self.sparse
+        block = DotRows(1, d, self.dtype) if is_dotted else self.new_block(1)
         block.put(vector[None, self.columns].astype(self.dtype, order="C"))
 
         def tile(rows: slice) -> float:

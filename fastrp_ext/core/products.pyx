@@ -9,6 +9,7 @@ import numpy as np
 
 cdef enum:
     RESIDENT = 1 << 18  # bytes of strips that stay in the second-level cache while rows stream by
+    RESIDENT_STRIPS = 16  # or this many, for AVX-512's wider strips and larger caches
     SHALLOW = 64  # columns up to which calls and copies would cost more than the sums
     DOTTED = 2048  # columns of a few rows of M that stay in the second-level cache
     SLIVERS = 32  # slivers that share one load of those strips
@@ -104,7 +105,8 @@ cdef class Strips:
         cdef const char* shift = self._shift(centre)
         cdef Scratch sliver = Scratch(self.height * DEPTH * self.tiles.size)
         cdef Py_ssize_t width = self.tiles.width, size = self.tiles.size
-        cdef Py_ssize_t group = RESIDENT // (min(self.d, DEPTH) * size * width) * width
+        cdef Py_ssize_t strip_bytes = min(self.d, DEPTH) * size * width
+        cdef Py_ssize_t group = max(RESIDENT // strip_bytes, <int>RESIDENT_STRIPS) * width
         # A narrow M is cheap to read again, so let X be read in the order it lies in memory.
         cdef Py_ssize_t band = self.height * (SLIVERS if self.k > NARROW * width else 1)
         if self.d <= DEPTH:
