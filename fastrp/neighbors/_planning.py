@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,29 +11,23 @@ from fastrp._core.arrays import Array
 from fastrp._core.parallel import Team
 from fastrp._core.products import times_transpose
 from fastrp.neighbors._axes import LARGEST_COVARIANCE, evened, gain, principal_axes
-from fastrp.neighbors._encoding import Encoding, placed
+from fastrp.neighbors._encoding import Encoding
 from fastrp.neighbors._forecast import Forecast, Reach, Sample, Stages, unpruned_cost
-from fastrp.neighbors._gaps import find_gaps
 from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._sampling import Sampler
 from fastrp_ext.core.geometry import BOX
 from fastrp_ext.core.points import Points
-from fastrp_ext.search.codes import ERROR, MAX_COORDINATES, RADIUS, Quantizer, least_steps
+from fastrp_ext.search.codes import ERROR, MAX_COORDINATES, Quantizer, least_steps
 
-_SAMPLE_ROWS = 1024  # to fit the ball, and to test encodings on
 _AXES_ROWS, _FAINT_AXES_ROWS = 2048, 8192  # to fit the leading axes, and all of many
-_SAMPLE_VALUES = 1 << 22  # so that wide rows give a smaller sample, and not a slower one
-_LEAST_SAMPLE, _LEAST_SAMPLE_TO_FORECAST, _LEAST_SAMPLE_FOR_AXES = 8, 64, 512
-_SAMPLED_AT_ONCE, _SAMPLING_SECONDS = 256, 2e-9  # rows that stay in the cache; for each value
-_PROBES = 32  # rows that stand in for queries
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
-_CENTRE_ROWS = 63  # whose median is the centre; it need only lie among the rows
-_OUTLYING = 8  # times the norm that nine rows in ten stay under
-_HEADROOM = 1.5  # the ball's radius over the sample's extent, for rows that the sample missed
-_LEAST_RADIUS = 1e-100  # keeps the square of the scale finite
+_LEAST_SAMPLE_TO_FORECAST = 64  # rows: a few times those that a probe's reach is judged from
+_LEAST_SAMPLE_FOR_AXES = 512  # rows: no fewer than the axes that are drawn from them
+# Where a stage may stop: each is whole words, and they thin out as a stage prunes less.
 _STOPS = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 896)
 _LEADING_AXES = 256  # are found first; on much data the rest are not needed
 _ALL_AXES = 512  # up to this dimension, finding them all at once costs little more
 _INT16_STAGE, _BYTE_STAGE = 128, 256  # coordinates that keep a stage in the first-level cache
+_WIDE_STAGES = 8  # about as many as are worth forecasting, for the widest rows
 _BOXES_PRUNE = 24  # up to this dimension, even on isotropic data
 _SORT_QUERIES = 64  # sorting a row into the tree costs about as much as this many comparisons
 _PAYBACK = 2  # turning a row onto an axis costs about as much as this many queries can save
@@ -60,7 +53,7 @@ def choose_encoding(
 ) -> Encoding:
     """Fit a centre and a scale to the distinct `rows`, and then axes and bytes where they pay."""
     d, n_queries = points.d, workload.n_queries
-    sampler = _Sampler(points, metric, rows, team)
+    sampler = Sampler(points, metric, rows, team)
     width = min(d, MAX_COORDINATES)
     plain = sampler.ball._replace(
         stops=_even_stops(width, _INT16_STAGE),
@@ -79,13 +72,13 @@ def choose_encoding(
     return turned if turned and turned.pair_cost < unturned.pair_cost else unturned
 
 
-def _forecast_pays(sampler: _Sampler, n_queries: int) -> bool:
+def _forecast_pays(sampler: Sampler, n_queries: int) -> bool:
     """Small searches end sooner without one, and the widest rows leave too small a sample."""
     large = sampler.n >= _AXES_ROWS and sampler.n * n_queries * sampler.d >= _FORECAST_COST
     return large and sampler.size >= _LEAST_SAMPLE_TO_FORECAST
 
 
-def _rotation_may_pay(sampler: _Sampler, n_queries: int) -> bool:
+def _rotation_may_pay(sampler: Sampler, n_queries: int) -> bool:
     """In a plane the boxes need no axes, and a small sample cannot show them."""
     least_queries = _PAYBACK * min(sampler.d, _LEADING_AXES) + _SORT_QUERIES
     large = n_queries >= least_queries and sampler.n * n_queries * sampler.d >= _ROTATION_COST
@@ -98,88 +91,14 @@ def _even_stops(width: int, longest: int) -> list[int]:
 
 def _stops_up_to(width: int) -> list[int]:
     if width > LARGEST_COVARIANCE:
-        return _even_stops(width, max(_BYTE_STAGE, width // 8 // _BYTE_STAGE * _BYTE_STAGE))
+        return _even_stops(width, _BYTE_STAGE * max(1, width // (_WIDE_STAGES * _BYTE_STAGE)))
     return [stop for stop in _STOPS if stop < width] + [width]
-
-
-class _Sampler:
-    """Draws samples of some rows, and fits the gaps and the ball to the first."""
-
-    def __init__(self, points: Points, metric: Metric, rows: Array, team: Team) -> None:
-        self._points, self._metric, self._rows, self._team = points, metric, rows, team
-        self.n, self.d = len(rows), points.d
-        self.size = self._size(_SAMPLE_ROWS)
-        self._first = points.take(self._drawn(0, self.size))
-        self._placement = metric.place(self._first)
-        probes = points.take(self._drawn(self.size, _PROBES))
-        self._probes = placed(probes.matrix, metric.place_queries(probes, points).factors)
-        self._sample = placed(self._first.matrix, self._placement.factors)
-        gaps, drift = find_gaps(self._sample), self._placement.drift
-        if gaps:
-            self._sample, self._probes = gaps.close(self._sample), gaps.close(self._probes)
-            drift += gaps.drift()
-        few = self._sample[:: max(1, self.size // _CENTRE_ROWS)].astype(np.float64)
-        centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2].copy()
-        self.ball = Encoding(centre, self._scale(centre), [self.d], gaps, drift)
-
-    def _size(self, wanted: int) -> int:
-        return min(self.n, wanted, max(_LEAST_SAMPLE, _SAMPLE_VALUES // self.d))
-
-    def _drawn(self, first: int, count: int) -> Array:
-        """Steps of the golden ratio spread a sample evenly without locking onto a period."""
-        if count >= self.n:
-            return self._rows
-        places = np.arange(first, first + count) * _GOLDEN_RATIO % 1 * self.n
-        return self._rows[places.astype(np.int64)]
-
-    def _scale(self, centre: Array) -> float:
-        """Outliers stay outside the ball, lest they cost the other rows their resolution."""
-        norms = np.sort(_confined(self._sample, centre, RADIUS, 0)[1])
-        extent = min(norms[-1], _OUTLYING * norms[len(norms) * 9 // 10]) or norms[-1]
-        if not self._metric.places_alike:
-            extent = max(extent, _confined(self._probes, centre, RADIUS, 0)[1].max())
-        return RADIUS / max(_HEADROOM * extent, _LEAST_RADIUS) if extent else 1.0
-
-    def _in_ball(self, X: Array) -> Array:
-        return _confined(X, self.ball.centre, self.ball.scale, self.d)[0]
-
-    def to_test_on(self) -> Sample:
-        """Return the first sample, with the probes."""
-        return Sample(self._in_ball(self._sample), self._in_ball(self._probes))
-
-    def penalties(self) -> Array:
-        """Return those of the first sample, in the ball's units."""
-        if self._placement.penalties is None:
-            return np.zeros(self.size, np.float32)
-        scaled = self._placement.penalties * self.ball.scale**2
-        return scaled.clip(0, (2 * RADIUS) ** 2).astype(np.float32)
-
-    def to_fit_axes(self, wanted: int) -> Array:
-        """Return other rows, centred: on its own sample, even noise seems to have leading axes."""
-        rows, gaps = self._drawn(self.size + _PROBES, self._size(wanted)), self.ball.gaps
-        sample = np.empty((len(rows), self.d), np.float32)
-
-        def fill(part: slice) -> None:
-            some = self._points.take(rows[part])
-            X = placed(some.matrix, self._metric.place(some).factors)
-            np.divide(self._in_ball(gaps.close(X) if gaps else X), RADIUS, out=sample[part])
-
-        self._team.split(fill, len(rows), sample.size * _SAMPLING_SECONDS, most=_SAMPLED_AT_ONCE)
-        sample -= sample[:_SAMPLE_ROWS].mean(axis=0)
-        return sample
-
-
-def _confined(X: Array, centre: Array, scale: float, width: int) -> tuple[Array, Array]:
-    """Return the leading coordinates of some rows in the ball, and their relative norms."""
-    confined, norms = np.empty((len(X), width), np.float32), np.empty(len(X))
-    Quantizer(centre=centre, scale=scale, stops=[1]).confine(X, None, confined, norms)
-    return confined, norms
 
 
 class _Planner:
     """Forecasts the cost of the encodings that a sample suggests, with their builds."""
 
-    def __init__(self, sampler: _Sampler, workload: Workload, team: Team) -> None:
+    def __init__(self, sampler: Sampler, workload: Workload, team: Team) -> None:
         self._sampler, self._n_queries, self._team = sampler, workload.n_queries, team
         self._encoded_a_pair = 1 / self._n_queries + 1 / sampler.n  # rows and queries alike
         self._sample, self._d = sampler.to_test_on(), sampler.d
@@ -245,11 +164,9 @@ class _Planner:
         steps = _steps(sample.rows, stages.stops)
         in_bytes = self._encoding(stages, axes, ordered)._replace(steps=steps)
         cost += self.reach.rounding_cost(*_errors(sample, in_bytes))
-        return (
-            in_bytes._replace(pair_cost=cost)
-            if cost < _WORTHWHILE * in_int16.pair_cost
-            else in_int16
-        )
+        if cost >= _WORTHWHILE * in_int16.pair_cost:
+            return in_int16
+        return in_bytes._replace(pair_cost=cost)
 
     def _encoding(self, stages: Stages, axes: Array | None, ordered: bool) -> Encoding:
         return self._sampler.ball._replace(
