@@ -87,7 +87,12 @@ class Instruction(NamedTuple):
 def expected_tiles(architecture: Architecture, source: Path) -> Iterator[Tile]:
     """Yield the tiles that an instruction set's file compiles, sized by its settings."""
     settings = dict(re.findall(r"^#define (\w+) (\w+)", source.read_text(), re.MULTILINE))
-    yield Tile("screen", architecture.integer_multiply, least=4 * int(settings["SCREEN_QUERIES"]))
+    for code in ("pairs", "bytes"):  # each query has at least four vectors of sums
+        sums = 4 * int(settings["SCREEN_QUERIES"])
+        yield Tile(f"screen_{code}_shared", architecture.integer_multiply, least=sums)
+        if settings["SCREEN_QUERIES"] != "1":
+            yield Tile(f"screen_{code}_lone", architecture.integer_multiply, least=4)
+    yield Tile("screen_one", architecture.integer_multiply, least=4)
     if "TILES" not in settings:
         return
     for real in ("f32", "f64"):
@@ -99,7 +104,7 @@ def expected_tiles(architecture: Architecture, source: Path) -> Iterator[Tile]:
         yield Tile(f"lookup_panel_{real}", architecture.add, least=7)  # one for each table
 
 
-def build_flags() -> list[str]:
+def _build_flags() -> list[str]:
     """Return Python's flags and then setup.py's, as setuptools passes them."""
     names: dict[str, Any] = {}
     for statement in ast.parse((ROOT / "setup.py").read_text()).body:
@@ -108,11 +113,14 @@ def build_flags() -> list[str]:
     return shlex.split(" ".join(sysconfig.get_config_vars("CFLAGS", "CCSHARED"))) + names["FLAGS"]
 
 
+FLAGS = _build_flags()  # here, since threads may not start sysconfig
+
+
 def disassemble(compiler: str, objdump: str, source: Path) -> dict[str, list[Instruction]]:
     """Compile a file, and return the instructions of each function."""
     with tempfile.TemporaryDirectory() as folder:
         compiled = f"{folder}/tiles.o"
-        command = [*compiler.split(), *build_flags(), "-w", "-c", str(source), "-o", compiled]
+        command = [*compiler.split(), *FLAGS, "-w", "-c", str(source), "-o", compiled]
         subprocess.run(command, check=True)
         listing = subprocess.check_output(
             [objdump, "-d", "--no-show-raw-insn", compiled], text=True

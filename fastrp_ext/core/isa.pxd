@@ -77,6 +77,9 @@ cdef extern from "tiles.h" nogil:
         void (*sign_gram)(
             const uint32_t*, ptrdiff_t, int, const void*, double, void*
         ) noexcept nogil
+        int (*tally)(
+            const void*, const void*, const void*, ptrdiff_t, double, double, double, int*, int*
+        ) noexcept nogil
         void (*extremes)(const void*, ptrdiff_t, ptrdiff_t, void*, void*) noexcept nogil
         void (*secants)(
             const void*, const void*, const void*, int, ptrdiff_t, const void*, const void*,

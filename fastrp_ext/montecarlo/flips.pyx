@@ -98,29 +98,14 @@ def tally(
         raise ValueError("A kernel's arrays differ in their number of points.")
     if trials > min(products.shape[1], slopes.shape[0], offsets.shape[0]):
         raise ValueError("A kernel's arrays differ in their number of trials.")
-    cdef int64_t ties = 0
+    cdef int64_t all_ties = 0
+    cdef int ties
     with nogil:
         for i in range(n):
             if signs[i] != 0:
-                ties += _tally_point(
-                    &products[i, 0], signs[i], along[i], slack[i], &slopes[0], &offsets[0], trials,
-                    &per_point[i], &per_trial[0],
+                per_point[i] += real_tiles(sizeof(real)).tally(
+                    &products[i, 0], &slopes[0], &offsets[0], trials, signs[i], along[i], slack[i],
+                    &per_trial[0], &ties,
                 )
-    return ties
-
-
-cdef inline int _tally_point(
-    const real* products, real sign, real along, real slack, const real* slopes,
-    const real* offsets, Py_ssize_t trials, int* of_point, int* per_trial,
-) noexcept nogil:
-    cdef real score
-    cdef Py_ssize_t t
-    cdef int flips = 0, ties = 0, flipped
-    for t in range(trials):
-        score = (products[t] + along * slopes[t] + offsets[t]) * sign
-        flipped = score <= slack
-        per_trial[t] += flipped
-        flips += flipped
-        ties += flipped & (score >= -slack)
-    of_point[0] += flips
-    return ties
+                all_ties += ties
+    return all_ties

@@ -4,5 +4,5 @@
 #define VECTOR_BYTES 16
 #define HEIGHT 6
 #define PHILOX_WAYS 2
-#define SCREEN_QUERIES 2
+#define SCREEN_QUERIES 1 /* with more, SSE2 runs out of registers; neondot.c has four */
 #include "instance.h"

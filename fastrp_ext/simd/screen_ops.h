@@ -68,7 +68,12 @@ INLINE vi32 byte_dots(vi32 x, vi32 q) {
 
 #define UNSIGNED_BYTES 0
 INLINE int8x16_t signed_bytes(vi32 x) { return veorq_s8((int8x16_t)x, vdupq_n_s8(-128)); }
+#ifdef __clang__
 #define ADD_PAIR_PRODUCTS(sum, x, q) sum += madd(x, q)
+#else /* GCC would start all the products first, and spill the sums to make room */
+#define ADD_PAIR_PRODUCTS(sum, x, q) \
+    __asm__ volatile("add %0.4s, %0.4s, %1.4s" : "+w"(sum) : "w"(madd(x, q)))
+#endif
 #ifdef HAS_DOT_PRODUCT
 #define ADD_BYTE_PRODUCTS(sum, x, q) \
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(signed_bytes(x)), "w"(q))

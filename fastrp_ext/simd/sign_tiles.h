@@ -92,3 +92,19 @@ static void R(sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const voi
         }
     }
 }
+
+static int R(tally)(const void *products, const void *slopes, const void *offsets, ptrdiff_t trials,
+                    double sign, double along, double slack, int *restrict per_trial, int *ties) {
+    const real *p = products, *slope = slopes, *offset = offsets;
+    const real side = sign, length = along, zero = slack;
+    int flips = 0, zeros = 0;
+    for (ptrdiff_t t = 0; t < trials; t++) { /* vectorised by the compiler */
+        real score = (p[t] + length * slope[t] + offset[t]) * side;
+        int flipped = score <= zero;
+        per_trial[t] += flipped;
+        flips += flipped;
+        zeros += flipped & (score >= -zero);
+    }
+    *ties = zeros;
+    return flips;
+}

@@ -101,6 +101,10 @@ typedef struct {
      * d is a multiple of SIGN_BATCH, |h| <= 1, and `total` is the sum of h. */
     void (*sign_gram)(const uint32_t *words, ptrdiff_t d, int rows, const void *h, double total,
                       void *v);
+    /* Count the trials in which sign * (products[t] + along * slopes[t] + offsets[t]) <= slack, and
+     * add 1 to per_trial[t] for each. `ties` gets how many of those are within slack of 0. */
+    int (*tally)(const void *products, const void *slopes, const void *offsets, ptrdiff_t trials,
+                 double sign, double along, double slack, int *per_trial, int *ties);
     /* Widen low[t] and high[t] to cover p[i][t] for i < rows. */
     void (*extremes)(const void *p, ptrdiff_t rows, ptrdiff_t trials, void *low, void *high);
     /* Raise best[t] to |point[t] - others[j][t]| / sqrt(squared[j]), for j < count <= LEAF.
