@@ -10,20 +10,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastrp._core.arrays import Array, Matrix, as_matrix, check_values
+from fastrp._core.arrays import Array, Matrix, as_matrix, check_values, stored_type
 from fastrp._core.chunks import first_row, sliceable
 from fastrp._core.labels import as_labels
 from fastrp._core.memory import row_bytes
 from fastrp._core.parallel import Team
 from fastrp._core.row_errors import rows_from
 from fastrp.neighbors._metrics import Metric
-from fastrp.neighbors._pieces import nearest_in_pieces
+from fastrp.neighbors._pieces import ROW_OVERHEAD, nearest_in_pieces
 from fastrp.neighbors._search import Found, Searcher, no_neighbors
 from fastrp.projection import Projection
 
 # A kept chunk holds its rows, and an index of at most three times their size (docs/promises.md).
 _KEPT_COPIES = 4
 _KEPT_BYTES_A_ROW = 64  # the index's 32, and as much again for class codes and row numbers
+
+_CODE_SHARE = 0.6  # of a dense row in the working type, which its code stays under
 
 
 def check(
@@ -109,7 +111,10 @@ class KeptChunk(Chunk):
 
     def __sizeof__(self) -> int:
         n = self.X.shape[0]
-        return n and kept_bytes(n, row_bytes(self.X))
+        if not isinstance(self.X, np.ndarray):
+            return n and kept_bytes(n, row_bytes(self.X))
+        copied = self.X.size * stored_type(self.X).itemsize  # if converted, or cut into classes
+        return self.X.nbytes + copied + int(n * (_CODE_SHARE * row_bytes(self.X) + ROW_OVERHEAD))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KeptChunk, (self.X, self.codes, self.start, self.metric)
