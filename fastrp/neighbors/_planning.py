@@ -132,8 +132,11 @@ class _Planner:
         return Forecast(sample, self.reach, _stops_up_to(sample.rows.shape[1]))
 
     def _ends(self, n_axes: int) -> dict[int, float]:
-        """Return the numbers of axes that may be kept, each with its share of the turning."""
-        ends = [end for end in _stops_up_to(n_axes) if end >= min(n_axes, BOX)]
+        """Return the numbers of axes that may be kept, each with its share of the turning.
+
+        The leading ones all stay even if the rows hardly use them, since queries may.
+        """
+        ends = [end for end in _stops_up_to(n_axes) if end >= min(n_axes, _LEADING_AXES)]
         return {end: end * self._d * self._encoded_a_pair for end in ends}
 
     def _needs_every_axis(self, forecast: Forecast) -> bool:

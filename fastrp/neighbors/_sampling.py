@@ -63,6 +63,8 @@ class Sampler:
         extent = min(norms[-1], _OUTLYING * norms[len(norms) * 9 // 10]) or norms[-1]
         if not self._metric.places_alike:
             extent = max(extent, _confined(self._probes, centre, RADIUS, 0)[1].max())
+        if self._placement.penalties is not None:  # a floor cannot express a much longer distance
+            extent = max(extent, math.sqrt(max(np.median(self._placement.penalties), 0)))
         return RADIUS / max(_HEADROOM * extent, _LEAST_RADIUS) if extent else 1.0
 
     def _in_ball(self, X: Array) -> Array:
@@ -76,8 +78,9 @@ class Sampler:
         """Return those of the first sample, in the ball's units."""
         if self._placement.penalties is None:
             return np.zeros(self.size, np.float32)
-        scaled = self._placement.penalties * self.ball.scale**2
-        return scaled.clip(0, (2 * RADIUS) ** 2).astype(np.float32)
+        squared_scale = self.ball.scale**2
+        penalties = self._placement.penalties.clip(0, (2 * RADIUS) ** 2 / squared_scale)
+        return (penalties * squared_scale).astype(np.float32)
 
     def to_fit_axes(self, wanted: int) -> Array:
         """Return other rows, centred: on its own sample, even noise seems to have leading axes."""

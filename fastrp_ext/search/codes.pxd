@@ -19,6 +19,7 @@ cdef class Quantizer:
     cdef const float[::1] steps
     cdef const Py_ssize_t[::1] stops
     cdef double scale, gain, rounding
+    cdef double drift  # what placing two points may add to their distance, in the ball's units
     cdef double error, box_error  # how far a code, or its head, can be from where it should be
     cdef Scratch stages_owner
     cdef Stage* stages

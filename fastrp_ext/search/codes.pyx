@@ -53,7 +53,8 @@ cdef class Quantizer:
         # A turned coordinate is off by its float32 sum's error; any other, by one rounding.
         cdef double terms = 1 if gain is None else min(d, DEPTH) + d // DEPTH + 4
         cdef double turning = terms * 2.0**-24 * LONGEST_CODE
-        cdef double before = 0.01 + LONGEST_CODE * self.rounding + 2 * drift * scale
+        self.drift = 2 * drift * scale
+        cdef double before = 0.01 + LONGEST_CODE * self.rounding + self.drift
         self.error = before + (turning + (0 if self.bytes else HALF_UNIT)) * sqrt(h)
         self.box_error = before + (turning + HALF_UNIT) * sqrt(min(h, BOX))
 
@@ -166,10 +167,11 @@ cdef class Quantizer:
         if squared_limit < 0:
             return Thresholds(INT32_MAX, 0, -1)
         cdef double squared = squared_limit * (1 + self.rounding) * self.scale * self.scale
-        cdef double beyond, tighter
+        cdef double beyond, drifted, tighter
         if relative_norm > 1:  # it lay outside the ball: take off what that alone accounts for
             beyond = relative_norm * (1 - self.rounding) - outermost**2 * (1 + self.rounding)
-            tighter = (squared - (relative_norm - 1) * beyond * _RADIUS * _RADIUS) / relative_norm
+            drifted = (sqrt(squared) + self.drift) ** 2  # the identity is about points as placed
+            tighter = (drifted - (relative_norm - 1) * beyond * _RADIUS * _RADIUS) / relative_norm
             if tighter < squared:
                 squared = max(tighter, 0.0)
         cdef Thresholds found = Thresholds(NO_FLOOR, INT16_MAX, INT32_MAX)

@@ -14,7 +14,7 @@ cdef double UNDERFLOW_SLACK = 1e-290  # more than all that a float64 sum can los
 cdef double LOST_NORM = 1e-150  # more than the norm of a row whose squares underflow
 cdef double _LEAST_PLACED_NORM = 1e-100  # keeps the ratio and the product of two norms in range
 cdef double RIGHT_ANGLE = 2  # the squared distance between orthogonal unit rows
-cdef double NEAR_RIGHT_ANGLE = 1e-6
+cdef double NEAR_RIGHT_ANGLE = 1e-6  # far more than rounding moves such a key by, for any width
 
 LEAST_PLACED_NORM = _LEAST_PLACED_NORM
 
@@ -33,6 +33,8 @@ cdef class Comparer:
         cdef bint single = X.values.size <= 4 and Q.values.size <= 4
         self.reals = real_tiles(4 if single else 8)
         self.epsilon = FLT_EPSILON if single else DBL_EPSILON
+        # Each of at least eight running sums takes its share of the terms, and a few more roundings
+        # join them. The last term is the error of the exact key itself.
         self.tolerance = (X.d / 8.0 + 32) * self.epsilon + 2 * X.d * DBL_EPSILON
         self.smallest, self.largest = (1e-25, 1e35) if single else (1e-280, 1e305)
         self.has_vector_sums = not X.sparse and self.tolerance < 0.1  # else they settle little

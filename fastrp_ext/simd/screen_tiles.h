@@ -6,7 +6,11 @@
 enum {
     LEAF_VECTORS = LEAF / WORDS,
     SHARED_VECTORS = 4,
+#ifdef HAS_DOT_PRODUCT
+    LONE_VECTORS = 4, /* with more, Clang 14 puts a vector on the stack */
+#else
     LONE_VECTORS = LEAF_VECTORS < 8 ? LEAF_VECTORS : 8,
+#endif
 };
 #define EACH_QUERY UNROLL for (int g = 0; g < n; g++)
 #define EACH_VECTOR UNROLL for (int v = 0; v < vectors; v++)

@@ -14,6 +14,7 @@ import fastrp
 from fastrp import NeighborIndex
 from fastrp._core.parallel import Team
 from fastrp.neighbors import _planning
+from fastrp_ext.search.codes import RADIUS
 
 KINDS = list(product([False, True], repeat=2))  # turned, in bytes
 in_bytes_either_way = pytest.mark.parametrize("turned", [False, True], ids=["plain", "turned"])
@@ -172,3 +173,27 @@ def test_far_groups_keep_their_resolution(isa):
     assert len(np.unique(codes, axis=0)) > 2900
     Q = np.vstack([X[:200] * 1.000001, rng.uniform(-1e7, 3e7, (50, 1)) + X[:50] % 1])
     assert_array_equal(index.query(Q, 3), oracles.nearest(X, Q, 3))
+
+
+def test_the_leading_axes_are_kept_for_queries_that_leave_the_rows_subspace():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4000, 8), np.float32) @ rng.standard_normal((8, 128), np.float32)
+    index, Q = NeighborIndex(X), 3 * rng.standard_normal((20, 128), np.float32)
+    assert kind_of(index)[0]
+    assert encoding_of(index).stops[-1] == 128
+    assert_array_equal(index.query(Q, 3), oracles.nearest(X, Q, 3))
+
+
+def test_the_ball_of_the_inner_product_has_room_for_its_penalties():
+    X = np.random.default_rng(0).standard_normal((3000, 64), np.float32) + 100
+    index = NeighborIndex(X, metric="inner_product")
+    squares = np.square(X, dtype=np.float64).sum(axis=1)
+    assert encoding_of(index).scale ** 2 * (squares.max() - np.median(squares)) < RADIUS**2
+    assert_array_equal(index.query(X[:20], 3), oracles.nearest(X, X[:20], 3, "inner_product"))
+
+
+def test_a_few_huge_rows_among_tiny_ones_give_no_warning():
+    X = 1e-105 * np.random.default_rng(0).standard_normal((3000, 64))
+    X[::75] *= 1e165
+    found = NeighborIndex(X, metric="inner_product").query(X[:5], 3)
+    assert_array_equal(found, oracles.nearest(X, X[:5], 3, "inner_product"))
