@@ -27,22 +27,24 @@ def extension(driver: Path) -> Extension:
     )
 
 
-setup(
-    ext_modules=cythonize(
-        [
-            Extension(SHARED, ["build/cython/cython_support.c"], extra_compile_args=["-g0"]),
-            *(extension(driver) for driver in sorted(Path("fastrp_ext").rglob("*.pyx"))),
-        ],
-        build_dir="build/cython",
-        shared_utility_qualified_name=SHARED,
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "initializedcheck": False,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+if __name__ == "__main__":  # on macOS, Cython's worker processes import this file again
+    setup(
+        ext_modules=cythonize(
+            [
+                Extension(SHARED, ["build/cython/cython_support.c"], extra_compile_args=["-g0"]),
+                *(extension(driver) for driver in sorted(Path("fastrp_ext").rglob("*.pyx"))),
+            ],
+            nthreads=os.cpu_count(),
+            build_dir="build/cython",
+            shared_utility_qualified_name=SHARED,
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": False,
+                "wraparound": False,
+                "initializedcheck": False,
+                "cdivision": True,
+                "auto_pickle": False,
+            },
+        ),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )
