@@ -12,8 +12,9 @@ def save(rows: list[Row], machine: str, path: str) -> None:
     figure = Figure(figsize=(8, 1.2 + 0.25 * len(raced)), layout="constrained")
     axes, places = figure.subplots(), range(len(raced))
     colours = ["tab:blue" if row.ratio >= (row.bar or 0) else "tab:orange" for row in raced]
-    bars = axes.barh(places, [row.ratio for row in raced], color=colours, log=True)
-    axes.bar_label(bars, fmt="%.3g", padding=4)
+    axes.barh(places, [row.ratio for row in raced], color=colours, log=True)
+    for place, row in enumerate(raced):  # past the bar's mark, which would cross the label out
+        axes.text(max(row.ratio, row.bar or 0), place, f"  {row.ratio:.3g}", va="center")
     axes.plot([row.bar for row in raced], places, "k|", markersize=10, label="bar")
     axes.set_yticks(places, [f"{row.name}  {row.work}" for row in raced])
     marks = [1.0, *(row.ratio for row in raced), *(row.bar or 1 for row in raced)]
