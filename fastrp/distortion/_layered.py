@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix, as_array, check_values
 from fastrp._core.blocks import blocks
+from fastrp._core.cached_property import cached_property
 from fastrp._core.products import multiplier
 from fastrp.distortion._interface import Model
 from fastrp.distortion._pointwise import Activation, activation_loop

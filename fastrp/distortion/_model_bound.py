@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import sparse
 from fastrp import bounds
 from fastrp._core.arrays import Array, Matrix
 from fastrp._core.blocks import blocks, squared_norms
+from fastrp._core.cached_property import cached_property
 from fastrp._core.parallel import Team
 from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import KR, smallest

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from fastrp._core.arrays import Array
+from fastrp._core.cached_property import cached_property
 from fastrp._core.parallel import Team
 from fastrp._core.products import times_transpose
 from fastrp.neighbors._axes import LARGEST_COVARIANCE, evened, gain, principal_axes

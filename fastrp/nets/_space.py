@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from fastrp._core.arrays import Array, Matrix, working_type
+from fastrp._core.cached_property import cached_property
 from fastrp._core.duplicates import Copies
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team

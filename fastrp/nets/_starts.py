@@ -7,12 +7,12 @@ They meet the first half of the run in one search, which gives that half a highe
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastrp._core.arrays import Array, as_array
+from fastrp._core.cached_property import cached_property
 from fastrp._core.parallel import Advance, checkpoint
 from fastrp._core.scalars import as_count
 from fastrp.neighbors._found import no_neighbors

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix
+from fastrp._core.cached_property import cached_property
 from fastrp._core.parallel import Team
 from fastrp._core.recall import recall
 from fastrp._core.seeds import KINDS, MAX_D, MatrixSpec, projection_spec

@@ -180,3 +180,30 @@ def test_calls_leak_nothing():
         print(held_after(35) - before, threading.active_count() - 1 - os.cpu_count())
     """).split()
     assert int(growth) < 350 * 200 and int(threads) <= 0
+
+
+def test_a_fork_while_another_thread_computes_a_cached_property():
+    code = """
+import os, signal, threading
+from fastrp._core.cached_property import cached_property
+
+begun, forked = threading.Event(), threading.Event()
+
+class Slow:
+    @cached_property
+    def process(self):
+        if threading.current_thread() is not threading.main_thread():
+            begun.set()
+            forked.wait()
+        return [os.getpid()]
+
+threading.Thread(target=lambda: Slow().process).start()
+begun.wait()
+if os.fork() == 0:
+    signal.alarm(20)
+    slow = Slow()
+    os._exit(slow.process != [os.getpid()] or slow.process is not slow.process)
+forked.set()
+assert os.wait()[1] == 0
+"""
+    run_python(code)
