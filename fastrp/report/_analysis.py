@@ -83,7 +83,8 @@ def analyze(
     rng : int, Generator or None
         A seed or a source of one, as for `Projection`.
     workers : int, optional
-        The most threads that work; by default every core. It never changes a result.
+        The most threads of fastrp's own; by default every core. It never changes a result.
+        Eigendecompositions run on the threads of SciPy's BLAS, which can change their rounding.
     progress : bool, default False
         Whether to show a progress bar.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastrp._core.arrays import Array
 from fastrp._core.estimate import Estimate
-from fastrp._core.parallel import Advance, Team
+from fastrp._core.parallel import Advance
 from fastrp._core.seeds import KINDS
 from fastrp.report._advice import WORTHWHILE, best
 from fastrp.report._options import Option, Size, memory, priced
@@ -52,8 +52,8 @@ class Comparison:
     labelled: Labelled | None
     _recalls: dict[tuple[str, int], list[float]] = field(default_factory=dict)
 
-    def findings(self, dealer: Team, advance: Advance) -> Findings:
-        """Return `Report.options` and `Report.recalls`. The dealer shares out the methods."""
+    def findings(self, advance: Advance) -> Findings:
+        """Return `Report.options` and `Report.recalls`."""
         rises = dict.fromkeys(self.labelled.uncompressed, 0.0) if self.labelled else {}
         unreduced = priced("none", self.size.d, self.size, self.settings, 1.0, rises)
         found: dict[str, Option | None] = {"none": unreduced}
@@ -67,7 +67,7 @@ class Comparison:
         first = ["pca", "first_columns", self.settings.kind_options["kind"]]
         for methods in first, [kind for kind in KINDS if kind not in first]:
             task = partial(compare, k_to_beat=best(found).k)
-            found |= zip(methods, dealer.map(task, methods), strict=True)
+            found |= zip(methods, map(task, methods), strict=True)
         recalls = {method: self._mean_recalls(method) for method in METHODS}
         return {method: found[method] for method in ("none", *METHODS)}, recalls
 

@@ -1,11 +1,12 @@
-"""PCA with the same bits on any number of threads."""
+"""PCA of dense or sparse rows, from the Gram matrix of their shorter side."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigh
 
-from fastrp._core.algebra import Tridiagonal, gram, product
+from fastrp._core.algebra import gram, product
 from fastrp._core.arrays import FLOAT64, Array, Matrix
 from fastrp._core.columns import without_empty_columns
 from fastrp._core.parallel import Team, checkpoint
@@ -25,7 +26,8 @@ class PrincipalAxes:
         F = self._used_columns()[fitted].astype(FLOAT64)
         self._mixes_rows = F.shape[0] <= F.shape[1]
         products = centred_gram(F, team) if centred else gram(F if self._mixes_rows else F.T, team)
-        values, vectors = Tridiagonal(products, team).leading(count, team)
+        values, vectors = eigh(products, driver="evd")
+        values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count].copy()
         if self._mixes_rows:
             real = values > ROUNDING * max(values[0], 0)
             vectors = np.where(real, vectors, 0) / np.sqrt(np.where(real, values, 1))

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import eigvalsh
 
 from fastrp import bounds
-from fastrp._core.algebra import Tridiagonal
 from fastrp._core.arrays import FLOAT64, Array, Matrix
 from fastrp._core.estimate import Estimate
 from fastrp._core.parallel import Advance, Team
@@ -32,12 +32,6 @@ from fastrp.width import secant_width
 _ROWS_IN_ALL_TRIALS = 16_000
 _FEWEST_TRIALS, _MOST_TRIALS = 8, 50
 _MOST_COMPARED_TRIALS = 20  # each of them may be run for every method
-_TRIALS_DRAWN_AT_ONCE = 8  # whose splits are held in memory
-
-# Models are fitted mostly on one thread, so on rows this wide two trials are done at once. On
-# narrower rows the two would mostly wait for the GIL, and more than two cost too much memory.
-_WIDE = 512
-
 _WIDTH_CONFIDENCE = 0.999  # that the secant width is under the value that the bound is given
 
 
@@ -71,36 +65,20 @@ class Run:
             report = replace(self._swept(tolerance, advance), recall=recall)
             return self._compared(replace(report, notes=notes_on(report)), advance)
 
-    def _teams(self, fits_models: bool) -> tuple[Team, Team]:
-        """Return a team to deal out whole tasks, and the team of each task."""
-        workers = self._settings.team.workers
-        is_slow = fits_models and self._X.shape[1] >= _WIDE
-        at_once = 2 if is_slow and workers % 2 == 0 else 1
-        return Team(at_once), Team(workers // at_once)
-
     def _outcomes(self, sample: Matrix, n_paired: int, advance: Advance) -> list[_Outcome]:
         settings, codes, draws = self._settings, self._codes, self._draws
-        paired = PairedRows(sample[:n_paired], settings.team)
-        dealer, team = self._teams(codes is not None)
-
-        def draw() -> tuple[Array, list[Projection]]:
-            order, d = draws.permutation(sample.shape[0]), sample.shape[1]
+        paired, outcomes = PairedRows(sample[:n_paired], settings.team), []
+        for _ in range(self._n_trials):
+            order = draws.permutation(sample.shape[0])
             if len(self._orders) < self._n_compared:
                 self._orders.append(order)
-            return order, [
-                Projection(d, k, **settings.kind_options, rng=draws) for k in settings.ks
-            ]
-
-        def run(drawn: tuple[Array, list[Projection]]) -> _Outcome:
-            trial, by_k = Trial(sample, codes, drawn[0], settings.metric, team), []
-            for R in drawn[1]:
+            trial, by_k = Trial(sample, codes, order, settings.metric, settings.team), []
+            for k in settings.ks:
+                R = Projection(sample.shape[1], k, **settings.kind_options, rng=draws)
                 by_k.append(trial.measure(R, paired))
                 advance(1)
-            return _Outcome(trial.uncompressed, None if codes is None else trial.margins, by_k)
-
-        outcomes: list[_Outcome] = []
-        while left := self._n_trials - len(outcomes):
-            outcomes += dealer.map(run, [draw() for _ in range(min(left, _TRIALS_DRAWN_AT_ONCE))])
+            margins = None if codes is None else trial.margins
+            outcomes.append(_Outcome(trial.uncompressed, margins, by_k))
         return outcomes
 
     def _swept(self, tolerance: float, advance: Advance) -> Report:
@@ -168,7 +146,7 @@ class Run:
         X, rows, settings, target = self._X, self._rows, self._settings, recall_target(report)
         n_wider = _sample.searched_size(X, settings.ks[-1], settings.metric)
         widens = target is not None and n_wider > len(rows)
-        dealer, team = self._teams(labels_decide(report) and not widens)
+        team = settings.team
         labelled, sampled = None, []
         if labels_decide(report) or not widens:
             sampled = self._splits(X[rows], self._orders, held_rows(len(rows)), team)
@@ -179,7 +157,7 @@ class Run:
         searched = self._wider_splits(n_wider, team) if widens else sampled
         size = Size.of(X.shape[0], X[rows], settings.metric)
         comparison = Comparison(settings, size, searched, target, labelled)
-        options, recalls = comparison.findings(dealer, advance)
+        options, recalls = comparison.findings(advance)
         return replace(report, options=options, recalls=recalls, n_searched=len(searched[0].kept))
 
 
@@ -192,5 +170,5 @@ def _estimates(trials: list[dict[str, float]]) -> dict[str, Estimate]:
 
 def _variance_shares(X: Matrix, team: Team) -> Array:
     """Return the share of the variance along each principal axis, largest first."""
-    values = Tridiagonal(centred_gram(X.astype(FLOAT64), team), team).eigenvalues()[::-1].clip(0)
+    values = eigvalsh(centred_gram(X.astype(FLOAT64), team))[::-1].clip(0)
     return values / values.sum()

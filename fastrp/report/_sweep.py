@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigh
 
 from fastrp import bounds
-from fastrp._core.algebra import Tridiagonal, eigh, gram, product
+from fastrp._core.algebra import gram, product
 from fastrp._core.arrays import FLOAT64, Array, Matrix
 from fastrp._core.parallel import Team
 from fastrp._core.recall import recall
@@ -40,7 +41,7 @@ def centred_gram(X: Matrix, team: Team) -> Array:
 class Ridge:
     """Least squares on class indicators, penalised as generalised cross-validation suggests.
 
-    It needs one reduction to tridiagonal form, of the Gram matrix of the shorter side of X.
+    It needs one eigendecomposition, of the Gram matrix of the shorter side of X.
     """
 
     def __init__(self, X: Matrix, codes: Array, n_classes: int, team: Team) -> None:
@@ -49,23 +50,24 @@ class Ridge:
         Y = (codes[:, None] == np.arange(n_classes)) - self.priors
         X = X.astype(FLOAT64)
         self.mean, self.weights = X.sum(axis=0) / n, np.zeros((d, n_classes))
-        form = Tridiagonal(centred_gram(X, team), team)
-        values = form.eigenvalues().clip(0)
+        values, vectors = eigh(centred_gram(X, team), driver="evd")
+        values = values.clip(0)
         if values[-1] <= max(ROUNDING * n * np.square(self.mean).sum(), _LEAST_VARIANCE):
             return  # the rows are all equal, as far as rounding shows
-        targets = form.inward(product(X.T, Y, team) if d < n else Y)
-        total = np.square(Y).sum()
+        targets = product(vectors.T, product(X.T, Y, team) if d < n else Y, team)
+        total, squares = np.square(Y).sum(), np.square(targets).sum(axis=1)
 
         def risk(penalty: float) -> float:
-            solution = form.solve(penalty, targets)
+            damped = values + penalty
             if d < n:
-                residual = max(total - (solution * (targets + penalty * solution)).sum(), 0)
+                residual = max(total - (squares / damped * (1 + penalty / damped)).sum(), 0)
             else:
-                residual = np.square(penalty * solution).sum()
-            # The criterion is erratic near interpolation, so that is charged one more row.
-            return residual / max(n - 2 - (values / (values + penalty)).sum(), 1e-9) ** 2
+                residual = (squares * np.square(penalty / damped)).sum()
+            # The criterion is erratic near interpolation, so the fit is charged one more row.
+            return residual / max(n - 2 - (values / damped).sum(), 1e-9) ** 2
 
-        solution = form.outward(form.solve(min(_PENALTIES[::-1] * values[-1], key=risk), targets))
+        penalty = min(_PENALTIES[::-1] * values[-1], key=risk)
+        solution = product(vectors, targets / (values + penalty)[:, None], team)
         self.weights = solution if d < n else product(X.T, solution - solution.mean(axis=0), team)
 
     def predict(self, X: Matrix) -> Array:

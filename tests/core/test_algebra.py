@@ -79,11 +79,11 @@ def test_moving_sparse_rows_centres_their_full_columns_and_keeps_the_rest_sparse
     assert moved.nnz == 4
 
 
-def test_the_learners_and_analyze_never_call_blas():
+def test_the_learners_never_call_blas():
     """Its threads change bits and ignore `workers`, and no limit on them is ours to set."""
     to_blas = {"linalg", "optimize", "dot", "vdot", "vecdot", "inner", "matmul", "tensordot"}
     root = Path(fastrp.__file__).parent
-    for file in [*root.glob("learn/*.py"), *root.glob("report/*.py")]:
+    for file in root.glob("learn/*.py"):
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             assert not isinstance(node, ast.MatMult), file
             assert not (isinstance(node, ast.Attribute) and node.attr in to_blas), file

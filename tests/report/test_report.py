@@ -17,7 +17,6 @@ from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import Ridge as TheirRidge
-from threadpoolctl import threadpool_limits
 
 from fastrp import Estimate, Projection, analyze, distance_ratios
 from fastrp._core.parallel import Team
@@ -170,14 +169,10 @@ def test_a_tolerance_that_guessing_would_meet_gives_no_recommendation(report):
     assert pickle.loads(pickle.dumps(lax)).recommended_k == 2
 
 
-def test_threads_do_not_change_a_report(monkeypatch):
-    monkeypatch.setattr(_run, "_WIDE", 1)  # so that two trials run at once
+def test_workers_do_not_change_a_report():
     rows, labels = make_blobs(200, 260, cluster_std=20, random_state=0)
-    reports = []
-    for n in 1, 2:
-        with threadpool_limits(n):
-            reports.append(analyze(rows, labels, k=16, n_trials=2, rng=0, workers=n).to_dict())
-    assert reports[0] == reports[1]
+    one, two = (analyze(rows, labels, k=16, n_trials=2, rng=0, workers=n) for n in (1, 2))
+    assert one.to_dict() == two.to_dict()
 
 
 def test_without_labels_distances_decide(sweep_only):
