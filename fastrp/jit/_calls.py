@@ -50,7 +50,8 @@ def in_python(function: Callable[..., object]) -> Any:
     """Return a module's function for compiled code to call, with or without the GIL.
 
     A handle, which must come first, arrives as its `Loan`. The function writes its results into the
-    arrays that it is given, and what it raises is raised by the compiled code.
+    arrays that it is given, and what it raises is raised by the compiled code. Where `prange` would
+    drop that, the compiled code goes on, so the function must first fill the arrays with NaN.
     """
 
     def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from numba import types
@@ -29,6 +30,7 @@ def _compile_flip_probability(cosine: Any, k: Any, log: Any = False) -> Any:
         magnitude = abs(types.float64(cosine))
         if not (magnitude <= LARGEST_COSINE and 1 <= k <= LARGEST_K and k == int(k)):
             _refuse(cosine, k)
+            return math.nan  # reached only in a `prange` loop
         return _flip_chance(min(magnitude, 1.0), types.float64(k), bool(log))
 
     return compiled

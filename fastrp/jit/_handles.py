@@ -2,6 +2,9 @@
 
 A handle points to a `Loan`, and to the compiled object in it that the kernels take. Numba counts
 the references to a handle, so both live as long as compiled code holds one, in a container too.
+
+Numba never releases the references of a function that an exception passes through. So the end of
+the call from Python empties the loan, unless compiled code has stored the handle in a container.
 """
 
 from __future__ import annotations
@@ -9,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from numba import types
 from numba.core import cgutils, imputils
@@ -25,8 +29,11 @@ from numba.extending import (
 from fastrp._core.version import __version__
 from fastrp.jit._errors import Loan
 
+_LAYOUT = 2  # raise it whenever `_HandleModel` changes, so that cached code is compiled again
 _SHAPE = types.UniTuple(types.intp, 2)
 _constants: list[Loan] = []  # machine code holds their addresses, and Numba never frees that
+# The handles among a function's arguments, by the builder of the code that unboxes them.
+_arguments: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
 
 
 class HandleType(types.Type):
@@ -34,7 +41,8 @@ class HandleType(types.Type):
 
     def __init__(self) -> None:
         # With the release in the name, code that Numba cached for other kernels is not loaded.
-        super().__init__(name=f"fastrp-{__version__}.{type(self).__name__.removesuffix('Type')}")
+        lent = type(self).__name__.removesuffix("Type")
+        super().__init__(name=f"fastrp-{__version__}-{_LAYOUT}.{lent}")
 
 
 class _HandleModel(models.StructModel):
@@ -42,10 +50,19 @@ class _HandleModel(models.StructModel):
         members = [
             ("meminfo", types.MemInfoPointer(types.voidptr)),  # owns a reference to the loan
             ("loan", types.voidptr),
+            ("owner", types.voidptr),
             ("native", types.voidptr),
+            ("flag_address", types.uintp),  # of the loan's `is_stored`, or 0 for a global
             ("shape", _SHAPE),
         ]
         super().__init__(manager, handle_type, members)
+
+    def as_data(self, builder: Any, value: Any) -> Any:
+        """Set `is_stored`. Numba converts by this method whatever it puts in a container."""
+        address = self.get(builder, value, "flag_address")
+        with builder.if_then(cgutils.is_not_null(builder, address)):
+            builder.store(cgutils.true_byte, builder.inttoptr(address, cgutils.voidptr_t))
+        return super().as_data(builder, value)
 
 
 def register_handle(cls: type, handle_type: type[HandleType], lend: Callable[[Any], Loan]) -> None:
@@ -75,38 +92,58 @@ def _unbox(handle_type: HandleType, lend: Callable[[Any], Loan], owner: Any, c: 
         c.pyapi.decref(function)
         with cgutils.early_exit_if_null(c.builder, stack, loan):
             pass
-        native, shape = (c.pyapi.object_getattr_string(loan, name) for name in ("native", "shape"))
+        native, shape, address = (
+            c.pyapi.object_getattr_string(loan, name)
+            for name in ("native", "shape", "flag_address")
+        )
         handle.meminfo = c.pyapi.nrt_meminfo_new_from_pyobject(cgutils.voidptr_t(None), loan)
-        handle.loan, handle.native, handle.shape = loan, native, c.unbox(_SHAPE, shape).value
-        for reference in (loan, native, shape):
+        handle.loan, handle.owner, handle.native = loan, owner, native
+        handle.shape = c.unbox(_SHAPE, shape).value
+        handle.flag_address = c.unbox(types.uintp, address).value
+        for reference in (loan, native, shape, address):
             c.pyapi.decref(reference)
-    value, loan = handle._getvalue(), handle.loan
-    failed = cgutils.is_null(c.builder, loan)
-    return NativeValue(value, is_error=failed, cleanup=lambda: _close(loan, c))
+    failed = cgutils.is_null(c.builder, handle.loan)
+    return NativeValue(handle._getvalue(), is_error=failed, cleanup=lambda: _end_call(handle, c))
 
 
-def _close(loan: Any, c: Any) -> None:
-    """End a loan as the call returns to Python, and fail the call if the loan holds an error."""
+def _end_call(handle: Any, c: Any) -> None:
+    """Close a loan as the call returns to Python, and fail the call if the loan holds an error."""
     if c.builder.function.function_type.return_type != c.pyapi.pyobj:
         return  # the object came from an `objmode` block, and no call is returning
-    # No Python function runs here, for it would take a pending Ctrl-C and so leak the result.
-    with c.builder.if_then(cgutils.is_not_null(c.builder, loan)):
+    handles = _arguments.setdefault(c.builder, [])
+    if handle not in handles:
+        handles.append(handle)
+    with c.builder.if_then(cgutils.is_not_null(c.builder, handle.loan)):
         with c.pyapi.err_push():
-            false = c.pyapi.bool_from_bool(cgutils.false_bit)
-            c.pyapi.object_setattr_string(loan, "is_open", false)
-            c.pyapi.decref(false)
-            error = c.pyapi.object_getattr_string(loan, "error")
+            error = c.pyapi.object_getattr_string(handle.loan, "error")
+        _close(handle, c)
         has_error = c.builder.icmp_unsigned("!=", error, c.pyapi.borrow_none())
         with cgutils.if_unlikely(c.builder, has_error):
+            for other in handles:  # returning from here skips the cleanup of the later arguments
+                _close(other, c)
             c.pyapi.err_clear()
             c.pyapi.raise_object(error)
             c.builder.ret(c.pyapi.get_null_object())
         c.pyapi.decref(error)
 
 
+def _close(handle: Any, c: Any) -> None:
+    """Close a loan, if it is open, and empty it if no container holds it."""
+    # No Python function runs here, for it would take a pending Ctrl-C and so leak the result.
+    with c.builder.if_then(cgutils.is_not_null(c.builder, handle.loan)), c.pyapi.err_push():
+        for name in "is_open", "error":
+            c.pyapi.object_setattr_string(handle.loan, name, c.pyapi.borrow_none())
+        is_stored = c.builder.load(c.builder.inttoptr(handle.flag_address, cgutils.voidptr_t))
+        with c.builder.if_then(cgutils.is_null(c.builder, is_stored)):
+            for name in "owner", "native":
+                c.pyapi.object_setattr_string(handle.loan, name, c.pyapi.borrow_none())
+        handle.loan = cgutils.voidptr_t(None)
+
+
 def _box(handle_type: HandleType, value: Any, c: Any) -> Any:
-    loan = c.context.make_helper(c.builder, handle_type, value).loan
-    owner = c.pyapi.object_getattr_string(loan, "owner")
+    """Return the lent object. If its loan has been emptied, the call's arguments still hold it."""
+    owner = c.context.make_helper(c.builder, handle_type, value).owner
+    c.pyapi.incref(owner)
     c.context.nrt.decref(c.builder, handle_type, value)
     return owner
 
@@ -116,6 +153,7 @@ def _constant(context: Any, builder: Any, handle_type: HandleType, loan: Loan) -
     _constants.append(loan)
     handle = context.make_helper(builder, handle_type)
     handle.loan = context.add_dynamic_addr(builder, id(loan), info=handle_type.name)
+    handle.owner = context.add_dynamic_addr(builder, id(loan.owner), info=handle_type.name)
     handle.native = context.add_dynamic_addr(builder, id(loan.native), info=handle_type.name)
     handle.shape = context.get_constant_generic(builder, _SHAPE, loan.shape)
     return handle._getvalue()

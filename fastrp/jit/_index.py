@@ -16,6 +16,10 @@ from fastrp.jit._errors import Loan
 from fastrp.jit._handles import HandleType, register_handle
 from fastrp.neighbors import NeighborIndex, Neighbors
 
+# A refused query in a `prange` loop returns as many -1s as were asked for, since Numba checks no
+# bounds. This many beyond the index's rows (16 MiB) is the most that is allocated before a refusal.
+_MOST_MISSING = 1 << 20
+
 
 class NeighborIndexType(HandleType):
     """An index as it was when it was passed."""
@@ -27,7 +31,8 @@ def _lend(index: NeighborIndex) -> Loan:
 
 
 def _query_declined(loan: Loan, x: Array, n_neighbors: int, distances: Array, ids: Array) -> None:
-    """Refuse bad input, or else answer it. That makes a workspace, if one was lacking."""
+    """Check and answer a query that the kernel declined, which gives it any workspace it lacks."""
+    distances[:], ids[:] = np.nan, -1
     as_passed = NeighborIndex.__new__(NeighborIndex)
     as_passed._lone = loan.native
     query = x if len(x) == loan.shape[1] else x[None]  # so that the error is about its length
@@ -58,7 +63,7 @@ def _compile_query(index: Any, Q: Any, n_neighbors: Any = 1) -> Any:
     size = working.itemsize
 
     def in_place(index: Any, Q: Any, n_neighbors: Any = 1) -> Any:
-        count = min(max(int(np.intp(n_neighbors)), 0), len(index))  # any other is then refused
+        count = min(max(int(np.intp(n_neighbors)), 1), len(index) + _MOST_MISSING)
         distances, ids = np.empty(count, np.float64), np.empty(count, np.int64)
         if not _query_one(index, Q, len(Q), size, n_neighbors, distances, ids):
             _query_in_python(index, Q, n_neighbors, distances, ids)

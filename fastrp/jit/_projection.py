@@ -42,7 +42,7 @@ class ProjectionType(HandleType, types.Callable):
 
 
 def _lend(R: Projection) -> Loan:
-    """Take what is drawn already. The rest waits for a row, which tells the working type."""
+    """Lend R with any matrix that is cached. Else the first row, whose type decides, draws one."""
     projector = RowProjector(SAFE_SQUARES)
     for dtype in FLOAT32, FLOAT64:
         plan = kept_plan(R._spec, dtype)
@@ -52,7 +52,8 @@ def _lend(R: Projection) -> Loan:
 
 
 def _project_declined(loan: Loan, x: Array, y: Array) -> None:
-    """Project a doubtful row, or one whose matrix is not at hand, and keep R if it fits."""
+    """Check and project a row that the kernel declined, and give it the matrix if that fits."""
+    y[:] = np.nan
     y[:] = loan.owner(x, workers=1)
     product = plan_for(loan.owner._spec, y.dtype).row_product(Team(1))
     if product is not None:
@@ -65,7 +66,7 @@ _project_in_python = in_python(_project_declined)
 
 
 def _project(R: Projection, x: Array) -> Array:
-    """Name the overload below."""
+    """Give Numba a Python function to which it can attach the overload below."""
     return R(x)
 
 

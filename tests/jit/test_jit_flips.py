@@ -48,9 +48,7 @@ def test_what_is_not_a_number_does_not_compile(cosine, k, name):
         chance_and_logarithm(cosine, k)
 
 
-@pytest.mark.huge
-@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs a second thread")
-def test_prange_warns_of_an_error_that_numba_drops():
+def test_under_prange_a_bad_cosine_gives_nan_and_spoils_no_other():
     @numba.njit(parallel=True)
     def chances(cosines):
         found = np.zeros(len(cosines))
@@ -58,8 +56,10 @@ def test_prange_warns_of_an_error_that_numba_drops():
             found[i] = flip_probability(cosines[i], 16)
         return found
 
-    cosines = np.linspace(0, 1, 100_000)
-    assert_array_equal(chances(cosines), flip_probability(cosines, 16))
-    cosines[-1] = 2
-    with pytest.warns(RuntimeWarning, match="stopped early.*cosine must lie"):
-        chances(cosines)
+    for bad, value in (0, np.nan), (600, np.nan), (999, 2):  # on the calling thread, and on others
+        cosines = np.linspace(0, 1, 1000)
+        expected = flip_probability(cosines, 16)
+        cosines[bad], expected[bad] = value, np.nan
+        with pytest.warns(RuntimeWarning, match="gave NaN.*cosine"):
+            assert_array_equal(chances(cosines), expected)
+        assert_array_equal(chances(cosines), expected)  # where the warning is an error
