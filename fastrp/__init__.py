@@ -21,6 +21,7 @@ from fastrp.neighbors import NeighborIndex, Neighbors, class_distances, nearest,
 from fastrp.nets import Net, farthest_first, gamma_net, separated_subset
 from fastrp.projection import Projection, project
 from fastrp.width import distance_ratios, gaussian_width, secant_width, support_width
+from fastrp_ext import numba_hook as _numba_hook
 
 if TYPE_CHECKING:
     from fastrp.distortion import compressive_distortion, distortion_bound, rademacher_complexity
@@ -77,6 +78,8 @@ __all__ = [
 ]
 
 restore_former_paths()
+
+_numba_hook.register()
 
 if not TYPE_CHECKING:
 

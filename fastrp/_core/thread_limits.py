@@ -6,9 +6,14 @@ import math
 import os
 from functools import cache
 
-import threadpoolctl
-
 from fastrp._core.version import __version__
+
+# Importing threadpoolctl sets this variable, which silences a safety check of Intel's OpenMP.
+_was_set = "KMP_DUPLICATE_LIB_OK" in os.environ
+import threadpoolctl  # noqa: E402
+
+if not _was_set:
+    os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
 
 _openmp_limit: float
 _threadpoolctl_limit: float = math.inf

@@ -1,16 +1,17 @@
-"""What Numba code sees of fastrp. Numba calls `register` by itself, through an entry point.
+"""What Numba code sees of fastrp. `fastrp_ext.numba_hook` says when `register` is called.
 
-`_handles` lends a Python object to compiled code, and `_calls` lets that code call a kernel, or
-Python for whatever the kernel declines. `_errors` carries Python's exception out again. Each other
-file teaches Numba one public class or function.
+- `_projection`, `_index` and `_flips` each teach Numba one public class or function.
+- `_calls` lets compiled code call a kernel, or Python for whatever the kernel declines.
+- `_handles` lends a Python object to compiled code.
+- `_errors` carries Python's exception out through compiled code.
 """
 
 from importlib import import_module
 
-_SUBJECTS = ("_flips", "_index", "_projection")
+__all__ = ["register"]
 
 
 def register() -> None:
     """Teach Numba fastrp's types and functions. A second call does nothing."""
-    for subject in _SUBJECTS:
+    for subject in "_flips", "_index", "_projection":
         import_module(f"fastrp.jit.{subject}")

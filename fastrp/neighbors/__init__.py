@@ -42,6 +42,7 @@ from fastrp.neighbors._search import Searcher
 from fastrp.neighbors._segments import Contents
 from fastrp.neighbors._stored import from_state, to_state
 from fastrp.projection import Projection
+from fastrp_ext.numba_hook import numba_type
 
 METRICS = tuple(BY_NAME)
 _INDEX_SHARE = 2  # a build's size over that of its prepared rows: they, and their codes twice
@@ -91,6 +92,8 @@ class NeighborIndex:
     >>> index.query([[3, 1]], n_neighbors=2)
     Neighbors(distances=array([[1., 3.]]), indices=array([[2, 1]]))
     """
+
+    _numba_type_ = property(numba_type)
 
     def __init__(
         self,

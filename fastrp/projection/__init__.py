@@ -33,6 +33,7 @@ from fastrp._core.seeds import MatrixSpec, projection_spec
 from fastrp._core.snapshots import snapshot
 from fastrp.projection import _adjoint, _forward, _matrices, _row
 from fastrp.projection._checks import Given
+from fastrp_ext.numba_hook import numba_type
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
@@ -79,6 +80,7 @@ class Projection:
 
     __slots__ = ("_spec",)
     __array_ufunc__ = None  # so that NumPy leaves `Y @ R` to us, and refuses other arithmetic
+    _numba_type_ = property(numba_type)
 
     def __init__(
         self,

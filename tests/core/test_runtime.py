@@ -23,6 +23,13 @@ def test_import_is_light():
     assert not {"dask", "proclimits", "psutil"} & {*loaded}
 
 
+@pytest.mark.parametrize("preset", [{}, {"KMP_DUPLICATE_LIB_OK": "False"}])
+def test_import_leaves_the_environment_alone(preset):
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("KMP_")}
+    code = "import os; before = {**os.environ}; import fastrp; print(os.environ == before)"
+    assert run_python(code, env=clean | preset) == "True\n"
+
+
 def test_every_public_name_loads():
     assert all(getattr(fastrp, name) for name in fastrp.__all__)
     assert not hasattr(fastrp, "nothing")
