@@ -24,7 +24,7 @@ from fastrp._core.arrays import (
 )
 from fastrp._core.containers import is_sparse_frame
 from fastrp._core.estimator_input import estimator_rows, estimator_seed, for_scikit_learn
-from fastrp._core.estimators import sparse_result, workers_from
+from fastrp._core.estimators import Estimator, all_or_nothing, sparse_result, workers_from
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted, short_messages
 from fastrp._core.scalars import as_choice, as_count, as_real
@@ -35,7 +35,7 @@ from fastrp.projection._sparse_image import has_zeros, sparse_image
 
 # isort: split
 # Only now, since `_core.estimators` says what to install if scikit-learn is missing.
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import DataDimensionalityWarning
 from sklearn.utils.validation import check_array, check_is_fitted
 
@@ -71,7 +71,7 @@ def johnson_lindenstrauss_min_dim(n_samples: ArrayLike, *, eps: ArrayLike = 0.1)
     return k.astype(np.int64)
 
 
-class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """What the three transformers share. The fitted state is a `Projection` and a dtype."""
 
     n_components: int | str
@@ -86,6 +86,7 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """Return the kind and its options, as `Projection` takes them."""
         raise NotImplementedError
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: Any = None) -> Self:
         """Choose the projection from the shape of X. No matrix is drawn yet."""
         X = estimator_rows(self, X, reset=True)
@@ -96,6 +97,7 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """Return `X @ components_.T`: float32 if X and the training data both are, else float64."""
         return self._transform(estimator_rows(self, X), X)
 
+    @all_or_nothing
     def fit_transform(self, X: Matrix, y: Any = None) -> Matrix:
         """Fit and transform, reading X once."""
         rows = estimator_rows(self, X, reset=True)
@@ -177,7 +179,7 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
                 f"The number of components is higher than the number of features ({k} > {d}), "
                 "so the projection adds dimensions; lower n_components.",
                 DataDimensionalityWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         return k
 
@@ -215,7 +217,8 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         if not isinstance(state.get("projection_"), Projection):
             return "projection_ is not a Projection"
         k, d = self.projection_.shape
-        for name in "n_components_", "_n_features_out":  # a failed refit changes n_features_in_
+        # n_features_in_ is left out, since sound pickles of early releases may disagree on it.
+        for name in "n_components_", "_n_features_out":
             if not np.array_equal(state.get(name, 0), k):
                 return f"{name} is not {k}, as projection_ has it"
         if state.get("_dtype") not in ("float32", "float64"):
@@ -233,7 +236,6 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

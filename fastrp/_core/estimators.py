@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -13,11 +15,46 @@ from fastrp._core.scalars import as_count, as_seed
 
 try:
     from sklearn import get_config
+    from sklearn.base import BaseEstimator
     from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 except ModuleNotFoundError as error:
     raise ImportError(
         "fastrp's estimators need scikit-learn; run: python -m pip install scikit-learn"
     ) from error
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def all_or_nothing(method: _Method) -> _Method:
+    """Make a method leave its estimator as it was, if it fails or is interrupted.
+
+    The method runs on a shallow copy, whose attributes then replace the estimator's in one step.
+    So it may set and delete attributes, but must not edit their old values in place.
+    """
+
+    @wraps(method)
+    def on_a_copy(self: Any, *args: Any, **kwargs: Any) -> Any:
+        draft = object.__new__(type(self))
+        draft.__dict__ = dict(vars(self))
+        result = method(draft, *args, **kwargs)
+        self.__dict__ = vars(draft)
+        return self if result is draft else result
+
+    return cast(_Method, on_a_copy)
+
+
+class Estimator(BaseEstimator):
+    """The base of every estimator and transformer. All of them take sparse input."""
+
+    @all_or_nothing
+    def set_params(self, **params: Any) -> Self:
+        """Set the given parameters, or none of them if one is unknown."""
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool = False) -> Matrix:

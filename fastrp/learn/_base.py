@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -24,7 +24,7 @@ from fastrp._core.blocks import blocks
 from fastrp._core.containers import to_numpy
 from fastrp._core.estimate import Estimate
 from fastrp._core.estimator_input import estimator_rows, estimator_seed
-from fastrp._core.estimators import workers_from
+from fastrp._core.estimators import Estimator, workers_from
 from fastrp._core.labels import as_labels
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted, short_messages
@@ -38,7 +38,7 @@ _SCORE_COPIES = 8  # of a block's scores, that finding them may hold at once
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Learner(BaseEstimator):
+class Learner(Estimator):
     """An estimator that works on its rows after projecting them."""
 
     n_components: int | None = None
@@ -107,11 +107,6 @@ class Learner(BaseEstimator):
         if k is None and self.n_components is None:
             raise ValueError("n_components is None, so pass k, the dimension to measure at.")
         return self.n_components if k is None else k
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class Predictor(Learner):

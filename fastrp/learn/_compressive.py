@@ -15,6 +15,7 @@ from fastrp._core.activations import ACTIVATIONS, BuiltInActivation
 from fastrp._core.algebra import product
 from fastrp._core.arrays import Array, Matrix, as_vector
 from fastrp._core.blocks import blocks
+from fastrp._core.estimators import all_or_nothing
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp.distortion import Linear, Network
@@ -137,6 +138,7 @@ class CompressiveLinearClassifier(Halfspace):
     (1.0, 0.08)
     """
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and find the weights."""
         Z, rng = self._start(X)
@@ -189,6 +191,7 @@ class CompressiveQuadraticClassifier(Halfspace):
     alpha: float = 0.3
     rank: int | None = 4
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and find the weights."""
         Z, rng = self._start(X)
@@ -317,6 +320,7 @@ class CompressiveMLPClassifier(TwoLayers, Probabilistic):
     array([0, 0, 1, 1])
     """
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and find the weights."""
         Z, rng = self._start(X)
@@ -340,6 +344,7 @@ class CompressiveMLPRegressor(RegressorMixin, TwoLayers):
     array([1.])
     """
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and find the weights."""
         Z, rng = self._start(X)

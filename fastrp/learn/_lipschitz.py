@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastrp._core.arrays import FLOAT64, Array, Matrix
+from fastrp._core.estimators import all_or_nothing
 from fastrp._core.extension import raise_to_extension
 from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
@@ -53,6 +54,7 @@ class LipschitzClassifier(Classifier):
 
     _searches = True
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and measure their margins."""
         as_real(self.constant, "constant", 0.5, 1e100, "[]")

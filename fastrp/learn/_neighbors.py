@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastrp._core.arrays import FLOAT64, Array, Matrix, as_array, check_values
 from fastrp._core.estimate import Estimate
 from fastrp._core.estimator_input import estimator_rows
+from fastrp._core.estimators import all_or_nothing
 from fastrp._core.labels import label_columns
 from fastrp._core.memory import allocate
 from fastrp._core.recall import recall
@@ -58,6 +59,7 @@ class NearestNeighbors(ByCount, ByRadius):
     array([1, 2])
     """
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: Any = None) -> Self:
         """Project and index the rows of X."""
         return self._fit(X, None)
@@ -98,6 +100,7 @@ class KNeighborsClassifier(Weighing, Classifier):
         """Whether it was fitted on several labels a row."""
         return self._codes.ndim == 2
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project and index the rows of X. y has one label a row, or a column for each output."""
         return self._fit(X, y)
@@ -170,6 +173,7 @@ class KNeighborsRegressor(RegressorMixin, Weighing, Predictor):
     array([1.5])
     """
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project and index the rows of X. y has one number a row, or a column for each output."""
         return self._fit(X, y)

@@ -231,7 +231,7 @@ def train(
     found = _lbfgs.minimize(objective, np.concatenate(free, axis=None), max_iter, tol)
     if not found.converged:
         message = f"Training stopped at max_iter={max_iter}; raise max_iter, tol or alpha."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
     return unpack(found.x)[0], found.n_steps
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastrp import bounds
 from fastrp._core.arrays import Array, Matrix
+from fastrp._core.estimators import all_or_nothing
 from fastrp._core.scalars import as_choice, as_real
 from fastrp.learn._base import Classifier
 from fastrp.learn._votes import tally
@@ -132,6 +133,7 @@ class MarginNearestNeighbor(_Prototypes):
 
     margin: float | str = "auto"
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and choose the prototypes."""
         options = self._checked_options()
@@ -202,6 +204,7 @@ class GammaNetClassifier(_Prototypes):
 
     gamma: float | str = "auto"
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X, build the net and hold the vote."""
         options = self._checked_options()

@@ -14,6 +14,7 @@ from scipy import sparse
 from fastrp._core.algebra import dot, eigh, gram, product
 from fastrp._core.arrays import FLOAT64, Array, Matrix, as_matrix, check_values
 from fastrp._core.estimator_input import estimator_rows
+from fastrp._core.estimators import all_or_nothing
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_count, as_real
 from fastrp.distortion import Linear
@@ -82,6 +83,7 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
 
     _projects = False
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, X_unlabeled: Matrix | None = None) -> Self:
         """Find the weights. The distortion is measured on X and `X_unlabeled` together."""
         X, rng = self._start(X)

@@ -14,7 +14,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastrp._core.arrays import Array, Matrix, as_array, as_vector
-from fastrp._core.estimators import sparse_result
+from fastrp._core.estimators import all_or_nothing, sparse_result
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp.learn._base import Learner
 from fastrp.learn._metric_names import estimator_metric
@@ -201,10 +201,16 @@ class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         super()._check_parameters(metric)
         as_choice(self.mode, "mode", _MODES)
 
+    @all_or_nothing
     def fit(self, X: Matrix, y: Any = None) -> Self:
         """Project and index the rows of X."""
         self._n_features_out = self._fit(X, None).n_samples_fit_
         return self
+
+    @all_or_nothing
+    def fit_transform(self, X: Matrix, y: Any = None) -> Matrix:
+        """Index the rows of X, and return their graph."""
+        return self.fit(X).transform(X)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
