@@ -16,19 +16,16 @@ _SYNONYMS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _BY_POWER: dict[float | None, str] = {1: "manhattan", 2: "euclidean"}
 
 
-def estimator_metric(metric: Any, p: Any, metric_params: Any, default: Any) -> Metric:
-    """Return an estimator's metric, or refuse one that we lack.
-
-    scikit-learn's default is "minkowski", so a p that comes with our `default` is never ignored.
-    """
-    power = _power(p, metric_params)
+def estimator_metric(metric: Any, p: Any, metric_params: Any) -> Metric:
+    """Return an estimator's metric, or refuse one that we lack. Only Minkowski's reads p."""
+    name = _SYNONYMS.get(metric, metric) if isinstance(metric, str) else None
+    is_minkowski = name in _MINKOWSKI
+    power = _power(p, metric_params, is_minkowski)
     if callable(metric):
         return as_metric(metric)
-    name = _SYNONYMS.get(metric, metric) if isinstance(metric, str) else None
-    is_minkowski = name in _MINKOWSKI or (name and metric == default and power is not None)
     if is_minkowski and power in _BY_POWER:
         return BY_NAME[_BY_POWER[power]]
-    if name in BY_NAME and not is_minkowski:
+    if name in BY_NAME:
         return BY_NAME[str(name)]
     lacking = f"'minkowski' with p={quoted(power)}" if is_minkowski else quoted(metric)
     raise ValueError(
@@ -37,16 +34,17 @@ def estimator_metric(metric: Any, p: Any, metric_params: Any, default: Any) -> M
     )
 
 
-def _power(p: Any, metric_params: Any) -> float | None:
-    """Return Minkowski's power, on which `metric_params` has the last word."""
+def _power(p: Any, metric_params: Any, is_minkowski: bool) -> float | None:
+    """Return the power, preferring one in `metric_params`. Refuse any entry that would be lost."""
     params = {} if metric_params is None else metric_params
     if not isinstance(params, Mapping):
         raise TypeError(f"metric_params must be a dict or None, not {quoted(params)}.")
     for key, value in params.items():
-        if key != "p" and value is not None:
+        if value is not None and not (key == "p" and is_minkowski):
             raise ValueError(
-                f"fastrp lacks a metric that takes {quoted(key)} in metric_params; transform the "
-                "columns of X, pass a function of two rows alone, or keep scikit-learn's estimator."
+                f"fastrp lacks a metric that takes {quoted(key)} in metric_params, apart from p "
+                "with 'minkowski'; put the value inside a function of two rows, transform the "
+                "columns of X, or keep scikit-learn's estimator."
             )
     if "p" in params and p is not None:
         message = f"metric_params holds p, so p={quoted(p)} is ignored; pass p=None."

@@ -20,11 +20,26 @@ from fastrp._core.recall import recall
 from fastrp._core.scalars import Rng, as_count, as_seed
 from fastrp._core.seeds import MAX_TRIALS, Purpose, trial_seeds
 from fastrp.learn._base import Classifier, Predictor
-from fastrp.learn._searching import ByCount, ByRadius, GraphTransformer, Weighing
+from fastrp.learn._searching import ByCount, ByRadius, GraphTransformer, Searching, Weighing
 from fastrp.learn._votes import Tally, tally
 from fastrp.neighbors import nearest
-from fastrp.neighbors._functions import Distance
 from fastrp.projection import Projection
+
+
+class _MigratesMetric(Searching):
+    """Opens pickles without a "_format", in which "euclidean" with a power stands for "minkowski".
+
+    Renaming the metric keeps a clone or a refit at the distance that the pickle was made with.
+    """
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format": 2}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        has_power = dict(self.metric_params or {}).get("p", self.p) is not None
+        if vars(self).pop("_format", 1) == 1 and self.metric == "euclidean" and has_power:
+            self.metric = "minkowski"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -66,7 +81,7 @@ class NearestNeighbors(ByCount, ByRadius):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsClassifier(Weighing, Classifier):
+class KNeighborsClassifier(_MigratesMetric, Weighing, Classifier):
     """Predict by a vote of the exact nearest training rows, in the projected space if there is one.
 
     Parameters
@@ -90,8 +105,6 @@ class KNeighborsClassifier(Weighing, Classifier):
     >>> KNeighborsClassifier(3).fit([[0], [1], [2], [9]], list("abbb")).predict_proba([[0]])
     array([[0.33333333, 0.66666667]])
     """
-
-    metric: str | Distance = "euclidean"
 
     _least_classes = 1
 
@@ -203,7 +216,7 @@ class KNeighborsRegressor(RegressorMixin, Weighing, Predictor):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsTransformer(GraphTransformer, ByCount):
+class KNeighborsTransformer(_MigratesMetric, GraphTransformer, ByCount):
     """Turn rows into a sparse graph of their exact nearest training rows.
 
     The graph feeds TSNE, DBSCAN, Isomap and others with `metric="precomputed"`. Its indices are
@@ -226,8 +239,6 @@ class KNeighborsTransformer(GraphTransformer, ByCount):
            [1., 0., 0.],
            [0., 3., 0.]])
     """
-
-    metric: str | Distance = "euclidean"
 
     def transform(self, X: Matrix) -> Matrix:
         """Return a CSR matrix of shape `(n, n_samples_fit_)`, each row's entries closest first."""

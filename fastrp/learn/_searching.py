@@ -67,7 +67,7 @@ class Searching(Learner):
         """Check and keep the targets of n rows, if this learner has any use for them."""
 
     def _fit(self, X: Matrix, y: Any) -> Self:
-        metric = estimator_metric(self.metric, self.p, self.metric_params, type(self).metric)
+        metric = estimator_metric(self.metric, self.p, self.metric_params)
         self._check_parameters(metric)
         Z, _ = self._start(X)
         self._remember_targets(y, Z.shape[0])

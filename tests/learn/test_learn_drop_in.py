@@ -31,7 +31,7 @@ def both(name, targets=y, rows=X, **parameters):
 def test_every_parameter_method_and_attribute_is_there(name):
     mine, reference = both(name)
     defaults = reference.get_params()
-    assert mine.get_params() | defaults == mine.get_params() | {"metric": "minkowski"}
+    assert mine.get_params() | defaults == mine.get_params()
     assert mine.set_params(**defaults).fit(X, y).effective_metric_ == reference.effective_metric_
     public = {each for each in dir(reference) if each[0] != "_"} - {"radius", "n_neighbors"}
     assert public <= set(dir(mine))

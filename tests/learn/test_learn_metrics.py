@@ -25,6 +25,38 @@ def test_scikit_learns_names_for_the_manhattan_distance(given):
     assert_allclose(ours.predict(Q), theirs.predict(Q), 1e-12)
 
 
+FIRST_BY_EUCLID = [[3, 3], [0, 5]]  # from the origin; by Manhattan the second is nearer
+SEARCHERS = [learn.KNeighborsClassifier, learn.KNeighborsTransformer, learn.KNeighborsRegressor]
+
+
+def nearest_to_origin(model):
+    return model.fit(FIRST_BY_EUCLID, [0, 1]).kneighbors([[0, 0]])[1].item()
+
+
+@pytest.mark.parametrize("kind", SEARCHERS)
+def test_p_belongs_to_minkowski_alone(kind):
+    assert nearest_to_origin(kind(1, p=1)) == 1
+    model = kind(1, metric="euclidean", p=1)
+    assert nearest_to_origin(model) == nearest_to_origin(pickle.loads(pickle.dumps(model))) == 0
+    for metric in "euclidean", "cosine", lambda x, q, p=2.0: (np.abs(x - q) ** p).sum() ** (1 / p):
+        with pytest.raises(ValueError, match="takes 'p' in metric_params"):
+            nearest_to_origin(kind(1, metric=metric, p=None, metric_params={"p": 1}))
+
+
+@pytest.mark.parametrize("kind", SEARCHERS)
+@pytest.mark.parametrize(
+    ("power", "is_manhattan"),
+    [({"p": 1}, True), ({"p": None, "metric_params": {"p": 1}}, True), ({"p": None}, False)],
+)
+def test_a_pickle_whose_default_was_called_euclidean_keeps_its_distance(kind, power, is_manhattan):
+    model = object.__new__(kind)
+    model.__setstate__(vars(kind(1, metric="euclidean", **power)))  # without a "_format"
+    if kind is not learn.KNeighborsRegressor:
+        assert nearest_to_origin(clone(model)) == nearest_to_origin(model) == is_manhattan
+    else:  # its "euclidean" never took a power
+        assert model.metric == "euclidean"
+
+
 def test_a_function_serves_a_clone_and_a_pickle():
     X, Q = np.split(rows("hamming", 120, 12, np.random.default_rng(0)), [100])
     model = clone(learn.KNeighborsRegressor(3, metric=hamming, weights="distance")).fit(X, X[:, 0])
