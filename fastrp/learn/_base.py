@@ -6,7 +6,6 @@ fitted state is arrays, plain Python values, a `Projection` and a `NeighborIndex
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -22,6 +21,7 @@ from fastrp import bounds
 from fastrp._core.arrays import Array, Matrix, as_points, check_values
 from fastrp._core.blocks import blocks
 from fastrp._core.containers import to_numpy
+from fastrp._core.duplicates import first_copies
 from fastrp._core.estimate import Estimate
 from fastrp._core.estimator_input import estimator_rows, estimator_seed
 from fastrp._core.estimators import Estimator, workers_from
@@ -31,7 +31,7 @@ from fastrp._core.quoting import quoted, short_messages
 from fastrp._core.scalars import Rng, as_count
 from fastrp._core.seeds import MAX_K, check_kind
 from fastrp.distortion import compressive_distortion
-from fastrp.learn._seen_rows import Fingerprints, copied_rows, fingerprints
+from fastrp.learn._digest import Digest, digest_of, from_row_hashes, matches
 from fastrp.projection import Projection
 
 _SCORE_COPIES = 8  # of a block's scores, that finding them may hold at once
@@ -159,10 +159,16 @@ class Classifier(ClassifierMixin, Predictor):
 
     _loss = "zero_one"
     _least_classes: ClassVar[int] = 2
-    _seen: Sequence[Fingerprints] = ()  # an older pickle has none
+    _digests: Sequence[Digest] = ()  # of the training set; the earliest pickles have none
 
     def _remember(self, X: Matrix) -> None:
-        self._seen = fingerprints(X, Team(self._workers))
+        self._digests = [digest_of(X, Team(self._workers))]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Reduce the hash of each training row, which some pickles hold as "_seen", to a digest."""
+        super().__setstate__(state)
+        if "_seen" in state:
+            self._digests = [from_row_hashes(*each) for each in self.__dict__.pop("_seen")]
 
     def _encode(self, y: Any, n: int) -> Array:
         """Set `classes_`, and return each row's position among them."""
@@ -210,8 +216,9 @@ class Classifier(ClassifierMixin, Predictor):
         and quadratic classifiers; no earlier step, not even a scaler, may then have been fitted
         on the training rows.
 
-        If X repeats more training rows than the repeats within the data explain, those count as
-        errors, with a warning. If they are most of X, it is refused.
+        Copies of a row may not be independent draws. So it returns the weaker of two bounds: one
+        on all the rows, and one without copies of earlier rows or of rows that the model stores.
+        The training set itself is refused as X.
 
         Parameters
         ----------
@@ -222,36 +229,53 @@ class Classifier(ClassifierMixin, Predictor):
         """
         check_is_fitted(self)
         if X is None and y is None:
-            return self._training_certificate(delta, as_count(n_choices, "n_choices"))
-        if X is None or y is None:
+            found = self._training_bounds(delta, as_count(n_choices, "n_choices"))
+        elif X is None or y is None:
             raise ValueError("A hold-out certificate needs both X and y.")
-        X = estimator_rows(self, X)
-        winners = self._winners(self._project(X))
-        predicted = self.classes_[winners]
-        classes, codes = as_labels(y, len(predicted))
-        if not set(classes.tolist()) & set(self.classes_.tolist()):
-            known = quoted(self.classes_.tolist())
-            raise ValueError(f"y holds none of the classes {known}; pass such labels.")
-        errors = int(np.count_nonzero((predicted != classes[codes]) | self._not_held_out(X)))
-        return bounds.holdout(errors, len(predicted), delta=delta, n_choices=n_choices)
+        else:
+            counts = self._held_out_counts(estimator_rows(self, X), y)
+            found = [bounds.holdout(*each, delta=delta, n_choices=n_choices) for each in counts]
+        return max(found, key=lambda bound: bound.value)
 
-    def _not_held_out(self, X: Matrix) -> Array:
-        """Flag the copies of training rows, or refuse X if it is little else."""
-        copied = copied_rows(X, self._seen, Team(self._workers))
-        count = np.count_nonzero(copied)
-        found = f"{count:,} of the {len(copied):,} rows of X were used in fitting"
-        if 2 * count > len(copied):
+    def _held_out_counts(self, X: Matrix, y: ArrayLike) -> list[tuple[int, int]]:
+        """Return the numbers of errors and of rows: among all the rows, and among the new ones."""
+        Z, team = self._project(X), Team(self._workers)
+        wrong = self._winners(Z) != self._known_codes(y, Z.shape[0])
+        is_new = self._is_first_copy(Z) & ~self._is_stored(Z)
+        if not is_new.any() or any(matches(X, digest, team) for digest in self._digests):
             raise ValueError(
-                f"{found}, so they cannot certify the model; pass held-out rows. "
-                "If they are new draws all the same, count the errors and call bounds.holdout."
+                "The rows of X were used in fitting, so they cannot certify the model; pass "
+                "held-out rows. If they are new draws that happen to repeat the training rows, "
+                "count the errors and call bounds.holdout."
             )
-        if count:
-            message = f"{found}, more than chance explains; the certificate counts them as errors."
-            warnings.warn(message, stacklevel=3)
-        return copied
+        return [count_errors(wrong), count_errors(wrong[is_new])]
 
-    def _training_certificate(self, delta: float, n_choices: int) -> bounds.Bound:
+    def _known_codes(self, y: ArrayLike, n: int) -> Array:
+        """Return each label's position in `classes_`, or -1. NumPy might compare them as floats."""
+        classes, codes = as_labels(y, n)
+        known = {label: code for code, label in enumerate(self.classes_)}
+        positions = np.array([known.get(label, -1) for label in classes])
+        if positions.max() < 0:
+            names = quoted(self.classes_.tolist())
+            raise ValueError(f"y holds none of the classes {names}; pass such labels.")
+        return positions[codes]
+
+    def _is_first_copy(self, Z: Matrix) -> Array:
+        """Flag the rows that equal no earlier row."""
+        return first_copies(Z, Team(self._workers)) == np.arange(Z.shape[0])
+
+    def _is_stored(self, Z: Matrix) -> Array:
+        """Flag the projected rows that are at distance 0 from a row that the model keeps."""
+        return np.zeros(Z.shape[0], bool)
+
+    def _training_bounds(self, delta: float, n_choices: int) -> list[bounds.Bound]:
+        """Return the bounds from the training errors, with and without copies of earlier rows."""
         raise ValueError(
             f"The training rows alone cannot certify this {type(self).__name__}; "
             "pass held-out rows as certificate(X, y)."
         )
+
+
+def count_errors(wrong: Array) -> tuple[int, int]:
+    """Return the number of errors and the number of rows, given a flag for each row."""
+    return int(np.count_nonzero(wrong)), len(wrong)

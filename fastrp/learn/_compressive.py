@@ -20,7 +20,7 @@ from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp.distortion import Linear, Network
 from fastrp.learn import _network
-from fastrp.learn._base import Classifier, Predictor
+from fastrp.learn._base import Classifier, Predictor, count_errors
 from fastrp.learn._network import (
     BOUNDED_ACTIVATIONS,
     Layers,
@@ -82,19 +82,23 @@ class Probabilistic(Trained, Classifier):
 class Halfspace(Probabilistic):
     """A classifier that, for two classes, is a halfspace in some fixed features."""
 
+    # The numbers of training errors, of rows and of features, if a halfspace bound applies.
     _evidence: tuple[int, int, int] | None = None
+    _evidence_without_copies: tuple[int, int, int] | None = None
 
     def _count_errors(self, Z: Matrix, codes: Array, n_features: int | None) -> Self:
-        self._evidence = None
+        self._evidence = self._evidence_without_copies = None
         if self._outputs == 1 and n_features is not None:
-            errors = len(codes) - np.count_nonzero(self._scores(Z)[:, 0] * (2 * codes - 1) > 0)
-            self._evidence = int(errors), len(codes), n_features
+            wrong = ~(self._scores(Z)[:, 0] * (2 * codes - 1) > 0)  # a score of 0 counts as wrong
+            self._evidence = *count_errors(wrong), n_features
+            self._evidence_without_copies = *count_errors(wrong[self._is_first_copy(Z)]), n_features
         return self
 
-    def _training_certificate(self, delta: float, n_choices: int) -> bounds.Bound:
+    def _training_bounds(self, delta: float, n_choices: int) -> list[bounds.Bound]:
         if self._evidence is None:
-            return super()._training_certificate(delta, n_choices)
-        return bounds.halfspace(*self._evidence, delta=delta, n_choices=n_choices)
+            return super()._training_bounds(delta, n_choices)
+        counts = self._evidence, self._evidence_without_copies or self._evidence
+        return [bounds.halfspace(*each, delta=delta, n_choices=n_choices) for each in counts]
 
 
 def linear_start(d: int, outputs: int, rng: np.random.Generator) -> Layers:

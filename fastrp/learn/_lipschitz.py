@@ -84,6 +84,9 @@ class LipschitzClassifier(Classifier):
                 best, Z, X=X, anchors=members, heights=heights, constant=1.0, team=team
             )
 
+    def _is_stored(self, Z: Matrix) -> Array:
+        return nearest(self._points, Z, workers=self._workers).distances[:, 0] == 0
+
     def _winners(self, Z: Matrix) -> Array:
         best, winners = np.full(Z.shape[0], -np.inf), np.zeros(Z.shape[0], np.intp)
         team, constant = Team(self._workers), float(self.constant)

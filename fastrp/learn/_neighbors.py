@@ -38,7 +38,7 @@ class _MigratesMetric(Searching):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         has_power = dict(self.metric_params or {}).get("p", self.p) is not None
-        if vars(self).pop("_format", 1) == 1 and self.metric == "euclidean" and has_power:
+        if self.__dict__.pop("_format", 1) == 1 and self.metric == "euclidean" and has_power:
             self.metric = "minkowski"
 
 
@@ -153,6 +153,9 @@ class KNeighborsClassifier(_MigratesMetric, Weighing, Classifier):
                 "label a row; fit a classifier on each column."
             )
         return self._polls(Z)[0][1]
+
+    def _is_stored(self, Z: Matrix) -> Array:
+        return self._search(Z, 1).distances[:, 0] == 0
 
     def _winners(self, Z: Matrix) -> Array:
         return self._only_poll(Z).winners()

@@ -12,11 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastrp import bounds
 from fastrp._core.arrays import Array, Matrix
+from fastrp._core.duplicates import first_copies
 from fastrp._core.estimators import all_or_nothing
+from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice, as_real
-from fastrp.learn._base import Classifier
+from fastrp._core.splits import hold_out, row_units
+from fastrp.learn._base import Classifier, count_errors
 from fastrp.learn._votes import tally
-from fastrp.neighbors import NeighborIndex, nearest, rerank
+from fastrp.neighbors import NeighborIndex, Neighbors, nearest, rerank
 from fastrp.neighbors._functions import Distance
 from fastrp.neighbors._metrics import as_net_metric
 from fastrp.nets import gamma_net, separated_subset
@@ -62,9 +65,14 @@ class _Prototypes(Classifier):
         check_is_fitted(self)
         return vars(self).get("_curve")  # an older pickle has none
 
+    def _search(self, Z: Matrix) -> Neighbors:
+        return self.index_._as_fitted(len(self._codes)).query(Z, workers=self._workers)
+
+    def _is_stored(self, Z: Matrix) -> Array:
+        return self._search(Z).distances[:, 0] == 0
+
     def _winners(self, Z: Matrix) -> Array:
-        index = self.index_._as_fitted(len(self._codes))
-        return self._codes[index.query(Z, workers=self._workers).indices[:, 0]]
+        return self._codes[self._search(Z).indices[:, 0]]
 
     def _scores(self, Z: Matrix) -> Array:
         return self._winners(Z)[:, None] == np.arange(len(self.classes_))
@@ -75,15 +83,24 @@ class _Prototypes(Classifier):
 
 
 class _Validation:
-    """A random quarter of the rows, held out to compare sets of prototypes from the rest."""
+    """A random quarter of the rows, held out to compare sets of prototypes from the rest.
+
+    Equal rows stay on one side, and so do the rows of a group.
+    """
 
     def __init__(
-        self, Z: Matrix, codes: Array, rng: np.random.Generator, options: _Options
+        self, Z: Matrix, codes: Array, groups: Any, rng: np.random.Generator, options: _Options
     ) -> None:
-        order = rng.permutation(len(codes))
-        held, kept = np.split(order, [min(max(1, len(order) // 4), _MOST_HELD)])
+        held, kept = hold_out(row_units(Z, groups, Team(options["workers"])), rng, _MOST_HELD)
         kept.sort()
         self.order = np.concatenate([kept, held])
+        if len(held) == 0:
+            if groups is not None:
+                raise ValueError(
+                    "'auto' needs two groups that have no row in common, to hold one out; "
+                    "pass finer groups, or give the scale as a number."
+                )
+            held = kept  # all the rows are equal, so there is nothing else to compare on
         self.rows, self.codes = Z[kept], codes[kept]
         self.queries, self._answers, self.options = Z[held], codes[held], options
 
@@ -134,15 +151,18 @@ class MarginNearestNeighbor(_Prototypes):
     margin: float | str = "auto"
 
     @all_or_nothing
-    def fit(self, X: Matrix, y: ArrayLike) -> Self:
-        """Project the rows of X and choose the prototypes."""
+    def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Project the rows of X and choose the prototypes.
+
+        `groups` has a label for each row, such as its patient. "auto" holds out whole groups.
+        """
         options = self._checked_options()
         Z, rng = self._start(X)
         codes = self._encode(y, Z.shape[0])
         self._curve: dict[str, Array] | None = None
         if isinstance(self.margin, str):
             as_choice(self.margin, "margin, unless a number,", ["auto"])
-            margins = self._ranked_margins(_Validation(Z, codes, rng, options))
+            margins = self._ranked_margins(_Validation(Z, codes, groups, rng, options))
         else:
             margins = [as_real(self.margin, "margin", 0, ends="[)")]
         for margin in margins:  # the best may leave nothing of all the rows, but 0 cannot
@@ -205,8 +225,12 @@ class GammaNetClassifier(_Prototypes):
     gamma: float | str = "auto"
 
     @all_or_nothing
-    def fit(self, X: Matrix, y: ArrayLike) -> Self:
-        """Project the rows of X, build the net and hold the vote."""
+    def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Project the rows of X, build the net and hold the vote.
+
+        `groups` has a label for each row, such as its patient. "auto" holds out whole groups.
+        Grouped rows are not independent, so `certificate()` and gamma="certificate" refuse them.
+        """
         options = self._checked_options()
         Z, rng = self._start(X)
         codes = self._encode(y, Z.shape[0])
@@ -215,15 +239,21 @@ class GammaNetClassifier(_Prototypes):
         if not isinstance(self.gamma, str):
             self.gamma_ = as_real(self.gamma, "gamma", 0, ends="(]")
         elif as_choice(self.gamma, "gamma, unless a number,", ["auto", "certificate"]) == "auto":
-            split = _Validation(Z, codes, rng, options)
+            split = _Validation(Z, codes, groups, rng, options)
             # The held-out rows come last, so that they only add to the net that was validated.
             self.gamma_, order = self._validated(split, rng), split.order
-        else:
+        elif groups is None:
             return self._fit_to_certify(Z, codes, rng, options)
-        net = gamma_net(Z[order], self.gamma_, **options)
+        else:
+            raise ValueError("gamma='certificate' needs independent rows; with groups, use 'auto'.")
+        ordered = Z[order]
+        net = gamma_net(ordered, self.gamma_, **options)
         labels = self._vote(net.assignment, codes[order])
-        errors = np.delete(labels[net.assignment] != codes[order], net.indices).sum()
-        self._evidence, self._split = (int(errors), len(codes)), False
+        wrong, is_distinct = labels[net.assignment] != codes[order], self._is_first_copy(ordered)
+        wrong[net.indices], is_distinct[net.indices] = False, True  # as `sample_compression` counts
+        self._split = False
+        self._evidence = count_errors(wrong) if groups is None else None
+        self._evidence_without_copies = count_errors(wrong[is_distinct])
         return self._keep(Z, order[net.indices], labels, options)
 
     def _vote(self, cells: Array, codes: Array) -> Array:
@@ -254,24 +284,52 @@ class GammaNetClassifier(_Prototypes):
     def _fit_to_certify(
         self, Z: Matrix, codes: Array, rng: np.random.Generator, options: _Options
     ) -> Self:
+        """Place nets on a sixth of the rows, and keep the one that the others certify best."""
+        # The bound needs a split that ignores the values, so equal rows may fall on both sides.
+        # The count without copies leaves out every row that equals one of the placing rows.
         placing = np.sort(rng.permutation(len(codes))[: math.ceil(len(codes) / 6)])
-        P, n, least = Z[placing], len(codes) - len(placing), math.inf
+        first = first_copies(Z, Team(self._workers))
+        is_new = (first == np.arange(len(codes))) & ~np.isin(first, first[placing])
+        P, least = Z[placing], math.inf
+
+        def evidence(wrong: Array) -> tuple[tuple[int, int], tuple[int, int]]:
+            # If no row is new, one error in one row gives the bound that says nothing.
+            without_copies = count_errors(wrong[is_new]) if is_new.any() else (1, 1)
+            return count_errors(np.delete(wrong, placing)), without_copies
+
+        def risk(wrong: Array, n_members: int) -> float:
+            sizes = n_members, len(self.classes_)
+            return max(
+                bounds.split_compression(*counts, *sizes, n_choices=_RADII).value
+                for counts in evidence(wrong)
+            )
+
         for gamma in self._radii(P, rng, options):
             members = placing[gamma_net(P, gamma, **options).indices]
-            sizes = n, len(members), len(self.classes_)
-            if bounds.split_compression(0, *sizes, n_choices=_RADII).value >= least:
+            if risk(np.zeros(len(codes), bool), len(members)) >= least:
                 break  # a net this large would lose even without errors
             cells = nearest(Z[members], Z, **options).indices[:, 0]
             cells[members] = np.arange(len(members))  # as in a net, even for a zero row's cosine
             labels = self._vote(cells, codes)
-            errors = int(np.delete(labels[cells] != codes, placing).sum())
-            if (risk := bounds.split_compression(errors, *sizes, n_choices=_RADII).value) < least:
-                least, best = risk, (members, labels)
-                self.gamma_, self._evidence, self._split = gamma, (errors, n), True
+            wrong = labels[cells] != codes
+            if (value := risk(wrong, len(members))) < least:
+                least, best = value, (members, labels)
+                self.gamma_, self._split = gamma, True
+                self._evidence, self._evidence_without_copies = evidence(wrong)
         return self._keep(Z, *best, options)
 
-    def _training_certificate(self, delta: float, n_choices: int) -> bounds.Bound:
-        counts = *self._evidence, len(self._codes), len(self.classes_)
-        if self._split:
-            return bounds.split_compression(*counts, delta=delta, n_choices=n_choices * _RADII)
-        return bounds.sample_compression(*counts, delta=delta, n_choices=n_choices)
+    def _training_bounds(self, delta: float, n_choices: int) -> list[bounds.Bound]:
+        if self._evidence is None:
+            raise ValueError(
+                "The rows of a group are not independent, so they cannot certify the model; "
+                "pass one held-out row from each of some new groups as certificate(X, y)."
+            )
+        bound = bounds.split_compression if self._split else bounds.sample_compression
+        n_choices *= _RADII if self._split else 1
+        sizes = len(self._codes), len(self.classes_)
+        # An older pickle has only the first count.
+        without_copies = getattr(self, "_evidence_without_copies", self._evidence)
+        return [
+            bound(errors, n, *sizes, delta=delta, n_choices=n_choices)
+            for errors, n in (self._evidence, without_copies)
+        ]

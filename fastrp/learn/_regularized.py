@@ -19,6 +19,7 @@ from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_count, as_real
 from fastrp.distortion import Linear
 from fastrp.learn._compressive import Halfspace, TwoLayers, affine, linear_start
+from fastrp.learn._digest import digest_of
 from fastrp.learn._network import (
     Layers,
     ScaledRows,
@@ -30,7 +31,6 @@ from fastrp.learn._network import (
     mean_loss,
     no_activation,
 )
-from fastrp.learn._seen_rows import fingerprints
 
 _CORNER = 0.05  # |t| is rounded to √(t² + _CORNER²) - _CORNER, which L-BFGS can minimise
 
@@ -92,7 +92,7 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
         joined = X
         if X_unlabeled is not None:
             more = self._unlabelled_rows(X_unlabeled)
-            self._seen = [*self._seen, *fingerprints(more, team)]  # they shape the model too
+            self._digests = [*self._digests, digest_of(more, team)]  # they shape the model too
             joined = _stacked(X, more)
         everything = ScaledRows(joined, team)
         labelled = ScaledRows(joined[: X.shape[0]], team, like=everything)

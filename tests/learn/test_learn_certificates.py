@@ -1,15 +1,16 @@
-"""A hold-out certificate must not be fooled by training rows, nor doubt honest repeats."""
+"""A certificate is not fooled by training rows or copies, and a model stores no needless row."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
+from stored import storable
 
 from fastrp import bounds, learn
-from fastrp._core.parallel import Team
-from fastrp.learn import _seen_rows
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,30 +26,37 @@ def plain_bound(model, rows, labels):
 
 @pytest.mark.parametrize("as_training", [np.asarray, np.float32, sparse.csc_array, pd.DataFrame])
 @pytest.mark.parametrize("n_components", [None, 3])
-def test_any_copy_of_the_training_rows_is_refused(as_training, n_components):
-    model = learn.KNeighborsClassifier(1, n_components=n_components, random_state=0)
+def test_any_copy_of_the_training_set_is_refused(as_training, n_components):
+    model = learn.CompressiveLinearClassifier(n_components=n_components, random_state=0)
     model = pickle.loads(pickle.dumps(model.fit(as_training(X), y)))
-    for rows in ORDER, ORDER[:5], ORDER.repeat(3):
-        for form in np.asarray, np.float32, np.ndarray.tolist, sparse.coo_matrix:
-            with pytest.raises(ValueError, match=f"{len(rows):,} of the {len(rows):,} rows of X"):
-                model.certificate(form(X[rows]), y[rows])
+    for form in as_training, np.ndarray.tolist, sparse.coo_matrix:
+        with pytest.raises(ValueError, match="used in fitting"):
+            model.certificate(form(X[ORDER]), y[ORDER])
     assert model.certificate(Q, ANSWERS).value == plain_bound(model, Q, ANSWERS) > 0.5
 
 
 def test_rows_that_float32_cannot_tell_apart():
     model = learn.KNeighborsClassifier(1).fit(X + 1.7e9, y)
+    assert model.certificate(Q + 1.7e9, ANSWERS).value == plain_bound(model, Q + 1.7e9, ANSWERS)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "model",
+    [
+        learn.KNeighborsClassifier(1),
+        learn.KNeighborsClassifier(1, metric="cosine", n_components=3, random_state=0),
+        learn.LipschitzClassifier(),
+        learn.GammaNetClassifier(1e-9),
+        learn.MarginNearestNeighbor(0),
+    ],
+)
+def test_stored_rows_do_not_improve_a_certificate(model, form):
+    model = clone(model).fit(form(X), y)
     with pytest.raises(ValueError, match="used in fitting"):
-        model.certificate(X[:30] + 1.7e9, y[:30])
-    assert model.certificate(Q + 1.7e9, ANSWERS).value > 0.5
-
-
-def test_a_minority_of_training_rows_count_as_errors():
-    model = learn.KNeighborsClassifier(1).fit(X, y)
-    errors = int((model.predict(Q) != ANSWERS).sum())
-    with pytest.warns(UserWarning, match="100 of the 500 rows") as caught:
-        found = model.certificate(np.vstack([Q, X[:100]]), np.append(ANSWERS, y[:100]))
-    assert found.value == bounds.holdout(errors + 100, 500).value
-    assert caught[0].filename == __file__
+        model.certificate(form(X[:5]), y[:5])
+    mixed = model.certificate(form(np.vstack([Q, X[:100]])), np.append(ANSWERS, y[:100]))
+    assert mixed.value == plain_bound(model, Q, ANSWERS)
 
 
 def test_unlabelled_rows_are_not_held_out_either():
@@ -58,37 +66,59 @@ def test_unlabelled_rows_are_not_held_out_either():
             model.certificate(rows, y)
 
 
-@pytest.mark.parametrize("levels", [2, 3, 5])  # from every row repeated to few
-def test_data_that_repeats_itself_is_certified_but_not_by_its_own_copy(levels):
-    rows, fresh = np.random.default_rng(1).integers(levels, size=(2, 400, 5))
-    model = learn.KNeighborsClassifier(1).fit(rows, y)
-    assert model.certificate(fresh, ANSWERS).value == plain_bound(model, fresh, ANSWERS)
+def test_copies_do_not_improve_a_held_out_certificate():
+    model = learn.CompressiveLinearClassifier().fit(X, y)
+    repeated = model.certificate(Q.repeat(8, axis=0), ANSWERS.repeat(8))
+    assert repeated.value == plain_bound(model, Q, ANSWERS)
+    # If the repeats are true draws, a wrong row that is common must count each time.
+    rows = np.append(np.arange(400), [np.argmax(model.predict(Q) != ANSWERS)] * 4000)
+    assert model.certificate(Q[rows], ANSWERS[rows]).value > 0.9
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        learn.CompressiveLinearClassifier(),
+        learn.CompressiveQuadraticClassifier(tol=1e-3),
+        learn.GammaNetClassifier(1e-3),
+        learn.GammaNetClassifier("certificate"),
+    ],
+)
+def test_copies_do_not_certify_a_model_of_random_labels(model):
+    rows = np.random.default_rng(0).standard_normal((20, 12)).repeat(200, axis=0)
+    model = clone(model).set_params(random_state=0).fit(rows, y[:20].repeat(200))
+    assert model.certificate().value > 0.5  # which is its true error rate
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        learn.CompressiveLinearClassifier(),
+        learn.CompressiveQuadraticClassifier(),
+        learn.CompressiveMLPClassifier(n_hidden=2),
+        learn.CompressiveMLPRegressor(n_hidden=2),
+        learn.DistortionRegularizedClassifier(),
+    ],
+)
+def test_a_trained_model_stores_nothing_for_each_row(model):
+    model = clone(model).set_params(tol=0.1, random_state=0)
+    few, many = (len(pickle.dumps(model.fit(X[:n], y[:n]))) for n in (40, 400))
+    assert many - few < 10  # the counts of rows and errors take a byte more each
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("model", [learn.GammaNetClassifier(2), learn.MarginNearestNeighbor(0.7)])
+def test_a_dropped_row_is_not_stored(model, form):
+    stored = pickle.dumps(model.fit(form(X), y))
+    found = [row for row in range(400) if X[row][X[row] != 0][0].tobytes() in stored]
+    assert found == sorted(model.prototype_indices_) and len(found) < 300
+
+
+def test_a_pickle_with_a_hash_for_each_row_sheds_them_and_still_knows_its_training_set():
+    release = pickle.loads((Path(__file__).parents[1] / "stored/objects3.pickle").read_bytes())
+    stored = release["objects"]["CompressiveLinearClassifier"][0]
+    model = pickle.loads(stored)
+    assert b"_seen" in stored and b"_seen" not in pickle.dumps(model)
     with pytest.raises(ValueError, match="used in fitting"):
-        model.certificate(rows[ORDER], y[ORDER])
-
-
-@pytest.mark.parametrize(("n", "m"), [(300, 300), (1000, 20), (20, 1000), (4, 4)])
-def test_honest_samples_are_hardly_ever_doubted(n, m):
-    rng = np.random.default_rng(0)
-    sources = [lambda size, top=top: rng.integers(top, size=size) for top in (2, 30, 1000, 30000)]
-    sources.append(lambda size: rng.zipf(1.3, size))
-    doubts = [_seen_rows._share_too_many(draw(n), draw(m)) for draw in sources * 100]
-    assert sum(doubts) <= 1
-
-
-def test_the_stored_hashes_keep_their_meaning():
-    """Pickles hold these, so a new hash would stop them from knowing their training rows."""
-    row = np.array([[0.1, 0, -3, 4, 5, 6, 7, 8, 9]])
-    found = [
-        hashes.item()
-        for form in (row, sparse.csr_array(row))
-        for _, _, hashes in _seen_rows.fingerprints(form, Team(1))
-    ]
-    assert found == [4019446714, 1730505626, 3162459723, 1098673309]
-
-
-def test_a_classifier_stored_without_hashes_still_certifies():
-    model = learn.KNeighborsClassifier(1).fit(X, y)
-    del model._seen
-    model = pickle.loads(pickle.dumps(model))
-    assert model.certificate(Q, ANSWERS).value == plain_bound(model, Q, ANSWERS)
+        model.certificate(storable.X[::-1], storable.y[::-1])
+    assert model.certificate().value == clone(model).fit(storable.X, storable.y).certificate().value

@@ -98,7 +98,10 @@ def test_the_prototypes_are_those_of_the_oracles(name):
 )
 def test_a_plain_function_is_compiled_once_for_a_fit(model, monkeypatch):
     given, X = [], rows("hamming", 200, 3, np.random.default_rng(0))
+    model = clone(model).set_params(metric=hamming, random_state=0)
+    expected = model.fit(X, X[:, 0]).predict(X)
     monkeypatch.setattr(function_loops, "jitted", lambda each: given.append(each) or hamming)
-    model = clone(model).set_params(metric=hamming.py_func, random_state=0)
-    assert model.fit(X, X[:, 0]).score(X, X[:, 0]) > 0.9
+    assert_array_equal(
+        model.set_params(metric=hamming.py_func).fit(X, X[:, 0]).predict(X), expected
+    )
     assert given == [hamming.py_func]

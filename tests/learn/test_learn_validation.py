@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from fastrp.learn import GammaNetClassifier, MarginNearestNeighbor
 
@@ -29,6 +31,44 @@ def test_each_point_is_what_a_fit_at_that_scale_gives_on_the_held_out_rows(learn
     assert (
         getattr(model, f"{name}_") in curve["scale"][curve["error"] < curve["error"].min() + 0.07]
     )
+
+
+# Sixty patients of eight rows each, whose labels are random: the true error rate is one half.
+PATIENTS = np.arange(60).repeat(8)
+COPIES, DIAGNOSES = rng.standard_normal((60, 4))[PATIENTS], rng.integers(2, size=60)[PATIENTS]
+VISITS = COPIES + 1e-3 * rng.standard_normal(COPIES.shape)
+
+
+@pytest.mark.parametrize("learner", SCALES)
+def test_equal_rows_and_groups_stay_on_one_side(learner):
+    def least_error(*data):
+        return learner(random_state=0).fit(*data).validation_curve_["error"].min()
+
+    assert least_error(VISITS, DIAGNOSES) < 0.05  # each held-out row has a near twin
+    assert least_error(COPIES, DIAGNOSES) > 0.25
+    for groups in PATIENTS, PATIENTS.astype(str), 2**62 + PATIENTS:  # floats would merge the last
+        assert least_error(VISITS, DIAGNOSES, groups) == least_error(VISITS, DIAGNOSES, PATIENTS)
+        assert least_error(VISITS, DIAGNOSES, groups) > 0.25
+    with pytest.raises(ValueError, match="needs two groups"):
+        least_error(VISITS, DIAGNOSES, 0 * PATIENTS)
+    with pytest.raises(ValueError, match="groups must hold one label for each of 480 rows"):
+        least_error(VISITS, DIAGNOSES, PATIENTS[1:])
+
+
+@pytest.mark.parametrize("learner", SCALES)
+def test_groups_are_routed_as_metadata(learner):
+    with config_context(enable_metadata_routing=True):
+        model = learner().set_fit_request(groups=True)
+        search = GridSearchCV(model, {"random_state": [0]}, cv=GroupKFold(2), error_score="raise")
+        search.fit(VISITS, DIAGNOSES, groups=PATIENTS)
+    assert search.best_estimator_.validation_curve_["error"].min() > 0.25
+
+
+def test_grouped_rows_certify_nothing():
+    with pytest.raises(ValueError, match="not independent"):
+        GammaNetClassifier(0.5).fit(VISITS, DIAGNOSES, PATIENTS).certificate()
+    with pytest.raises(ValueError, match="needs independent rows"):
+        GammaNetClassifier("certificate").fit(VISITS, DIAGNOSES, PATIENTS)
 
 
 @pytest.mark.parametrize("learner", SCALES)
