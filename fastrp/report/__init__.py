@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastrp._core.arrays import Array
 from fastrp._core.estimate import Estimate
-from fastrp.report import _advice, _content, _verdict
+from fastrp.report import _advice, _content
+from fastrp.report._findings import Findings
 from fastrp.report._options import Option
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _MARGIN_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Report:
+class Report(Findings):
     """What `analyze` measured and advises. It prints as tables, in a terminal or a notebook.
 
     `advice`, `options` and `recalls` compare all the methods. `recommended_k`, `curves` and
@@ -90,30 +90,6 @@ class Report:
     `advice_reason`, `options`, `recalls` and `dtype`.
     """
 
-    shape: tuple[int, int]
-    n_classes: int | None
-    kind: str
-    seed: int
-    n_rows: int
-    n_paired_rows: int
-    spectrum: Array
-    secant_width: Estimate
-    margins: Array | None
-    k: list[int]
-    curves: dict[str, list[Estimate]]
-    bounds: dict[str, list[float]]
-    uncompressed: dict[str, Estimate]
-    tolerance: float
-    notes: list[str]
-    # An older pickle lacks these, and so takes the defaults.
-    guessing_error: float | None = None
-    dtype: str | None = None
-    metric: str = "euclidean"
-    recall: float | None = None
-    n_searched: int = 0
-    options: dict[str, Option | None] | None = None
-    recalls: dict[str, list[float | None]] | None = None
-
     @property
     def advice(self) -> Option | None:
         """The `Option` to take, which is the one that meets the target with the least k.
@@ -121,7 +97,7 @@ class Report:
         It must save a quarter of the memory; if none does, its `method` is "none". A tie goes to
         the least memory, and then to the fewest operations.
         """
-        return None if self.options is None else _advice.best(self.options)
+        return _advice.advice(self)
 
     @property
     def advice_reason(self) -> str | None:
@@ -136,17 +112,12 @@ class Report:
         It is None if there is no such k, or if neither model learns anything from the labels.
         If `recall` was given, it is instead the k of `options[kind]`.
         """
-        if self.recall is None or self.options is None:
-            return _verdict.least_safe_k(self)
-        option = self.options[self.kind]
-        return None if option is None else option.k
+        return _advice.recommended_k(self)
 
     @property
     def reason(self) -> str:
         """Why `recommended_k` is what it is."""
-        if self.recall is None or self.options is None:
-            return _verdict.reason_for_k(self)
-        return _advice.reason_by_recall(self)
+        return _advice.reason_for_recommended_k(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report as plain values, ready for `json.dumps`.
@@ -175,15 +146,9 @@ class Report:
         -------
         matplotlib.figure.Figure
         """
-        from fastrp.plot import plot_report
+        from fastrp.report._figure import draw  # matplotlib is optional
 
-        return plot_report(self, axes)
-
-    def _title(self) -> str:
-        return _content.title(self)
-
-    def _recall_target(self) -> float | None:
-        return _advice.recall_target(self)
+        return draw(self, axes)
 
     def __repr__(self) -> str:
         return "\n\n".join(block.text() for block in _content.blocks(self))

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from fastrp._core.seeds import KINDS
+from fastrp.report._findings import Findings
+from fastrp.report._options import Option
+from fastrp.report._recommendation import allowed, least_safe_k, nothing_to_lose, reason_for_k
 from fastrp.report._sweep import neighbor_count
-from fastrp.report._verdict import allowed, nothing_to_lose
-
-if TYPE_CHECKING:
-    from fastrp.report import Option, Report
 
 WORTHWHILE = 0.75  # the most of the data's memory that a reduction may take and still be advised
 _DEFAULT_RECALL = 0.9
 _NAMES = {"pca": "PCA", "first_columns": "first columns", "none": "no reduction"}
 
 
-def labels_decide(report: Report) -> bool:
+def labels_decide(report: Findings) -> bool:
     """Say whether there are labels, and a model that has something to lose on them."""
     return bool(report.uncompressed) and not nothing_to_lose(report)
 
 
-def recall_target(report: Report) -> float | None:
+def recall_target(report: Findings) -> float | None:
     """Return the recall that an option must reach, if any."""
     if report.recall is None and not labels_decide(report):
         return _DEFAULT_RECALL
     return report.recall
+
+
+def advice(report: Findings) -> Option | None:
+    """Return the option with the least k among those that save memory."""
+    options = report.options
+    return None if options is None else best(options)
 
 
 def best(options: dict[str, Option | None]) -> Option:
@@ -56,7 +59,7 @@ def headline(option: Option) -> str:
     return words.get(option.method, f'use a "{option.method}" projection with k = {option.k}')
 
 
-def _target(report: Report) -> str:
+def _target(report: Findings) -> str:
     recall, parts = recall_target(report), []
     if recall is not None:
         parts.append(f"keep {100 * recall:g}% of {neighbors(report)}")
@@ -65,14 +68,14 @@ def _target(report: Report) -> str:
     return " and ".join(parts)
 
 
-def neighbors(report: Report) -> str:
+def neighbors(report: Findings) -> str:
     """Say which neighbours recall counts."""
     count = neighbor_count(report.n_searched)
     nearest = "the nearest neighbours" if count == 1 else f"a row's {count} nearest"
     return f"{nearest} among {report.n_searched:,} rows"
 
 
-def reason_for_advice(report: Report) -> str:
+def reason_for_advice(report: Findings) -> str:
     """State the target, what the advice costs, and how the other methods fare."""
     options = report.options
     assert options is not None and options["none"] is not None
@@ -91,7 +94,9 @@ def reason_for_advice(report: Report) -> str:
     return " ".join(sentences)
 
 
-def _why_no_reduction(report: Report, options: dict[str, Option | None], unreduced: Option) -> str:
+def _why_no_reduction(
+    report: Findings, options: dict[str, Option | None], unreduced: Option
+) -> str:
     form = " as a sparse matrix" * (unreduced.search_operations < report.shape[0] * report.shape[1])
     held = f"In float32 the data takes {byte_size(unreduced.memory)}{form}"
     others = [each for each in options.values() if each and each is not unreduced]
@@ -118,7 +123,7 @@ def _work(chosen: Option, unreduced: Option) -> str:
     )
 
 
-def _rivals(report: Report, options: dict[str, Option | None], chosen: Option) -> str:
+def _rivals(report: Findings, options: dict[str, Option | None], chosen: Option) -> str:
     if chosen.method not in KINDS:
         ks = [each.k for each in map(options.get, KINDS) if each]
         if chosen.k in ks:
@@ -132,9 +137,18 @@ def _rivals(report: Report, options: dict[str, Option | None], chosen: Option) -
     return f"PCA needs k = {pca.k}, and with its axes takes {byte_size(pca.memory)}."
 
 
-def reason_by_recall(report: Report) -> str:
-    """Say why `recommended_k` is what it is, where the user set a recall."""
-    assert report.options is not None and report.recalls is not None
+def recommended_k(report: Findings) -> int | None:
+    """Return the k for the kind that the user named: by recall if one was given."""
+    if report.recall is None or report.options is None:
+        return least_safe_k(report)
+    option = report.options[report.kind]
+    return None if option is None else option.k
+
+
+def reason_for_recommended_k(report: Findings) -> str:
+    """Say why `recommended_k` is what it is."""
+    if report.recall is None or report.options is None or report.recalls is None:
+        return reason_for_k(report)
     option = report.options[report.kind]
     at = -1 if option is None else report.k.index(option.k)
     found = "No k tried meets it" if option is None else f"The least k that meets it is {option.k}"

@@ -15,8 +15,8 @@ from fastrp._core.parallel import Advance
 from fastrp._core.seeds import KINDS
 from fastrp.report._advice import WORTHWHILE, best
 from fastrp.report._options import Option, Size, memory, priced
+from fastrp.report._recommendation import is_within, paired_rises
 from fastrp.report._splits import MOST_QUERIES, Settings, Split
-from fastrp.report._verdict import is_within, paired_rises
 
 METHODS = ("pca", "first_columns", *KINDS)
 Findings = tuple[dict[str, Option | None], dict[str, list[float | None]]]

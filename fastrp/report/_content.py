@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fastrp.report import _advice
 from fastrp.report._advice import WORTHWHILE, byte_size, operations
+from fastrp.report._findings import Findings
 from fastrp.report._layout import Block, Code, Heading, Sentences, Table
+from fastrp.report._options import Option
+from fastrp.report._recommendation import percent
 from fastrp.report._sweep import held_rows
-from fastrp.report._verdict import percent
-
-if TYPE_CHECKING:
-    from fastrp.report import Option, Report
 
 _FEW_ROWS = 200  # with fewer, one tested row moves a rate by over two points
 _SCREENED_METRICS = ("euclidean", "cosine", "inner_product")  # others may keep to the sample
@@ -26,30 +23,31 @@ _HEADINGS = {
 }
 
 
-def _subject(report: Report) -> str:
+def _subject(report: Findings) -> str:
     """Describe the data."""
     classes = f", {report.n_classes} classes" if report.n_classes else ""
     metric = f"; metric {report.metric}" if report.metric != "euclidean" else ""
     return f"{report.shape[0]:,} rows, {report.shape[1]:,} features{classes}{metric}"
 
 
-def _verdict(report: Report) -> str:
+def _verdict(report: Findings) -> str:
     """State `recommended_k`."""
-    return f"Recommended k: {report.recommended_k or 'none'}"
+    return f"Recommended k: {_advice.recommended_k(report) or 'none'}"
 
 
-def title(report: Report) -> str:
+def title(report: Findings) -> str:
     """Return the data and the advice in a line."""
-    if report.advice is None:
+    advice = _advice.advice(report)
+    if advice is None:
         return f"{_subject(report)}; {report.kind} projection. {_verdict(report)}"
-    return f"Advice for {_subject(report)}: {_advice.headline(report.advice)}"
+    return f"Advice for {_subject(report)}: {_advice.headline(advice)}"
 
 
-def blocks(report: Report) -> list[Block]:
+def blocks(report: Findings) -> list[Block]:
     """Return the advice and the comparison behind it, and then one kind in detail."""
-    advice = report.advice
+    advice = _advice.advice(report)
     detail: list[Block] = [_curves(report), Sentences(_footnotes(report))]
-    for_kind = Sentences([_verdict(report), report.reason])
+    for_kind = Sentences([_verdict(report), _advice.reason_for_recommended_k(report)])
     if advice is None:
         header = f"{_subject(report)}; {report.kind} projection"
         return [Sentences([header, *_facts(report)]), *detail, for_kind]
@@ -69,7 +67,7 @@ def blocks(report: Report) -> list[Block]:
     ]
 
 
-def _caveats(report: Report) -> list[str]:
+def _caveats(report: Findings) -> list[str]:
     """Say where the user's own results are likely to differ."""
     n, n_fitted, caveats = report.shape[0], report.n_rows - held_rows(report.n_rows), []
     if report.n_searched < n - held_rows(n):
@@ -81,7 +79,7 @@ def _caveats(report: Report) -> list[str]:
     if report.n_rows < n:
         fitted = "PCA and the models were" if _advice.labels_decide(report) else "PCA was"
         caveats.append(f"{fitted} fitted on {n_fitted:,} rows, and may do better on all.")
-    held, advice = n * report.shape[1] * np.dtype(report.dtype).itemsize, report.advice
+    held, advice = n * report.shape[1] * np.dtype(report.dtype).itemsize, _advice.advice(report)
     keeps_type = ("none", "first_columns")
     if advice is not None and advice.method not in keeps_type and advice.memory > WORTHWHILE * held:
         caveats.append(
@@ -92,7 +90,7 @@ def _caveats(report: Report) -> list[str]:
     return caveats
 
 
-def _options(report: Report) -> Table:
+def _options(report: Findings) -> Table:
     assert report.options is not None
     rises = ["linear", "1-NN"] if _advice.labels_decide(report) else []
     head = ["method", "k", "recall", *rises, "memory", "to fit", "to reduce", "to search"]
@@ -113,7 +111,7 @@ def _options(report: Report) -> Table:
     return Table([head, *([_advice.name(m), *cells(each)] for m, each in report.options.items())])
 
 
-def _costs_key(report: Report) -> str:
+def _costs_key(report: Findings) -> str:
     rises = "Linear and 1-NN are the rises in error, in points. " * _advice.labels_decide(report)
     return (
         "A dash means that no k tried does. Methods that could not win had fewer trials, so their "
@@ -122,14 +120,14 @@ def _costs_key(report: Report) -> str:
     )
 
 
-def _recalls(report: Report) -> Table:
+def _recalls(report: Findings) -> Table:
     assert report.recalls is not None
     rows = zip(report.k, *report.recalls.values(), strict=True)
     body = [[str(k), *("" if r is None else f"{100 * r:.1f}" for r in row)] for k, *row in rows]
     return Table([["k", *map(_advice.name, report.recalls)], *body])
 
 
-def _facts(report: Report) -> list[str]:
+def _facts(report: Findings) -> list[str]:
     reach = 1 + np.cumsum(report.spectrum).searchsorted(np.array([0.5, 0.9, 0.99]) - 1e-12)
     facts = [
         "Spectrum: {}, {} and {} axes hold 50%, 90% and 99% of the variance.".format(*reach),
@@ -141,7 +139,7 @@ def _facts(report: Report) -> list[str]:
     return facts
 
 
-def _curves(report: Report) -> Table:
+def _curves(report: Findings) -> Table:
     names = [name for name in _HEADINGS if name in report.curves]
 
     def cell(name: str, at: int) -> str:
@@ -159,7 +157,7 @@ def _curves(report: Report) -> Table:
     return Table(table)
 
 
-def _footnotes(report: Report) -> list[str]:
+def _footnotes(report: Findings) -> list[str]:
     trials = len(report.curves["recall"][0].samples)
     key = f"In percent: mean ± standard error over {trials} trials (? where they all agree)"
     lines = [key + " [upper bound; - if it says nothing]" * bool(report.bounds) + "."]

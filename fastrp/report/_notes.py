@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from fastrp.report._findings import Findings
+from fastrp.report._recommendation import ERRORS
 from fastrp.report._sweep import ROWS_PER_HELD
-from fastrp.report._verdict import ERRORS
-
-if TYPE_CHECKING:
-    from fastrp.report import Report
 
 
-def notes_on(report: Report) -> list[str]:
+def notes_on(report: Findings) -> list[str]:
     """Return the notes on the sample and the labels."""
     n, n_rows, paired, notes = report.shape[0], report.n_rows, report.n_paired_rows, []
     if n_rows < n:

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastrp._core.estimate import Estimate
+from fastrp.report._findings import Findings
 from fastrp.report._sweep import held_rows
-
-if TYPE_CHECKING:
-    from fastrp.report import Report
 
 ERRORS = {"linear_error": "the linear model", "nn_error": "1-NN"}
 _CHANCE_DEVIATIONS = 3  # by which a model must beat guessing, which luck does once in 700
@@ -33,13 +30,13 @@ def is_within(losses: dict[str, Estimate], limit: float) -> bool:
     return all(each.value + each.stderr <= limit for each in losses.values())
 
 
-def _costs(report: Report, at: int) -> dict[str, Estimate]:
+def _costs(report: Findings, at: int) -> dict[str, Estimate]:
     """Return what the tolerance limits: each error's rise, or else the distortion."""
     rises = paired_rises(report.curves, report.uncompressed, at)
     return rises or {"distortion": report.curves["distortion"][at]}
 
 
-def nothing_to_lose(report: Report) -> str | None:
+def nothing_to_lose(report: Findings) -> str | None:
     """Say why, if even a projection that kept nothing might be within tolerance."""
     if report.guessing_error is None:
         return None
@@ -61,13 +58,13 @@ def nothing_to_lose(report: Report) -> str | None:
     return None
 
 
-def allowed(report: Report) -> str:
+def allowed(report: Findings) -> str:
     """Return the tolerance in words."""
     points = f"{100 * report.tolerance:g}"
     return f"{points} points" if report.uncompressed else f"{points}%"
 
 
-def least_safe_k(report: Report) -> int | None:
+def least_safe_k(report: Findings) -> int | None:
     """Return the least k from which every k tried is within tolerance."""
     if nothing_to_lose(report):
         return None
@@ -79,7 +76,7 @@ def least_safe_k(report: Report) -> int | None:
     return chosen
 
 
-def reason_for_k(report: Report) -> str:
+def reason_for_k(report: Findings) -> str:
     """Say why `least_safe_k` is what it is."""
     if reason := nothing_to_lose(report):
         return reason
@@ -91,7 +88,7 @@ def reason_for_k(report: Report) -> str:
     return f"Within the tolerance of {limit}: {_cost_of(report, at)}. {smaller}"
 
 
-def _cost_of(report: Report, at: int) -> str:
+def _cost_of(report: Findings, at: int) -> str:
     costs, k = _costs(report, at), report.k[at]
     if not report.uncompressed:
         return f"at k = {k} the worst distance changes by {percent(costs['distortion'])}%"
