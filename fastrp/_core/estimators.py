@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -46,10 +46,7 @@ def all_or_nothing(method: _Method) -> _Method:
 class Estimator(BaseEstimator):
     """The base of every estimator and transformer. All of them take sparse input."""
 
-    @all_or_nothing
-    def set_params(self, **params: Any) -> Self:
-        """Set the given parameters, or none of them if one is unknown."""
-        return super().set_params(**params)
+    set_params = all_or_nothing(BaseEstimator.set_params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
