@@ -52,7 +52,7 @@ for k in ks:
 
 _, holdout, halfspace, corollary = np.transpose(rows)
 figure, axes = plt.subplots(figsize=(7, 4.5), layout="constrained")
-axes.axhspan(1, 10, color="0.92", label="vacuous")
+axes.axhspan(0.5, 10, color="0.92", label="vacuous")
 axes.loglog(ks, corollary, "o-", color="C3", label="Corollary 15")
 axes.loglog(ks, halfspace, "o-", color="C0", label="halfspace certificate, from training errors")
 axes.loglog(ks, holdout, "o-", color="C2", label="hold-out certificate, from test errors")

@@ -111,7 +111,7 @@ def predict_k(sample: np.ndarray) -> None:
     low, high = fastrp.distance_ratios(sample, fastrp.project(sample, k, rng=0))
     say(
         f"3. What the theory promises. The secant width, a measure of how many directions the "
-        f"data uses, is {width.value:.1f} for {len(sample):,} of the images. So with probability "
+        f"data uses, is {width.value:.1f} for {len(sample):,} of the images. With probability "
         f"95%, a Gaussian projection to k = {k} scales every distance among them by 0.5 to 1.5. "
         f"One such projection scaled them by {low:.2f} to {high:.2f}."
     )

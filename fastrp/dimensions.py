@@ -5,21 +5,16 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 
-from fastrp._core.estimate import Estimate
+from fastrp._core.estimate import Estimate, WidthEstimate
 from fastrp._core.scalars import as_count, as_real
 from fastrp._core.seeds import MAX_K, check_kind
 
 _LARGEST = 2**53  # float64 holds every whole number up to here
 _ACHLIOPTAS_DENSITY = 1 / 3  # the least at which a sparse entry's moments are at most a normal's
 _LEAST_CHANCE = 1e-300  # a smaller tail of χ² underflows, so the closed form is used
+_MEAN_SHORTFALL = 0.21  # the mean length of k standard normals is within this of √k
 # SciPy cuts its series for χ² short when eps is under the first and k is at least the second.
 _SERIES_EPS, _SERIES_K = 0.005, 10**6
-
-
-def _whole(k: float, eps: float, given: str = "") -> int:
-    if not k <= _LARGEST:
-        raise ValueError(f"eps={eps}{given} needs more than 2**53 dimensions; allow a larger eps.")
-    return max(1, math.ceil(k))
 
 
 def jl_dim(
@@ -54,31 +49,22 @@ def jl_dim(
         )
     if n == 1:
         return 1
-    k = _whole(2 * (math.log(n * (n - 1)) - math.log(delta)) / eps / eps / (1 / 2 - eps / 3), eps)
-    allowed = delta / (n * (n - 1) / 2)
-    if kind != "gaussian" or allowed < _LEAST_CHANCE:
-        return k
-    return 1 + bisect_left(range(1, k), True, key=lambda size: _strays(size, eps) <= allowed)
-
-
-def _strays(k: int, eps: float) -> float:
-    """Return the chance that χ²(k) / k is outside 1 ± eps."""
-    from scipy.special import chdtr, chdtrc, ndtr
-
-    if eps >= _SERIES_EPS or k < _SERIES_K:
-        return chdtr(k, k * (1 - eps)) + chdtrc(k, k * (1 + eps))
-    # Out here, Wilson and Hilferty's cube root is accurate.
-    variance = 2 / (9 * k)
-    low, high = ((math.expm1(math.log1p(e) / 3) + variance) / variance**0.5 for e in (-eps, eps))
-    return ndtr(low) + ndtr(-high)
+    n_pairs = math.comb(n, 2)
+    if kind == "gaussian":
+        return _whole(_union_dim(n_pairs, eps, eps, delta)[0], f"eps={eps}")
+    return _whole(_achlioptas_dim(n_pairs, eps, delta), f"eps={eps}")
 
 
 def gordon_dim(width: float | Estimate, eps: float, delta: float = 0.05) -> int:
     """Return a k at which a Gaussian projection keeps a set's **lengths** within 1 ± eps.
 
-    `width` is the Gaussian width of a set of unit vectors; that of `secant_width(X)` covers all
-    distances within X. By Gordon's theorem, k = ((width + √(2 ln(2 / delta)) + 0.21) / eps)² does
-    with probability 1 - delta. An `Estimate` spends half of delta on its own Monte Carlo error.
+    `width` is the Gaussian width of a set of unit vectors. By Gordon's theorem,
+    k = ((width + √(2 ln(2 / delta)) + 0.21) / eps)² does with probability 1 - delta. An `Estimate`
+    spends some of delta on its own Monte Carlo error.
+
+    The result of `secant_width` or `gaussian_width` also knows how many vectors there are. Then k
+    is the lesser of that and what a union bound over them needs, so for n rows it is never above
+    `jl_dim(n, eps * (2 - eps))`, which gives the same promise.
 
     Examples
     --------
@@ -86,9 +72,50 @@ def gordon_dim(width: float | Estimate, eps: float, delta: float = 0.05) -> int:
     1571
     """
     eps, delta = as_real(eps, "eps", 0, 1), as_real(delta, "delta", 0, 1)
-    surprise = math.log(2) - math.log(delta)
-    if isinstance(width, Estimate):  # a mean of n trials is 1/√n-Lipschitz in its normals
-        width = width.value + math.sqrt(2 * surprise / len(width.samples))
-        surprise += math.log(2)
-    root = (as_real(width, "width", 0, ends="[)") + math.sqrt(2 * surprise) + 0.21) / eps
-    return _whole(root * root, eps, f" at width={width}")
+    by_union, log_delta = math.inf, math.log(delta)
+    if isinstance(width, Estimate):
+        share = 0.5  # of delta, for the chance that the trials understate the width
+        if isinstance(width, WidthEstimate) and width.n_vectors:
+            # The trials choose between the two bounds, so both must leave that share free.
+            by_union, share = _union_dim(width.n_vectors, eps * (2 - eps), eps * (2 + eps), delta)
+        # A mean of n trials is 1/√n-Lipschitz in its normals.
+        width = width.value + math.sqrt(-2 * (log_delta + math.log(share)) / len(width.samples))
+        log_delta += math.log1p(-share)
+    deviation = math.sqrt(2 * (math.log(2) - log_delta)) + _MEAN_SHORTFALL
+    root = (as_real(width, "width", 0, ends="[)") + deviation) / eps
+    return _whole(min(root * root, by_union), f"eps={eps} at width={width}")
+
+
+def _whole(k: float, request: str) -> int:
+    if not k <= _LARGEST:
+        raise ValueError(f"{request} needs more than 2**53 dimensions; allow a larger eps.")
+    return max(1, math.ceil(k))
+
+
+def _achlioptas_dim(n_vectors: int, eps: float, delta: float) -> float:
+    return 2 * (math.log(2 * n_vectors) - math.log(delta)) / eps / eps / (1 / 2 - eps / 3)
+
+
+def _union_dim(n_vectors: int, below: float, above: float, delta: float) -> tuple[float, float]:
+    """Return a k that keeps squared lengths from 1 - below to 1 + above, for below <= above.
+
+    Also return a share of delta, at most half, that a Gaussian projection to that k leaves unused.
+    """
+    enough, allowed = _achlioptas_dim(n_vectors, below, delta), delta / n_vectors
+    if enough > _LARGEST or allowed < _LEAST_CHANCE:
+        return enough, 0.5  # this far out, the closed form overstates the tail more than twofold
+    sizes = range(1, math.ceil(enough))
+    k = 1 + bisect_left(sizes, True, key=lambda size: _chance_outside(size, below, above) < allowed)
+    return k, min(0.5, 1 - _chance_outside(k, below, above) / allowed)
+
+
+def _chance_outside(k: int, below: float, above: float) -> float:
+    """Return the chance that χ²(k) / k is under 1 - below or over 1 + above."""
+    from scipy.special import chdtr, chdtrc, ndtr
+
+    if below >= _SERIES_EPS or k < _SERIES_K:
+        return chdtr(k, k * (1 - below)) + chdtrc(k, k * (1 + above))
+    # For so large a k, the cube root of χ² / k is very nearly normal (Wilson and Hilferty, 1931).
+    variance = 2 / (9 * k)
+    low, high = (math.expm1(math.log1p(change) / 3) + variance for change in (-below, above))
+    return ndtr(low / variance**0.5) + ndtr(-high / variance**0.5)

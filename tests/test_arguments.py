@@ -336,7 +336,7 @@ def test_out_in_any_layout_is_filled_or_refused(kind, layout, form):
                 R(form(X), out=out)
 
 
-@pytest.mark.parametrize("limits", [0, "ab", (0,), (0, 9, 9), (np.nan, 9), (0, np.inf), (2, 9)])
+@pytest.mark.parametrize("limits", [0, "ab", (0,), (0, 9, 9), (np.nan, 9), (0, -np.inf), (2, 9)])
 def test_odd_limits_are_refused(limits):
     with pytest.raises((ValueError, TypeError), match=r"^limits"):
         fastrp.Estimate([1, 2], limits=limits)

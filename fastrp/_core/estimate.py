@@ -23,8 +23,8 @@ class Estimate:
     ----------
     samples : array_like of shape (n_trials,)
     limits : (low, high), optional
-        The range that any trial must lie in, such as (0, 1) for a rate. With it, `interval`
-        holds for any distribution and any number of trials.
+        The range that any trial must lie in, such as (0, 1) for a rate or (0, inf) for a size.
+        With it, `interval` holds for any distribution and any number of trials.
 
     Attributes
     ----------
@@ -53,8 +53,8 @@ class Estimate:
         if limits is not None:
             if not np.iterable(limits) or len(limits) != 2:
                 raise ValueError(f"limits must be (low, high) or None, not {quoted(limits)}.")
-            low = as_real(limits[0], "limits[0]", high=self.samples.min(), ends="(]")
-            high = as_real(limits[1], "limits[1]", low=self.samples.max(), ends="[)")
+            low = as_real(limits[0], "limits[0]", high=self.samples.min(), ends="[]")
+            high = as_real(limits[1], "limits[1]", low=self.samples.max(), ends="[]")
             limits = low, high
         self.limits = limits
         n = len(self.samples)
@@ -69,11 +69,11 @@ class Estimate:
         Parameters
         ----------
         level : float in (0, 1)
-        method : "betting" or "student", default: "betting" if `limits` are known
-            "betting" needs `limits`, and holds at its level for any distribution and any number
-            of trials (Ming, Shen and Wang, 2026). "student" is narrower but only asymptotic: rare
-            outcomes make it miss far more often than its level says. If the trials show no
-            spread it has nothing to go on, and gives the whole range.
+        method : "betting" or "student", optional
+            "betting" needs `limits`, and is the default with them. It holds at its level for any
+            distribution and any number of trials, and is open on a side with an infinite limit.
+            A width's default is proven too, by Gaussian concentration. "student" is Student's
+            interval, widened on the side of the trials' skew. It is narrower but only asymptotic.
 
         Examples
         --------
@@ -92,9 +92,11 @@ class Estimate:
                 "'student', or Estimate(samples, limits=(low, high)) if you know them."
             )
         # In halves, since the limits may be further apart than the largest float.
-        floor, ceiling, halves = self.limits[0] / 2, self.limits[1] / 2, self.samples / 2
-        low = floor + lower_confidence_bound(halves - floor, tail)
-        high = ceiling - lower_confidence_bound(ceiling - halves, tail)
+        low, high, halves = self.limits[0] / 2, self.limits[1] / 2, self.samples / 2
+        if low > -math.inf:
+            low += lower_confidence_bound(halves - low, tail)
+        if high < math.inf:
+            high -= lower_confidence_bound(high - halves, tail)
         return 2 * low, 2 * high
 
     def _student_interval(self, tail: float) -> tuple[float, float]:
@@ -103,8 +105,18 @@ class Estimate:
         floor, ceiling = self.limits or (-math.inf, math.inf)
         if not self._shows_spread():
             return floor, ceiling
-        reach = float(-stdtrit(len(self.samples) - 1, tail) * self.stderr)
-        return max(self.value - reach, floor), min(self.value + reach, ceiling)
+        n = len(self.samples)
+        t = float(-stdtrit(n - 1, tail))
+        # Hall (1992, "On the removal of skewness by transformation") maps the t statistic T to
+        # T + a T² + a² T³ / 3 + a / 2, with a = skewness / 3√n. The ends invert that at ±t.
+        a = float(np.mean((self.samples / self.stderr - self.value / self.stderr) ** 3)) / (
+            3 * n**2
+        )
+        targets = np.array([t, -t]) - a / 2
+        roots = np.cbrt(1 + 3 * a * targets)
+        below, above = np.maximum(np.abs(3 * targets / (roots**2 + roots + 1)), t).tolist()
+        low, high = self.value - below * self.stderr, self.value + above * self.stderr
+        return max(low, floor), min(high, ceiling)
 
     def _shows_spread(self) -> bool:
         return float(self.samples.max()) - float(self.samples.min()) > _ROUNDING * abs(self.value)
@@ -126,14 +138,43 @@ class Estimate:
     def __repr__(self) -> str:
         n = len(self.samples)
         trials = f"{n} trial{'s' * (n > 1)}"
-        if not self._shows_spread() and self.limits is None:
-            shown = f"{self.value:.6g}, no spread seen in {trials}: too few to tell the error"
-        elif not self._shows_spread():
+        if not self._shows_spread():
             low, high = self.interval()
             shown = f"{self.value:.4g}, 95% interval {low:.3g} to {high:.3g}, {trials}"
+            if math.isinf(low) or math.isinf(high):
+                shown = f"{self.value:.6g}, no spread seen in {trials}: too few to tell the error"
         elif 1e-7 < self.stderr < 1e7:
             places = max(0, 1 - math.floor(math.log10(self.stderr)))
             shown = f"{self.value:.{places}f} ± {self.stderr:.{places}f}, {trials}"
         else:
             shown = f"{self.value:.6g} ± {self.stderr:.2g}, {trials}"
         return f"{type(self).__name__}({shown})"
+
+
+class WidthEstimate(Estimate):
+    """Trials that each give the supremum of g·t over one set, for a standard normal g.
+
+    `radius` is the largest ‖t‖, and `n_vectors` the size of the set up to sign, where known.
+    """
+
+    def __init__(
+        self, samples: ArrayLike, *, radius: float | None = None, n_vectors: int | None = None
+    ) -> None:
+        super().__init__(samples)
+        self.radius, self.n_vectors = radius, n_vectors
+
+    def interval(self, level: float = 0.95, method: str | None = None) -> tuple[float, float]:
+        """Return a confidence interval; by default, the one that Gaussian concentration proves."""
+        from scipy.special import ndtri_exp
+
+        if method is not None:
+            return super().interval(level, method)
+        n, radius, n_risks = len(self.samples), self.radius, 3 if self.radius is None else 2
+        log_risk = math.log((1 - as_real(level, "level", 0, 1)) / n_risks)
+        if radius is None:
+            # Each trial is at least g·t for the longest t, which is the radius times a standard
+            # normal. The third risk is that n such normals all fall below `score`.
+            score = float(ndtri_exp(log_risk / n))
+            radius = max(float(self.samples.max()), 0.0) / score if score > 0 else math.inf
+        reach = radius * math.sqrt(-2 * log_risk / n)  # the mean is radius/√n-Lipschitz in the g
+        return max(self.value - reach, 0.0), max(self.value + reach, 0.0)

@@ -28,6 +28,8 @@ class Bound:
         Other numbers met on the way, such as the candidates of a minimum.
     lower : bool
         True for a bound from below.
+    guessing : float
+        What a guess that ignores the input achieves, or does better than; infinite if unknown.
 
     Examples
     --------
@@ -49,11 +51,12 @@ class Bound:
     ceiling: float = 1.0
     details: dict[str, float] = field(default_factory=dict)
     lower: bool = False
+    guessing: float = math.inf
 
     @property
     def vacuous(self) -> bool:
-        """Whether the bound says no more than the range of the loss, from 0 to `ceiling`, does."""
-        return self.value <= 0 if self.lower else self.value >= self.ceiling
+        """Whether `guessing`, or the range from 0 to `ceiling`, does as well as the bound."""
+        return self.value <= 0 if self.lower else self.value >= min(self.ceiling, self.guessing)
 
     def __float__(self) -> float:
         return self.value
@@ -82,6 +85,7 @@ def summed(
     source: str,
     ceiling: float,
     confidence: float = 1.0,
+    guessing: float = math.inf,
     **details: float,
 ) -> Bound:
     """Return the upper bound that is the sum of `terms`."""
@@ -90,4 +94,4 @@ def summed(
     if not math.isfinite(value):
         raise ValueError(f"The bound overflows, with terms {terms}; rescale the data or the model.")
     details = {name: np.asarray(number).item() for name, number in details.items()}
-    return Bound(value, terms, source, confidence, ceiling, details)
+    return Bound(value, terms, source, confidence, ceiling, details, guessing=float(guessing))

@@ -17,14 +17,16 @@ from scipy.special import betainccinv, betaln
 from fastrp._core.arrays import Array
 from fastrp._core.scalars import as_count, as_real
 from fastrp.bounds._bound import Bound
-from fastrp.bounds._conditions import has_intercept
+from fastrp.bounds._conditions import COIN, has_intercept
 
 _MOST_ROWS = 10**12  # the logarithm of a binomial coefficient keeps two decimals up to here
 _GHOSTS = 8  # ghost points per training point; tuning it on the data would void the proof
 _WINDOW = 2048  # terms of a tail that are added one by one
 
 
-def holdout(errors: int, n: int, *, delta: float = 0.05, n_choices: int = 1) -> Bound:
+def holdout(
+    errors: int, n: int, *, delta: float = 0.05, n_choices: int = 1, guessing: float = COIN
+) -> Bound:
     """Bound the 0-1 risk of any classifier by its errors on rows that it never saw.
 
     This is the exact binomial limit, and usually the tightest certificate. The rows must be
@@ -39,6 +41,8 @@ def holdout(errors: int, n: int, *, delta: float = 0.05, n_choices: int = 1) -> 
         The probability that the bound fails.
     n_choices : int
         How many classifiers were scored on these rows, if this is the best of several.
+    guessing : float in [0, 1]
+        The error rate of always naming the commonest class. It decides only what is `vacuous`.
 
     Examples
     --------
@@ -50,7 +54,7 @@ def holdout(errors: int, n: int, *, delta: float = 0.05, n_choices: int = 1) -> 
     errors, n = _counts(errors, n)
     delta, price = _price(delta, n_choices)
     risk = _binomial_limit(errors, n, price)
-    return _certificate(risk, errors, n, delta, price, "Clopper-Pearson limit")
+    return _certificate(risk, errors, n, delta, price, "Clopper-Pearson limit", guessing)
 
 
 def halfspace(
@@ -61,6 +65,7 @@ def halfspace(
     intercept: bool = True,
     delta: float = 0.05,
     n_choices: int = 1,
+    guessing: float = COIN,
 ) -> Bound:
     """Bound the 0-1 risk of a two-class linear classifier in k dimensions by its training errors.
 
@@ -81,6 +86,7 @@ def halfspace(
     n_choices : int
         How many options fixed in advance (values of k, seeds) this one was picked from.
         Penalties and solvers are free.
+    guessing : float, as in `holdout`
 
     Examples
     --------
@@ -88,9 +94,7 @@ def halfspace(
     0.0589
     """
     errors, n = _counts(errors, n)
-    freedom = min(
-        as_count(k, "k") + has_intercept(intercept), n
-    )  # n of them make it vacuous already
+    freedom = min(as_count(k, "k") + has_intercept(intercept), n)  # at n, the bound is already 1
     delta, price = _price(delta, n_choices)
     ghosts = _GHOSTS * n
     pooled = n + ghosts
@@ -107,7 +111,7 @@ def halfspace(
 
     total = bisect_left(range(ghosts + errors), True, (1 + _GHOSTS) * errors, key=unlikely)
     source = "Ghost sample, hypergeometric tail and Sauer's lemma"
-    return _certificate((total - errors) / ghosts, errors, n, delta, price, source)
+    return _certificate((total - errors) / ghosts, errors, n, delta, price, source, guessing)
 
 
 def sample_compression(
@@ -118,6 +122,7 @@ def sample_compression(
     *,
     delta: float = 0.05,
     n_choices: int = 1,
+    guessing: float | None = None,
 ) -> Bound:
     """Bound the 0-1 risk of a classifier that some training rows and their labels determine.
 
@@ -135,6 +140,7 @@ def sample_compression(
     delta : float in (0, 1)
     n_choices : int
         How many projections this one was picked from.
+    guessing : float, as in `holdout`; by default, that of even classes
 
     Examples
     --------
@@ -148,7 +154,8 @@ def sample_compression(
     price += _log_choose(n, kept) + _log_labellings(kept, n_classes) + math.log(kept * (kept + 1))
     risk = _binomial_limit(errors, n - kept, price)
     source = "Sample compression, with a binomial tail"
-    return _certificate(risk, errors, n - kept, delta, price, source)
+    guessing = 1 - 1 / n_classes if guessing is None else guessing
+    return _certificate(risk, errors, n - kept, delta, price, source, guessing)
 
 
 def split_compression(
@@ -159,6 +166,7 @@ def split_compression(
     *,
     delta: float = 0.05,
     n_choices: int = 1,
+    guessing: float | None = None,
 ) -> Bound:
     """Bound the 0-1 risk of prototypes placed on one set of rows and labelled on another.
 
@@ -174,6 +182,7 @@ def split_compression(
     delta : float in (0, 1)
     n_choices : int
         How many sets of prototypes, one for each projection and radius, this one was picked from.
+    guessing : float, as in `holdout`; by default, that of even classes
 
     Examples
     --------
@@ -184,7 +193,10 @@ def split_compression(
     delta, price = _price(delta, n_choices)
     price += _log_labellings(as_count(n_prototypes, "n_prototypes", 1, _MOST_ROWS), n_classes)
     source = "Clopper-Pearson limit, with a union over the prototypes' labels"
-    return _certificate(_binomial_limit(errors, n, price), errors, n, delta, price, source)
+    guessing = 1 - 1 / n_classes if guessing is None else guessing
+    return _certificate(
+        _binomial_limit(errors, n, price), errors, n, delta, price, source, guessing
+    )
 
 
 def _counts(errors: int, n: int) -> tuple[int, int]:
@@ -203,11 +215,12 @@ def _log_labellings(n_prototypes: int, n_classes: int) -> float:
 
 
 def _certificate(
-    risk: float, errors: int, n: int, delta: float, price: float, source: str
+    risk: float, errors: int, n: int, delta: float, price: float, source: str, guessing: float
 ) -> Bound:
     rate = errors / max(n, 1)
     terms = {"error_rate": rate, "deviation": risk - rate}
-    return Bound(risk, terms, source, 1 - delta, details={"nats": float(price)})
+    guessing = as_real(guessing, "guessing", 0, 1, "[]")
+    return Bound(risk, terms, source, 1 - delta, details={"nats": float(price)}, guessing=guessing)
 
 
 def _log_choose(n: int, j: Any) -> Any:

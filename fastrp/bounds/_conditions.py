@@ -15,6 +15,7 @@ from fastrp.bounds._bound import Bound, summed
 
 KR = "Kabán and Reeve 2024"
 K19 = "Kabán 2019"
+COIN = 0.5  # the 0-1 or ramp risk of tossing a coin between two classes, and its distortion
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,15 @@ def has_intercept(intercept: bool) -> bool:
     return bool(intercept)
 
 
-def smallest(candidates: dict[str, tuple[float, str]], scale: float, ceiling: float) -> Bound:
+def smallest(
+    candidates: dict[str, tuple[float, str]],
+    scale: float,
+    ceiling: float,
+    guessing: float = math.inf,
+) -> Bound:
     """Return `scale` times the least of several (value, source), with all of them as details."""
     best = min(candidates, key=lambda name: candidates[name][0])
     scaled = {name: scale * value for name, (value, _) in candidates.items()}
-    return summed({best: scaled[best]}, candidates[best][1], as_ceiling(ceiling), 1.0, **scaled)
+    return summed(
+        {best: scaled[best]}, candidates[best][1], as_ceiling(ceiling), 1.0, guessing, **scaled
+    )

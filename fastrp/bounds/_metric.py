@@ -10,7 +10,15 @@ import math
 
 from fastrp._core.scalars import as_real
 from fastrp.bounds._bound import Bound, summed
-from fastrp.bounds._conditions import KR, as_amount, as_ceiling, gaussian_only, product, smallest
+from fastrp.bounds._conditions import (
+    COIN,
+    KR,
+    as_amount,
+    as_ceiling,
+    gaussian_only,
+    product,
+    smallest,
+)
 
 # Gordon's theorem bounds each side of a distortion by the width alone. These constants cover the
 # fluctuation of a single length, which is there even when the width is 0.
@@ -44,7 +52,7 @@ def embedding_distortion(
     """
     root = math.sqrt(gaussian_only(k, kind, density, nonzeros))
     terms = {"width": as_amount(width, "width") / root, "fluctuation": _BOTH_SIDES / root}
-    return summed(terms, f"{KR}, Lemma 21, corrected", math.inf)
+    return summed(terms, f"{KR}, Lemma 21, corrected", math.inf, guessing=1.0)  # the zero map
 
 
 def neighbor_distortion(
@@ -88,7 +96,9 @@ def neighbor_distortion(
         candidates["width"] = (reach, f"{KR}, Prop 12, without normalising")
     if not candidates:
         raise ValueError("This bound needs a Gaussian width; pass secant_width, width or both.")
-    return smallest(candidates, 1 / as_real(margin, "margin", 0) / root, 1.0)
+    slope = 1 / as_real(margin, "margin", 0)
+    guessing = min(COIN, slope * diameter / 2)  # no 1-NN margin is further than that from 0
+    return smallest(candidates, slope / root, 1.0, guessing)
 
 
 def lipschitz_distortion(
@@ -133,4 +143,5 @@ def lipschitz_distortion(
         "fluctuation": scale * _SHRINKING * as_amount(diameter, "diameter"),
         "outliers": outliers * ceiling if outliers else 0.0,
     }
-    return summed(terms, f"{KR}, Prop 13, corrected", ceiling)
+    midrange = product(constant=constant, lipschitz=lipschitz, diameter=diameter) / 2
+    return summed(terms, f"{KR}, Prop 13, corrected", ceiling, 1.0, midrange + terms["outliers"])

@@ -13,6 +13,7 @@ from dataclasses import replace
 from fastrp._core.scalars import as_choice, as_real
 from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import (
+    COIN,
     K19,
     KR,
     as_amount,
@@ -63,7 +64,7 @@ def halfspace_risk(
     (2.65, True)
     """
     rademacher = 31 * _rate(n, k, intercept)
-    return _apply(form, f"{KR}, Cor 15", distortion, rademacher, n, baseline, delta, 1.0)
+    return _apply(form, f"{KR}, Cor 15", distortion, rademacher, n, baseline, delta, 1.0, COIN)
 
 
 def linear_risk(
@@ -282,7 +283,7 @@ def neighbor_risk(
     reach = _projected_diameter(form, projected_diameter, diameter, k, secant_width, width)
     rademacher = _lipschitz_rademacher(reach / float(margin), n, k, 1.0)
     source = f"{KR}, Cor 22, corrected"
-    return _apply(form, source, distortion, rademacher, n, baseline, delta, 1.0)
+    return _apply(form, source, distortion, rademacher, n, baseline, delta, 1.0, COIN)
 
 
 def lipschitz_risk(
@@ -346,12 +347,13 @@ def _apply(
     baseline: float,
     delta: float,
     ceiling: float,
+    guessing: float = math.inf,
 ) -> Bound:
     theorem = _FORMS[as_choice(form, "form", _FORMS)]
     distortion = as_amount(distortion, "distortion")
     summed({"rademacher": rademacher}, source, ceiling)  # the user never passed what may overflow
     bound = theorem(distortion, rademacher, n, baseline=baseline, delta=delta, ceiling=ceiling)
-    return replace(bound, source=source)
+    return replace(bound, source=source, guessing=guessing)
 
 
 def _rate(n: int, k: int, intercept: bool) -> float:

@@ -20,6 +20,7 @@ from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import (
+    COIN,
     K19,
     KR,
     Entries,
@@ -92,7 +93,7 @@ def halfspace_distortion(
         candidates["flips"] = (exact, f"{KR}, Prop 7, with the exact probability of a flip")
     if rank is not None and as_size(rank, "rank", 0) <= entries.k and entries.gaussian:
         candidates["rank"] = _RECOVERED
-    return smallest(candidates, 1.0, 1.0)
+    return smallest(candidates, 1.0, 1.0, COIN)
 
 
 def low_rank_distortion(
@@ -171,7 +172,7 @@ def spectral_distortion(
     second = math.e * math.sqrt(k) / spare * np.sqrt(tails[at])
     best = np.argmin(first + second)
     terms = {"next_eigenvalue": first[best], "tail": second[best]}
-    return summed(terms, f"{KR}, Lemma 16", math.inf, p=spare[best])
+    return summed(terms, f"{KR}, Lemma 16", math.inf, guessing=math.sqrt(values[0]), p=spare[best])
 
 
 def linear_distortion(
@@ -213,28 +214,29 @@ def linear_distortion(
     """
     found = as_spectrum(spectrum)
     entries = iid_entries(k, kind, density, nonzeros, found.d)
-    scale = product(norm=norm, lipschitz=lipschitz)
-    return smallest(_unit_errors(found, entries, mimic), scale, ceiling)
+    return _linear_bound(product(norm=norm, lipschitz=lipschitz), found, entries, mimic, ceiling)
 
 
-def _unit_errors(found: Spectrum, entries: Entries, mimic: str) -> dict[str, tuple[float, str]]:
-    """Return each bound on the mean error of mimicking a unit weight vector."""
+def _linear_bound(
+    scale: float, found: Spectrum, entries: Entries, mimic: str, ceiling: float
+) -> Bound:
+    """Return `scale` times the least bound on the mean error of mimicking a unit weight vector."""
     k, trace, largest = entries.k, found.trace, found.eigenvalues[0]
     moment = trace + max(1, entries.kurtosis - 2) * largest
     errors = {
         "trace": (math.sqrt(entries.beta * trace / k), f"{KR}, Prop 9"),
         "second_moment": (math.sqrt(moment / k), f"{KR}, Prop 9, with the exact second moment"),
     }
-    if as_choice(mimic, "mimic", MIMICS) == "plugin":
-        return errors
-    errors["largest_eigenvalue"] = (math.sqrt(largest), f"{K19}, eqs. 15 and 18")
-    if entries.gaussian and k >= 3:
+    best = as_choice(mimic, "mimic", MIMICS) == "best"
+    if best:
+        errors["largest_eigenvalue"] = (math.sqrt(largest), f"{K19}, eqs. 15 and 18")
+    if best and entries.gaussian and k >= 3:
         errors["rescaled"] = (math.sqrt(trace / (k - 2)), f"{KR}, Prop 9, with a rescaled mimic")
-    if entries.gaussian and k >= found.rank:
+    if best and entries.gaussian and k >= found.rank:
         errors["rank"] = _RECOVERED
-    if entries.gaussian and k >= 4:
+    if best and entries.gaussian and k >= 4:
         errors["spectral"] = (spectral_distortion(found, k).value, f"{KR}, Prop 8")
-    return errors
+    return smallest(errors, scale, ceiling, guessing=scale * math.sqrt(largest))  # by predicting 0
 
 
 def network_distortion(
@@ -268,10 +270,10 @@ def network_distortion(
     >>> round(network_distortion(3.0, 0.5 ** np.arange(100), 30, mimic="best").value, 6)
     0.003028
     """
+    scale = product(norm=norm, activation_lipschitz=activation_lipschitz, lipschitz=lipschitz)
     found = as_spectrum(spectrum)
     entries = iid_entries(k, kind, density, nonzeros, found.d)
-    scale = product(norm=norm, activation_lipschitz=activation_lipschitz, lipschitz=lipschitz)
-    bound = smallest(_unit_errors(found, entries, mimic), scale, ceiling)
+    bound = _linear_bound(scale, found, entries, mimic, ceiling)
     return replace(bound, source=f"{KR}, Prop 10; each unit by {bound.source}")
 
 
@@ -310,8 +312,9 @@ def quadratic_distortion(
             candidates["rescaled"] = (1 / math.sqrt(k - 2), f"{KR}, Prop 11, by least squares")
         if k >= found.rank:
             candidates["rank"] = _RECOVERED
-    scale = product(norm=norm, lipschitz=lipschitz) * found.trace
-    return smallest(candidates, scale, ceiling)
+    scale = product(norm=norm, lipschitz=lipschitz)
+    guessing = scale * float(found.eigenvalues[0])  # the change if the mimic predicts 0
+    return smallest(candidates, scale * found.trace, ceiling, guessing)
 
 
 def second_moment(
@@ -404,16 +407,20 @@ def least_squares_distortion(
     weights = _as_columns(W, X.shape[1])
     k, m = projection.shape[0], weights.shape[1]
     fit = LeastSquares(k, m, Team(workers))
-    residual = 0.0
+    residual = signal = 0.0
     with np.errstate(over="ignore", invalid="ignore"):
         for _, block in blocks(X, max(k, m)):
             fit.add(projection(block, workers=workers), block @ weights)
         mimic = fit.solve()
         for _, block in blocks(X, max(k, m)):
-            errors = projection(block, workers=workers) @ mimic - block @ weights
+            targets = block @ weights
+            errors = projection(block, workers=workers) @ mimic - targets
+            signal += np.square(targets).sum() / X.shape[0]
             residual += np.square(errors).sum() / X.shape[0]
     terms = {"least_squares": scale * math.sqrt(residual)}
-    return summed(terms, f"{K19}, eqs. 15 and 18", ceiling, residual=residual)
+    return summed(
+        terms, f"{K19}, eqs. 15 and 18", ceiling, 1.0, scale * math.sqrt(signal), residual=residual
+    )
 
 
 def _as_columns(W: Any, d: int) -> Array:

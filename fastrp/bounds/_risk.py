@@ -6,7 +6,7 @@ import math
 
 from fastrp._core.scalars import as_real
 from fastrp.bounds._bound import Bound, summed
-from fastrp.bounds._conditions import KR, as_amount, as_size, subgaussian_entries
+from fastrp.bounds._conditions import COIN, KR, as_amount, as_size, subgaussian_entries
 
 
 def compressive_risk(
@@ -249,7 +249,7 @@ def separable_risk(
         "capacity": 2 * k * math.log(2 * math.e * n / k) / n,
         "deviation": 2 * (math.log(4) - math.log(delta)) / n,
     }
-    return summed(terms, f"{KR}, Thm 1", 1.0, 1 - delta)
+    return summed(terms, f"{KR}, Thm 1", 1.0, 1 - delta, COIN)
 
 
 def bad_erm_risk(n: int, d: int) -> Bound:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from fastrp._core.least_squares import check_solvable
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
 from fastrp._core.seeds import MAX_K, MAX_TRIALS, check_kind
-from fastrp.distortion._change import check_targets
+from fastrp.distortion._change import change_by_guessing, check_targets
 from fastrp.distortion._frames import check_same_columns
 from fastrp.distortion._interface import Model
 from fastrp.distortion._mimics import Fitting, distortion_samples
@@ -116,7 +117,8 @@ def compressive_distortion(
     Returns
     -------
     UpperEstimate, or a list of them for a sequence of k
-        Its error is over the projections only, and not over the sample X.
+        Its error is over the projections only, and not over the sample X. Its `interval` is open
+        above unless the loss or the prediction is bounded.
 
     Examples
     --------
@@ -154,13 +156,12 @@ def compressive_distortion(
 
 
 def _estimate(samples: Array, model: Model, loss: Loss | None) -> UpperEstimate:
-    """Return the trials with the limits that the model and the loss set, if they set any."""
+    """Return the trials with the upper limit that the model and the loss set, if they set one."""
     ceiling, slope = (math.inf, 1.0) if loss is None else (loss.ceiling, loss.lipschitz)
     if max(slope, model.largest_change) < math.inf:
         # Rounding, or a wrong constant for one's own function, can take a trial past that.
         ceiling = min(ceiling, max(slope * model.largest_change, float(samples.max())))
-    limits = (0.0, ceiling) if ceiling < math.inf else None
-    return UpperEstimate(np.minimum(samples, ceiling), limits=limits)
+    return UpperEstimate(np.minimum(samples, ceiling), limits=(0, ceiling))
 
 
 def _dimensions(k: Any) -> list[int]:
@@ -248,8 +249,11 @@ def distortion_bound(
         rows, best=best, largest_k=max(ks, default=1), workers=team.workers, progress=progress
     )
     bound_at = bounder.of_loss(model, loss)
+    guessing = change_by_guessing(model.predict(rows, team.workers), loss)
     found = [
-        bound_at(each, kind=kind, density=checked_density, nonzeros=nonzeros)
+        replace(
+            bound_at(each, kind=kind, density=checked_density, nonzeros=nonzeros), guessing=guessing
+        )
         for each, checked_density in zip(ks, densities, strict=True)
     ]
     return found if np.iterable(k) else found[0]

@@ -19,9 +19,7 @@ Change = Callable[[Array, Any], float]
 def measure(original: Array, loss: Loss | None, y: Any, classes: Array | None) -> Change:
     """Return the measure of change from the model's predictions `original`."""
     if loss is None:
-        if original.ndim == 1:
-            return lambda found, rows: np.abs(found - original[rows]).sum()
-        return lambda found, rows: np.linalg.norm(found - original[rows], axis=1).sum()
+        return lambda found, rows: _lengths(found - original[rows]).sum()
     if original.ndim == 2:
         return _class_changes(original, loss, y, classes)
     loop = loss_loop(loss)
@@ -49,6 +47,27 @@ def measure(original: Array, loss: Loss | None, y: Any, classes: Array | None) -
         return np.max(moved, axis=0).sum() if np.isfinite(found).all() else np.nan
 
     return change
+
+
+def change_by_guessing(original: Array, loss: Loss | None) -> float:
+    """Bound the mean change, for any targets, of a mimic that always gives one prediction."""
+    n = len(original)
+    if loss is not None and loss.labels and isinstance(loss.function, str):
+        change = measure(original, loss, None, None)
+        guesses = original.min(), np.median(original), original.max()
+        return float(min(change(np.full(n, guess), slice(None)) for guess in guesses)) / n
+    distances = _lengths(original - np.median(original, axis=0))
+    if loss is None:
+        return float(distances.mean())
+    return float(np.minimum(loss.lipschitz * distances, loss.ceiling).mean())
+
+
+def _lengths(steps: Array) -> Array:
+    """Return the size of each number, or the norm of each row, even if its squares underflow."""
+    if steps.ndim == 1:
+        return np.abs(steps)
+    unit = np.ldexp(0.5, np.frexp(np.abs(steps).max())[1])  # a power of two, so no digit changes
+    return np.linalg.norm(steps / unit, axis=1) * unit
 
 
 def _class_changes(original: Array, loss: Loss, y: Any, classes: Array | None) -> Change:

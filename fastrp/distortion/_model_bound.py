@@ -66,7 +66,7 @@ class Bounder:
             bound = of_prediction(k, **kind_options)
             terms = {name: slope * term for name, term in bound.terms.items()}
             details = {name: slope * term for name, term in bound.details.items()}
-            return summed(terms, bound.source, ceiling, 1.0, **details)
+            return summed(terms, bound.source, ceiling, 1.0, math.inf, **details)
 
         return at
 

@@ -163,7 +163,7 @@ class Run:
 
 def _estimates(trials: list[dict[str, float]]) -> dict[str, Estimate]:
     return {
-        name: Estimate([t[name] for t in trials], limits=None if name == "distortion" else (0, 1))
+        name: Estimate([t[name] for t in trials], limits=(0, np.inf if name == "distortion" else 1))
         for name in trials[0]
     }
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from fastrp._core.arrays import Array, Matrix, as_matrix, check_rows, check_values
-from fastrp._core.estimate import Estimate
+from fastrp._core.estimate import Estimate, WidthEstimate
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_count, as_seed
@@ -53,7 +54,7 @@ def gaussian_width(
     check_rows(T, "T", 1)
     trials = range(padded_trials(n_trials))
     variates = normals(as_seed(rng), Purpose.GAUSSIAN_WIDTH)
-    return Estimate(half_ranges(T, variates, trials, team)[:n_trials])
+    return WidthEstimate(half_ranges(T, variates, trials, team)[:n_trials], n_vectors=T.shape[0])
 
 
 def secant_width(
@@ -86,7 +87,8 @@ def secant_width(
     trials = range(padded_trials(n_trials))
     variates = normals(as_seed(rng), Purpose.SECANT_WIDTH)
     check_values(X, "X", team)
-    return Estimate(largest_secant_products(X, variates, trials, team)[:n_trials])
+    samples = largest_secant_products(X, variates, trials, team)[:n_trials]
+    return WidthEstimate(samples, radius=1.0, n_vectors=math.comb(X.shape[0], 2))
 
 
 def support_width(
@@ -141,7 +143,8 @@ def support_width(
     check_d_fits(d, n_trials, team)
     variates = normals(as_seed(rng), Purpose.SUPPORT_WIDTH)
     supports = as_supports(support, d, nonzeros, jit)
-    return Estimate(support_trials(supports, callable(support), d, variates, n_trials, team))
+    samples = support_trials(supports, callable(support), d, variates, n_trials, team)
+    return WidthEstimate(samples, radius=None if callable(support) else 1.0)
 
 
 def distance_ratios(

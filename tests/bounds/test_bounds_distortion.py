@@ -298,3 +298,23 @@ def test_low_rank_bound_scales_with_the_loss():
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("bound_at", "guessing"),
+    [
+        (lambda k: bounds.halfspace_distortion(0.5, k, "sign"), 0.5),  # a coin
+        (lambda k: bounds.embedding_distortion(4, k), 1),  # every length becomes 0
+        (lambda k: bounds.neighbor_distortion(2, 1, k, width=1), 0.25),  # a margin of 0
+        (lambda k: bounds.lipschitz_distortion(3, 2, k, width=9), 3),  # the middle of the range
+        (lambda k: bounds.linear_distortion(3, [4] * 99, k), 6),  # a prediction of 0, from here on
+        (lambda k: bounds.linear_distortion(3, [4] * 99, k, mimic="best"), 6),
+        (lambda k: bounds.network_distortion(3, [4] * 99, k, activation_lipschitz=0.25), 1.5),
+        (lambda k: bounds.quadratic_distortion(3, [4] * 9, k), 12),
+        (lambda k: bounds.spectral_distortion([4] * 99, k), 2),
+    ],
+)
+def test_a_bound_is_vacuous_until_it_beats_a_guess(bound_at, guessing):
+    loose, tight = bound_at(8), bound_at(10_000)
+    assert loose.guessing == pytest.approx(guessing) and loose.value < loose.ceiling
+    assert loose.vacuous is True and tight.vacuous is False

@@ -46,7 +46,7 @@ def test_theorems_and_corollaries(form, distortion):
         assert bound.value == pytest.approx(expected)
         assert sum(bound.terms.values()) == bound.value
         assert bound.confidence == 1 - DELTA * (2 if form == "compressive" else 1)
-        assert bound.vacuous == (expected >= ceiling)
+        assert bound.vacuous == (expected >= (0.5 if "Cor 15" in bound.source else ceiling))
 
 
 def test_risk_scales_with_the_loss():

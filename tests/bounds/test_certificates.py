@@ -136,6 +136,27 @@ def test_nothing_learnt_is_vacuous():
         assert "vacuous" in str(bound)
 
 
+def test_a_certificate_that_guessing_matches_is_vacuous():
+    for two_classes in (
+        bounds.holdout(480, 1000),
+        bounds.halfspace(300, 1000, 50),
+        bounds.sample_compression(300, 1000, 30, 2),
+        bounds.split_compression(400, 1000, 50, 2),
+        bounds.separable_risk(2000, 229),
+    ):
+        assert 0.5 < two_classes.value < 1 and two_classes.vacuous
+    assert not bounds.holdout(480, 1000, guessing=0.9).vacuous
+    assert not bounds.sample_compression(300, 1000, 30, 10).vacuous
+    assert not bounds.split_compression(400, 1000, 50, 10).vacuous
+    for uneven in (
+        bounds.holdout(40, 1000, guessing=0.05),
+        bounds.halfspace(40, 1000, 2, guessing=0.05),
+        bounds.sample_compression(40, 1000, 2, 2, guessing=0.05),
+        bounds.split_compression(40, 1000, 2, 2, guessing=0.05),
+    ):
+        assert uneven.value < 0.2 and uneven.vacuous
+
+
 def test_a_bound_shows_its_parts():
     bound = pickle.loads(pickle.dumps(bounds.halfspace(np.int64(24), 1200, 5, delta=0.01)))
     assert sum(bound.terms.values()) == pytest.approx(float(bound))

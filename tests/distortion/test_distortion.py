@@ -288,11 +288,28 @@ def test_a_change_too_rare_to_be_seen_is_not_ruled_out():
     assert found.value == 0 and found.interval()[1] > 0.01 and "too few" in repr(found)
 
 
+@pytest.mark.parametrize("n_trials", [2, 20, 100])
+def test_the_interval_of_an_unbounded_loss_covers(n_trials):
+    """A trial is (g² - 1)², whose mean is 2 and whose tail is heavier than exponential."""
+    options = {"loss": "squared", "y": [1], "n_trials": n_trials}
+    runs = [compressive_distortion([1], [[1]], 1, rng=seed, **options) for seed in range(40)]
+    low, high = np.transpose([run.interval() for run in runs])
+    assert np.mean((low <= 2) & (high >= 2)) >= 0.95
+    assert n_trials < 100 or low.min() > 0.3
+
+
+def test_the_interval_of_least_squares_covers():
+    """Fitted on e₁ and scored on e₂ at k = 1, the error is a Cauchy variable's size: no mean."""
+    options = {"mimic": "least_squares", "X_fit": [[1, 0]], "n_trials": 20, "rng": 0}
+    low, high = compressive_distortion([1, 0], [[0, 1]], 1, **options).interval()
+    assert low > 0 and high == np.inf
+
+
 def test_known_limits_are_carried():
     def limits(model, **options):
         return compressive_distortion(model, X, K, n_trials=2, rng=0, **options).limits
 
-    assert limits(H) is limits(H, loss="hinge") is limits(Network(W, V, "relu")) is None
+    assert limits(H) == limits(H, loss="hinge") == limits(Network(W, V, "relu")) == (0, np.inf)
     assert limits(H, loss="ramp") == limits(H, loss="zero_one") == (0, 1)
     assert_allclose(limits(Network(W, V)), (0, 2 * np.abs(V).sum()))
     assert_allclose(limits(Network(W, V), loss=Loss("hinge", margin=4)), (0, np.abs(V).sum() / 2))

@@ -55,7 +55,7 @@ def test_plugin_falls_as_the_root_of_k_under_its_bound(name):
     limits = distortion_bound(model, data, ks, loss=loss)
     for estimate, bound in zip(found, limits, strict=True):
         assert estimate.interval(0.999, "student")[1] < bound.value
-    assert not limits[-1].vacuous
+    assert not distortion_bound(model, data, 16 * ks[-1], loss=loss).vacuous
     assert exponent(ks, found) == pytest.approx(-0.5, abs=0.1)
     assert exponent(ks, limits) == pytest.approx(-0.5, abs=0.02)
 
@@ -91,6 +91,21 @@ def test_the_bound_takes_the_targets_and_holds_for_any():
     for y in DATA.y, -DATA.y:
         assert distortion_bound(H, X, 9, y=y, loss="ramp").value == bound.value
         assert compressive_distortion(H, X, 9, y=y, loss="ramp", rng=0).value < bound.value
+
+
+def test_a_bound_is_vacuous_where_a_constant_mimic_does_as_well():
+    model, rows = NearestNeighbor(X[:99], DATA.y[:99]), X[99:]
+    margins = model(rows)
+    loose, tight = distortion_bound(model, rows, [256, 2**22])
+    assert loose.guessing == pytest.approx(min(np.abs(margins - c).mean() for c in margins))
+    assert loose.value > np.ptp(margins) and loose.vacuous is True and tight.vacuous is False
+    uneven = Linear(H, -np.quantile(X @ H, 0.9))
+    flips = distortion_bound(uneven, X, 256, loss="zero_one")
+    assert flips.guessing == pytest.approx(0.1) and flips.value < 0.5 and flips.vacuous
+    ramp = distortion_bound(H, X, 9, loss=Loss("ramp", margin=1e-9))
+    assert ramp.guessing == pytest.approx(min(np.mean(DATA.y > 0), np.mean(DATA.y < 0)))
+    clipped = distortion_bound([1], [[0], [1], [1], [9]], 9, loss=Loss("absolute", ceiling=3))
+    assert clipped.guessing == (1 + 0 + 0 + 3) / 4
 
 
 def test_a_zero_row_never_flips():

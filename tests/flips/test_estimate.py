@@ -21,9 +21,10 @@ def test_estimate():
     estimate = Estimate(samples)
     assert float(estimate) == pytest.approx(samples.mean())
     assert estimate.stderr == pytest.approx(stats.sem(samples))
-    students = stats.ttest_1samp(samples, 0).confidence_interval(0.9)
-    assert_allclose(estimate.interval(0.9), students)
-    assert_allclose(Estimate(samples, limits=(-9, 9)).interval(0.9, "student"), students)
+    symmetric = np.append(samples, -samples)
+    students = stats.ttest_1samp(symmetric, 0).confidence_interval(0.9)
+    assert_allclose(Estimate(symmetric).interval(0.9), students)
+    assert_allclose(Estimate(symmetric, limits=(-9, 9)).interval(0.9, "student"), students)
     assert estimate.quantile(0.5) == np.median(samples)
     assert Estimate(samples * 1e200).stderr == pytest.approx(estimate.stderr * 1e200)
     with pytest.raises(ValueError, match="needs limits"):
@@ -64,7 +65,25 @@ def test_exact_coverage_of_two_valued_trials(n, usual, rare):
 def test_coverage_of_skewed_trials_where_students_fails(a, b, n):
     runs = np.random.default_rng(0).beta(a, b, (200, n))
     assert covers(runs, a / (a + b)).mean() >= 0.95
-    assert covers(runs, a / (a + b), method="student").mean() < 0.85
+    students = stats.ttest_1samp(runs, 0, axis=1).confidence_interval()
+    assert np.mean((students.low <= a / (a + b)) & (a / (a + b) <= students.high)) < 0.85
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_without_limits_the_interval_allows_for_skew(sign):
+    runs = sign * np.random.default_rng(0).chisquare(1, (2000, 20))
+    low, high = np.transpose([Estimate(run).interval() for run in runs])
+    students = stats.ttest_1samp(runs, 0, axis=1).confidence_interval()
+    assert np.mean((students.low <= sign) & (sign <= students.high)) < 0.91
+    assert np.mean((low <= sign) & (sign <= high)) > 0.94
+
+
+@pytest.mark.parametrize("n", [1, 3, 50])
+def test_one_finite_limit_proves_that_end(n):
+    runs = np.random.default_rng(0).pareto(1.5, (300, n))  # of mean 2, with no variance
+    low, high = np.transpose([Estimate(run, limits=(0, np.inf)).interval() for run in runs])
+    assert np.mean(low <= 2) >= 0.975 and (low > 0).all() and (high == np.inf).all()
+    assert Estimate(-runs[0], limits=(-np.inf, 0)).interval() == (-np.inf, -low[0])
 
 
 def test_coverage_when_nearly_all_rows_flip_together_and_rarely():

@@ -184,3 +184,17 @@ def test_the_trials_are_never_held_together(support, nonzeros):
 def test_refusals(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         samples(*arguments, jit=False)
+
+
+def test_the_interval_allows_for_a_spike_that_few_trials_see():
+    """The set is a ball and one far point, which decides one trial in 160."""
+
+    def support(g):
+        return max(np.sqrt(g[1:] @ g[1:]) / 10, 4 * g[0])
+
+    normals = np.random.default_rng(0).standard_normal(10**6)
+    lengths = np.sqrt(np.random.default_rng(1).chisquare(9999, 10**6))
+    width = np.maximum(lengths / 10, 4 * normals).mean()
+    runs = [support_width(support, 10_000, jit=False, n_trials=20, rng=seed) for seed in range(40)]
+    low, high = np.transpose([run.interval() for run in runs])
+    assert ((low <= width) & (width <= high)).all() and high.max() < 3 * width

@@ -52,6 +52,8 @@ def test_closed_forms(isa, function, X, width):
     runs = estimate.samples.reshape(200, 40)
     low, high = np.transpose([fastrp.Estimate(run).interval() for run in runs])
     assert np.mean((low <= width) & (width <= high)) > 0.9
+    low, high = estimate.interval()
+    assert 0.9 * width <= low <= width <= high <= 1.1 * width
 
 
 def test_the_ball_in_ten_dimensions():
@@ -155,11 +157,39 @@ def test_target_dimensions():
         assert risk[1] <= 0.05 < risk[0]
 
 
+@pytest.mark.parametrize("n_trials", [1, 3, 10, 100])
+def test_intervals_of_widths_cover_with_few_trials(n_trials):
+    pair, mean_size = [[0, 0], [3, 4]], (2 / np.pi) ** 0.5
+    for function, width in (gaussian_width, 2.5 * mean_size), (secant_width, mean_size):
+        runs = [function(pair, n_trials=n_trials, rng=seed) for seed in range(100)]
+        low, high = np.transpose([run.interval() for run in runs])
+        assert np.mean((low <= width) & (width <= high)) >= 0.95
+    reach = np.sqrt(2 * np.log(2 / 0.05) / n_trials)  # for unit vectors
+    assert_allclose(high, [run.value + reach for run in runs])
+
+
+@pytest.mark.parametrize("eps", [0.001, 0.2, 0.9])
+@pytest.mark.parametrize("delta", [0.05, 1e-305])
+def test_the_secants_never_ask_for_more_than_any_points_would(eps, delta):
+    X = np.random.default_rng(0).standard_normal((300, 40))
+    for rows in X[:2], X[:, :1], X:
+        k = gordon_dim(secant_width(rows, n_trials=8, rng=0), eps, delta)
+        assert k <= jl_dim(len(rows), eps * (2 - eps), delta)
+
+
+def test_gordon_dim_takes_the_lesser_of_two_bounds():
+    width = secant_width(np.random.default_rng(0).standard_normal((300, 40)), rng=0)
+    ks = gordon_dim(width, 0.2) - np.arange(2)
+    risk = 300 * 299 / 2 * (stats.chi.cdf(0.8 * ks**0.5, ks) + stats.chi.sf(1.2 * ks**0.5, ks))
+    assert risk[0] <= 0.05 < risk[1]
+    twins = gaussian_width(np.ones((10**6, 1)), rng=0)  # of width 0, however many they are
+    assert gordon_dim(0, 0.2) < gordon_dim(twins, 0.2) < 300 < stats.norm.isf(2.5e-8) ** 2 / 0.08
+
+
 def test_gordon_dim_keeps_its_promise_on_digits():
     X = load_digits().data[:600]
     width = secant_width(X, rng=0)
     k = gordon_dim(width, 0.3)
-    assert k > gordon_dim(width.value, 0.3)
     for seed in range(20):
         low, high = distance_ratios(X, fastrp.project(X, k, rng=seed))
         assert 0.7 < low < 1 < high < 1.3
