@@ -10,6 +10,7 @@ a single row.
 from __future__ import annotations
 
 import math
+import zlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +39,7 @@ from fastrp_ext.numba_hook import numba_type
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
-_FORMAT = 1
+_FORMAT = 2
 _LARGEST_SEED = 2**64 - 1
 _ROWS_OF_X = Given("X")
 _COLUMNS_OF_A = Given("A", "column", way_to_float64="convert A to float64")
@@ -251,19 +252,29 @@ class Projection:
         return f"Projection({d}, {k}, {self.kind!r}, {option}rng={self.seed})"
 
     def __getstate__(self) -> dict[str, Any]:
-        state = self._spec._asdict()
+        state = {"format": _FORMAT, **self._spec._asdict()}
         del state["purpose"]
-        return {"format": _FORMAT, **state}
+        return {"checksum": _checksum(state), **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if not isinstance(state, dict) or not isinstance(state.get("format"), int):
             raise ValueError("This stored Projection is damaged: it has no format number.")
         check_format(state, _FORMAT, "Projection")
+        fields = {key: state[key] for key in state if key not in ("format", "checksum")}
+        # Format 1 has no checksum, so a pickle that has one cannot pass for that format.
+        if state.get("checksum") != (None if state["format"] == 1 else _checksum(state)):
+            raise ValueError("This stored Projection is damaged: its checksum does not match.")
         try:
-            spec = projection_spec(**{key: state[key] for key in state if key != "format"})
+            spec = projection_spec(**fields)
             self._spec = spec._replace(seed=as_count(spec.seed, "seed", 0, _LARGEST_SEED))
         except (TypeError, ValueError) as error:
             raise ValueError(f"This stored Projection is damaged: {error}") from error
+
+
+def _checksum(state: dict[str, Any]) -> int:
+    """Return the CRC-32 of a pickle's fields. The text that it covers is part of the format."""
+    text = " ".join(f"{name}={value}" for name, value in state.items() if name != "checksum")
+    return zlib.crc32(text.encode())
 
 
 def project(

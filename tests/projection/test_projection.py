@@ -1,4 +1,7 @@
+import binascii
+import itertools
 import pickle
+import struct
 
 import numpy as np
 import pandas as pd
@@ -242,6 +245,30 @@ def test_a_damaged_projection_is_refused_on_loading(monkeypatch, damage):
         monkeypatch.setattr(Projection, "__getstate__", lambda _, damaged=damaged: damaged)
         with pytest.raises(ValueError, match="stored Projection is damaged"):
             pickle.loads(pickle.dumps(R))
+
+
+def test_any_flipped_bit_of_a_pickled_value_is_refused():
+    R = Projection(30_000, 77, "sparse", density=0.3, rng=0x0123456789ABCDEF)
+    stored = pickle.dumps(R)
+    format_at = stored.index(b"format") + len(b"format") + 2  # past the two opcodes between
+    places = [format_at]
+    for layout, value in ("<Q", R.seed), ("<H", 30_000), ("B", 77), (">d", 0.3), ("6s", b"sparse"):
+        start = stored.rindex(struct.pack(layout, value))
+        places += range(start, start + struct.calcsize(layout))
+    assert len(places) == 26 and stored[format_at] == 2
+    for place, bit in itertools.product(places, range(8)):
+        damaged = bytearray(stored)
+        damaged[place] ^= 1 << bit
+        with pytest.raises(ValueError):
+            pickle.loads(damaged)
+    with pytest.raises(ValueError, match="checksum"):
+        pickle.loads(stored[:format_at] + b"\1" + stored[format_at + 1 :])
+
+
+def test_the_checksum_is_part_of_the_format():
+    text = b"format=2 kind=sparse d=9 k=4 seed=7 density=0.25 nonzeros=None"
+    state = Projection(9, 4, np.str_("sparse"), density=np.float32(0.25), rng=7).__getstate__()
+    assert state["checksum"] == binascii.crc32(text)
 
 
 @every_kind
