@@ -6,6 +6,8 @@ import math
 import os
 import resource
 from functools import cache
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +15,10 @@ from numpy.typing import DTypeLike
 from fastrp._core.arrays import Array, Matrix, working_type
 
 _ALWAYS_FITS = 1 << 26  # bytes; asking the system for its limits would slow small calls down
+
+# These two are imported on first use, so that `import fastrp` stays quick. A child that is forked
+# in the middle of another thread's import would wait for ever, so a fork first finishes them.
+os.register_at_fork(before=lambda: (import_module("proclimits"), import_module("psutil")))
 
 
 def memory_limit() -> int:
@@ -24,10 +30,10 @@ def spare_memory() -> int:
     """Return the bytes that this process can still allocate and fill.
 
     That is the least room under physical memory, `ulimit -v` and a container's limit. It changes
-    from one moment to the next, and asking takes about half a millisecond, so ask only before
+    from one moment to the next, and asking takes about a millisecond, so ask only before
     large work, and never let the answer change a result.
     """
-    import psutil  # here, so that `import fastrp` stays quick
+    import psutil
 
     return int(min(psutil.virtual_memory().available, room_under_limits()))
 
@@ -39,7 +45,23 @@ def room_under_limits() -> float:
 
     container = proclimits.get_memory_budget()
     addresses = _address_limit() - psutil.Process().memory_info().vms
-    return max(0, min(addresses, container.available if container else math.inf))
+    room = min(container.available + _active_cache(), container.limit) if container else math.inf
+    return max(0, min(addresses, room))
+
+
+def _active_cache() -> int:
+    """Return the container's recently used file cache, which `proclimits` counts as taken.
+
+    The kernel drops that cache, as it does the inactive one, before it refuses memory.
+    """
+    import proclimits
+
+    try:
+        words = Path(f"{proclimits.describe().memory_limit_level}/memory.stat").read_text().split()
+    except OSError:
+        return 0
+    sizes = dict(zip(words[::2], words[1::2], strict=True))
+    return int(sizes.get("total_active_file", sizes.get("active_file", 0)))  # cgroup v1, or v2
 
 
 @cache

@@ -1,6 +1,7 @@
 """The limits that people set on threads and memory are obeyed, and none sticks."""
 
 import os
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -88,15 +89,42 @@ def test_threadpoolctl_caps_the_threads_for_a_while(six_cores, monkeypatch):
 
 
 @pytest.fixture
-def small_container(monkeypatch):
-    budget = proclimits.MemoryBudget(limit=500 << 20, used=300 << 20, available=200 << 20)
-    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: budget)
-    memory._machine_limit.cache_clear()
-    yield
+def container(monkeypatch, tmp_path):
+    """Returns a function that sets a container's limit, room and `memory.stat`, in MiB."""
+
+    def start(limit, available, **stat):
+        budget = proclimits.MemoryBudget(limit << 20, (limit - available) << 20, available << 20)
+        level = SimpleNamespace(memory_limit_level=str(tmp_path))
+        monkeypatch.setattr(proclimits, "get_memory_budget", lambda: budget)
+        monkeypatch.setattr(proclimits, "describe", lambda: level)
+        if stat:
+            lines = [f"{name} {size << 20}\n" for name, size in stat.items()]
+            (tmp_path / "memory.stat").write_text("".join(lines))
+        memory._machine_limit.cache_clear()
+
+    yield start
     memory._machine_limit.cache_clear()
 
 
-def test_a_containers_memory_is_seen(small_container):
+@pytest.mark.parametrize(
+    "stat",
+    [
+        {"anon": 400, "inactive_file": 10, "active_file": 3686},
+        {"active_file": 5, "total_inactive_file": 10, "total_active_file": 3686},
+    ],
+    ids=["cgroup v2", "cgroup v1"],
+)
+def test_a_containers_file_cache_counts_as_free(container, stat):
+    container(4096, 10, **stat)
+    assert memory.room_under_limits() == 3696 << 20
+    rows = np.broadcast_to(0.0, (1 << 20, 1))
+    memory.check_room(rows, "X", 3600)
+    with pytest.raises(ValueError, match="more than memory holds"):
+        memory.check_room(rows, "X", 3800)
+
+
+def test_a_containers_memory_is_seen(container):
+    container(500, 200)
     assert (memory.memory_limit(), memory.spare_memory()) == (500 << 20, 200 << 20)
     with pytest.raises(ValueError, match=r"0\.8 GB, more than memory holds"):
         fastrp.project(np.ones((10**5, 1)), 1000)

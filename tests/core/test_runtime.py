@@ -3,11 +3,14 @@
 import os
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from oracles import run_python
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 import fastrp
 
@@ -214,3 +217,43 @@ forked.set()
 assert os.wait()[1] == 0
 """
     run_python(code)
+
+
+@pytest.mark.parametrize("module", ["proclimits", "psutil"])
+def test_a_fork_while_another_thread_first_asks_for_the_limits(module):
+    run_python(f"""
+        import os, signal, sys, threading, time
+        from fastrp._core.memory import spare_memory
+        begun = threading.Event()
+
+        class SlowImport:
+            def find_spec(self, name, *_):
+                if name == "{module}" and not begun.is_set():
+                    spec = sys.meta_path[-1].find_spec(name)
+                    run = spec.loader.exec_module
+                    spec.loader.exec_module = lambda it: (begun.set(), time.sleep(0.2), run(it))
+                    return spec
+
+        from importlib.machinery import PathFinder
+        sys.meta_path[:] = SlowImport(), *sys.meta_path, PathFinder
+        threading.Thread(target=spare_memory).start()
+        begun.wait()
+        if os.fork() == 0:
+            signal.alarm(10)
+            os._exit(spare_memory() <= 0)
+        assert os.wait()[1] == 0
+    """)
+
+
+@pytest.mark.parametrize(
+    ("platform", "machine", "takes_newer"),
+    [("darwin", "x86_64", False), ("darwin", "arm64", True), ("linux", "x86_64", True)],
+)
+def test_an_intel_mac_gets_numbas_last_wheel(platform, machine, takes_newer):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    environment = {"sys_platform": platform, "platform_machine": machine}
+    allowed = SpecifierSet()
+    for each in map(Requirement, project["dependencies"]):
+        if each.name == "numba" and (not each.marker or each.marker.evaluate(environment)):
+            allowed &= each.specifier
+    assert "0.62.1" in allowed and ("0.63.0" in allowed) == takes_newer
