@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from fastrp._core.arrays import Array, Matrix, as_array, as_matrix, as_vector, check_values
 from fastrp._core.blocks import as_rows, blocks
+from fastrp._core.column_names import check_column_names, column_names
 from fastrp._core.least_squares import LeastSquares
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
@@ -35,6 +36,7 @@ from fastrp.bounds._conditions import (
 )
 from fastrp.bounds._spectrum import Spectrum, as_spectrum, mean_square
 from fastrp.flips import flip_probability
+from fastrp.flips._geometry import weight_names
 from fastrp.projection import Projection
 
 MIMICS = ("plugin", "best")
@@ -347,9 +349,8 @@ def second_moment(
     >>> second_moment([1, 0], [[1, 0]], 50), second_moment([1, 0], [[1, 0]], 50, "sign")
     (0.04, 0.0)
     """
-    X = as_rows(X, "X")
+    weights, X = _weights_and_rows(W, X)
     n, d = X.shape
-    weights = _as_columns(W, d)
     entries = iid_entries(k, kind, density, nonzeros, d)
     trace = mean_square(X)
     diagonal, outputs = np.zeros(d), np.zeros(weights.shape[1])
@@ -403,8 +404,10 @@ def least_squares_distortion(
     ceiling = as_ceiling(ceiling)
     if not isinstance(projection, Projection):
         raise TypeError(f"projection must be a fastrp.Projection, not {type(projection).__name__}.")
-    X = as_rows(X, "X")
-    weights = _as_columns(W, X.shape[1])
+    weights, X = _weights_and_rows(W, X)
+    mean_square(X)  # refuses rows whose squares would underflow
+    unit = min(1.0, float(np.abs(weights).max(initial=0))) or 1.0  # and so that none of W's do
+    weights, scale = weights / unit, scale * unit
     k, m = projection.shape[0], weights.shape[1]
     fit = LeastSquares(k, m, Team(workers))
     residual = signal = 0.0
@@ -419,12 +422,20 @@ def least_squares_distortion(
             residual += np.square(errors).sum() / X.shape[0]
     terms = {"least_squares": scale * math.sqrt(residual)}
     return summed(
-        terms, f"{K19}, eqs. 15 and 18", ceiling, 1.0, scale * math.sqrt(signal), residual=residual
+        terms,
+        f"{K19}, eqs. 15 and 18",
+        ceiling,
+        1.0,
+        scale * math.sqrt(signal),
+        residual=residual * unit**2,
     )
 
 
-def _as_columns(W: Any, d: int) -> Array:
-    weights = as_array(W, "W")
+def _weights_and_rows(W: Any, X: Any) -> tuple[Array, Matrix]:
+    """Return W with a row for each column of X, and X, both checked."""
+    rows, weights = as_rows(X, "X"), as_array(W, "W")
+    d = rows.shape[1]
+    by_row = weights.shape != (1, d)
     if weights.shape in ((d,), (1, d)):
         weights = weights.reshape(d, 1)
     if weights.ndim != 2 or len(weights) != d:
@@ -433,4 +444,5 @@ def _as_columns(W: Any, d: int) -> Array:
             f"not {weights.shape}."
         )
     check_values(as_matrix(weights, "W"), "W")
-    return weights.astype(np.float64)
+    check_column_names(weight_names(W, by_row=by_row), column_names(X), "W", "X")
+    return weights.astype(np.float64), rows

@@ -12,16 +12,16 @@ from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix, as_array, as_vector
 from fastrp._core.blocks import as_rows, blocks, squared_norms
+from fastrp._core.directions import unit_rows
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_count
 from fastrp.bounds._conditions import as_amount, as_size
+from fastrp.flips._geometry import row_lengths
 
-_LARGEST_GRAM = 2048
-_FAINT = (
-    1e-8  # below this share of the largest, a Gram matrix's eigenvalue has lost half its digits
-)
-_ZERO = 1e-22  # and below this share, a recomputed one is rounding error
+_LARGEST_GRAM = 2048  # a Gram matrix of this side takes 32 MiB, and seconds to diagonalise
+_FAINT = 1e-8  # under this share of the largest, a Gram matrix's eigenvalue loses half its digits
+_ZERO = 1e-22  # under this share, one that was measured again is still lost in rounding
 
 
 class Spectrum:
@@ -116,9 +116,10 @@ def _as_eigenvalues(given: ArrayLike, name: str) -> Array:
 def spectrum(X: Matrix, n_leading: int = 128, *, progress: bool = False) -> Spectrum:
     """Find the eigenvalues of X'X / n.
 
-    If n or d is at most 2,048, all of them come from the Gram matrix of the shorter side, and
-    those under 1e-22 of the largest count as 0. Otherwise Lanczos iteration finds the leading ones
-    from products with X, and the trace gives the sum of the rest. NumPy's BLAS does the work.
+    If n or d is at most 2,048, all of them come from the Gram matrix of the shorter side. Those
+    under 1e-22 of the largest count as 0, or as `rest` if they show once rows and columns are
+    rescaled. Otherwise Lanczos iteration finds the leading ones from products with X, and the trace
+    gives the sum of the rest. NumPy's BLAS does the work.
 
     Parameters
     ----------
@@ -144,12 +145,27 @@ def spectrum(X: Matrix, n_leading: int = 128, *, progress: bool = False) -> Spec
     with Team(1, progress).bar("Spectrum", None) as advance:
         if side <= _LARGEST_GRAM:
             tall = X if X.shape[0] >= X.shape[1] else as_rows(X.T, "X")
-            return Spectrum(_all_squares(tall, advance) / n, d=d)
-        leading = _leading_squares(X, min(n_leading, side - 1), trace, advance) / n
-    rounding = len(leading) * np.finfo(float).eps * trace
-    found = Spectrum(leading, rest=max(trace - leading.sum(), 0) + rounding, d=d)
-    found.rank = side
+            values = _all_squares(tall, advance) / n
+            rank = int(np.count_nonzero(values))
+            if rank == side or not _has_uneven_scales(tall):
+                return Spectrum(values, d=d)
+            # Giving the rows and then the columns one length keeps the rank, and lets it show.
+            even = as_rows(unit_rows(as_rows(unit_rows(tall).T, "X")).T, "X")
+            hidden = max(0, int(np.count_nonzero(_all_squares(even, advance))) - rank)
+            leading, rest, rank = values[values > 0], hidden * _ZERO * values.max(), rank + hidden
+        else:
+            leading = _leading_squares(X, min(n_leading, side - 1), trace, advance) / n
+            rest = max(trace - leading.sum(), 0) + len(leading) * np.finfo(float).eps * trace
+            rank = side
+    found = Spectrum(leading, rest=rest, d=d)
+    found.rank = rank
     return found
+
+
+def _has_uneven_scales(X: Matrix) -> bool:
+    """Say whether some row or column is so small that rounding could hide its direction."""
+    lengths = np.concatenate([row_lengths(X), row_lengths(as_rows(X.T, "X"))])
+    return bool(lengths[lengths > 0].min() < _FAINT * lengths.max())
 
 
 def mean_square(X: Matrix) -> float:

@@ -17,13 +17,14 @@ from numpy.typing import ArrayLike
 
 from fastrp._core.arrays import Array, Matrix, check_rows
 from fastrp._core.blocks import as_rows
+from fastrp._core.column_names import check_column_names, check_row_order, column_names
+from fastrp._core.directions import TINY
 from fastrp._core.estimate import Estimate
 from fastrp._core.least_squares import check_solvable
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
 from fastrp._core.seeds import MAX_K, MAX_TRIALS, check_kind
 from fastrp.distortion._change import change_by_guessing, check_targets
-from fastrp.distortion._frames import check_same_columns
 from fastrp.distortion._interface import Model
 from fastrp.distortion._mimics import Fitting, distortion_samples
 from fastrp.distortion._models import (
@@ -131,8 +132,8 @@ def compressive_distortion(
     True
     """
     team = Team(workers, progress)
-    rows = as_rows(X, "X")
-    ks = _dimensions(k)
+    rows, ks = _as_rows_to_project(X, "X"), _dimensions(k)
+    check_row_order(X, y=y)
     for each in ks:
         check_kind(rows.shape[1], each, kind, density, nonzeros)
     n_trials, seed = as_count(n_trials, "n_trials", 1, MAX_TRIALS), as_seed(rng)
@@ -164,6 +165,20 @@ def _estimate(samples: Array, model: Model, loss: Loss | None) -> UpperEstimate:
     return UpperEstimate(np.minimum(samples, ceiling), limits=(0, ceiling))
 
 
+def _as_rows_to_project(X: Any, name: str) -> Matrix:
+    """Check the rows. The mimics square them, so they must not all be tiny."""
+    rows = as_rows(X, name)
+    # Only floats can be, and the first row usually shows that they are not.
+    if rows.dtype.kind == "f" and float(abs(rows[:1]).max()) < TINY:
+        largest = max(float(rows.max()), -float(rows.min()))
+        if 0 < largest < TINY:
+            raise ValueError(
+                f"The largest magnitude in {name} is {largest:.3g}, so its squares may underflow; "
+                f"rescale {name}, and the model to match."
+            )
+    return rows
+
+
 def _dimensions(k: Any) -> list[int]:
     several = np.iterable(k) and not isinstance(k, str)
     return [as_count(each, "k", 1, MAX_K) for each in (k if several else [k])]
@@ -181,10 +196,10 @@ def _fitting(
         check_rows(X, "X", 2)
         fitting = Fitting(X, split=True)
     else:
-        rows = as_rows(X_fit, "X_fit")
+        rows = _as_rows_to_project(X_fit, "X_fit")
         if rows.shape[1] != X.shape[1]:
             raise ValueError(f"X_fit has {rows.shape[1]} columns but X has {X.shape[1]}.")
-        check_same_columns(X_fit, given, X.shape[1])
+        check_column_names(column_names(X_fit), column_names(given), "X_fit", "X")
         fitting = Fitting(rows, split=False)
     check_solvable(max(ks, default=1))
     return fitting

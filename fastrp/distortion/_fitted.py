@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastrp._core.arrays import Array, Matrix
-from fastrp.distortion._frames import like_frame
+from fastrp._core.column_names import check_column_names, column_names
 from fastrp.distortion._interface import Model, check_features
 from fastrp.distortion._labelling import LabelModel, names_the_predicted_class, sample_rows
 from fastrp.distortion._layered import FunctionModel, LinearModel, as_network
@@ -29,6 +29,9 @@ def from_estimator(estimator: Any, X: Matrix, given: Any, *, counts_errors: bool
     check_features(X, getattr(estimator, "n_features_in_", X.shape[1]))
     predict = partial(_ask, estimator, "predict", given)
     labels = predict(sample_rows(X, 1))  # also lets the estimator check the columns' names
+    if hasattr(estimator, "feature_names_in_"):  # not every estimator that has them checks them
+        fitted_names = tuple(map(str, estimator.feature_names_in_))
+        check_column_names(column_names(given), fitted_names, "X", "the model")
     classes = getattr(estimator, "classes_", None)
     if classes is not None and math.prod(np.shape(labels)) > 1:
         classes = np.empty(0)  # with several labels a row, no score names a class
@@ -115,5 +118,9 @@ def _scorer(
 
 def _ask(estimator: Any, method: str, given: Any, rows: Array) -> Any:
     """Call the estimator on some rows, under the user's column names if it knows any."""
-    knows_names = hasattr(estimator, "feature_names_in_")
-    return getattr(estimator, method)(like_frame(rows, given) if knows_names else rows)
+    names = column_names(given) if hasattr(estimator, "feature_names_in_") else None
+    if names and hasattr(given, "iloc"):
+        rows = type(given)(rows, columns=given.columns)
+    elif names:  # polars or Arrow
+        rows = getattr(given, "from_pydict", type(given))(dict(zip(names, rows.T, strict=True)))
+    return getattr(estimator, method)(rows)

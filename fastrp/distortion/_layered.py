@@ -83,10 +83,7 @@ class LinearModel(LayeredModel):
         return bounder.linear(self.first)
 
     def zero_one_bound(self, bounder: Bounder) -> BoundAt | None:
-        if self.several_outputs:
-            return None
-        products = LinearModel(self.first, np.zeros(1)).predict(bounder.X, bounder.workers)
-        return bounder.halfspace(self.first[:, 0], self.bias[0], products)
+        return None if self.several_outputs else bounder.halfspace(self.first[:, 0], self.bias[0])
 
 
 class NetworkModel(LayeredModel):

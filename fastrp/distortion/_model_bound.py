@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp import bounds
+from fastrp import bounds, flips
 from fastrp._core.arrays import Array, Matrix
 from fastrp._core.blocks import blocks, squared_norms
 from fastrp._core.cached_property import cached_property
@@ -21,6 +21,7 @@ from fastrp.bounds._intercept import flip_bounds
 from fastrp.bounds._spectrum import Spectrum, mean_square
 from fastrp.distortion._interface import Model
 from fastrp.distortion._pointwise import Loss, is_zero_one
+from fastrp.flips._geometry import row_lengths
 
 # Takes k, and the projection's kind, density and nonzeros by keyword.
 BoundAt = Callable[..., Bound]
@@ -70,19 +71,17 @@ class Bounder:
 
         return at
 
-    def halfspace(self, weights: Array, intercept: float, products: Array) -> BoundAt:
-        """Bound the share of rows whose scores change sign, given the `products` X @ weights."""
+    def halfspace(self, weights: Array, intercept: float) -> BoundAt:
+        """Bound the share of rows for which x @ weights + intercept changes sign."""
         rank = self._spectrum.rank if self._best else None
-        reach = np.sqrt(squared_norms(self.X)) * math.hypot(*weights)
-        movable = reach > 0
-
-        def normalised(values: Any, otherwise: float) -> Array:
-            with np.errstate(over="ignore"):
-                return np.divide(values, reach, out=np.full(len(reach), otherwise), where=movable)
-
         # Where no projection can move the score, a row is as safe as one that lies along h.
-        margins = normalised(products + intercept, 1.0).clip(-1, 1)
-        cosines, offsets = normalised(products, 1.0).clip(-1, 1), normalised(intercept, 0.0)
+        lengths = row_lengths(self.X)
+        cosines, offsets, movable = np.ones(len(lengths)), np.zeros(len(lengths)), lengths > 0
+        if weights.any():
+            cosines[movable] = flips.cosines(self.X, weights, workers=self.workers)[movable]
+            with np.errstate(over="ignore"):
+                offsets[movable] = intercept / lengths[movable] / math.hypot(*weights)
+        margins = (cosines + offsets).clip(-1, 1)
 
         def at(k: int, **kind_options: Any) -> Bound:
             options = {"rank": rank, "workers": self.workers, **kind_options}
@@ -90,8 +89,8 @@ class Bounder:
             if not intercept or kind_options["kind"] != "gaussian":
                 return general
             candidates = {name: (value, general.source) for name, value in general.details.items()}
-            flips = flip_bounds(cosines, offsets, k, Team(self.workers)).mean()
-            candidates["flips"] = (flips, f"{KR}, Prop 7, with the law of a flip and an intercept")
+            chance = flip_bounds(cosines, offsets, k, Team(self.workers)).mean()
+            candidates["flips"] = (chance, f"{KR}, Prop 7, with the law of a flip and an intercept")
             return smallest(candidates, 1.0, 1.0)
 
         return at
@@ -114,7 +113,7 @@ class Bounder:
         onward = math.prod(float(np.linalg.norm(weights, 2)) for weights in rest)
         return self._layered(
             W,
-            gains=onward * np.linalg.norm(second, axis=1),
+            gains=onward * np.hypot.reduce(second, axis=1, initial=0),
             gain=onward * float(np.linalg.norm(second, 2)),
             by_norm=bounds.network_distortion,
             source=f"{KR}, Prop 10",
@@ -127,10 +126,12 @@ class Bounder:
 
         It moves by at most `gains[i]` per unit of product i, and `gain` per unit of them all.
         """
-        X = self.X
+        X, units = self.X, np.abs(W).max(axis=0)
+        W = W / np.where(units > 0, units, 1)  # the squares of tiny weights would underflow
 
         def through(errors: Any) -> float:
-            return min(float(gains @ errors), gain * math.hypot(*errors))
+            """Bound the change in the function, given that in each product with the scaled W."""
+            return min(float(gains @ (units * errors)), gain * math.hypot(*(units * errors)))
 
         moments_at_1 = cache(lambda **kind_options: bounds.second_moment(W, X, 1, **kind_options))
 
@@ -195,6 +196,7 @@ def _extent(*parts: Matrix) -> tuple[float, float]:
     n, d = sum(part.shape[0] for part in parts), parts[0].shape[1]
     centre = sum(block.sum(axis=0) for _, block in blocks(parts[0])) / parts[0].shape[0]
     square = max(_farthest_square(block, centre) for part in parts for _, block in blocks(part))
+    square += d * np.finfo(float).tiny  # more than the squares can have lost by underflow
     return 2 * math.sqrt(square), math.sqrt(square * min(d, 2 * math.log(n)))
 
 

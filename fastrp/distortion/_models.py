@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from fastrp._core.arrays import Array, Matrix, as_vector
 from fastrp._core.blocks import as_rows
+from fastrp._core.column_names import ColumnNames, check_column_names, check_row_order, column_names
 from fastrp._core.labels import as_labels
 from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_real
@@ -28,6 +29,7 @@ from fastrp.distortion._weights import (
     as_linear_layer,
     as_weights,
 )
+from fastrp.flips._geometry import weight_names
 
 
 def as_model(model: Any, X: Matrix, given: Any, *, counts_errors: bool) -> Model:
@@ -36,7 +38,7 @@ def as_model(model: Any, X: Matrix, given: Any, *, counts_errors: bool) -> Model
     `counts_errors` says that the loss is "zero_one", so that a classifier's class is what matters.
     """
     if isinstance(model, _Predictor):
-        return model._as_model()
+        return model._model_for(given)
     if isinstance(model, Lipschitz):
         return model._as_model(X, given, counts_errors)
     if isinstance(model, type):
@@ -47,6 +49,7 @@ def as_model(model: Any, X: Matrix, given: Any, *, counts_errors: bool) -> Model
         return FunctionModel(model)
     if isinstance(model, list | tuple) or hasattr(model, "shape"):
         weights = as_weights(model, "model", (1, -1))
+        check_column_names(column_names(given), weight_names(model), "X", "the model")
         is_column = weights.shape == (X.shape[1], 1)
         return LinearModel(*as_linear_layer(weights.T if is_column else weights, 0.0))
     raise TypeError(
@@ -58,12 +61,18 @@ def as_model(model: Any, X: Matrix, given: Any, *, counts_errors: bool) -> Model
 class _Predictor:
     """A public model that can be called."""
 
+    _names: ColumnNames = None  # of the features, if the model was given any
+
     def _as_model(self) -> Model:
         raise NotImplementedError
 
+    def _model_for(self, given: Any) -> Model:
+        check_column_names(column_names(given), self._names, "X", "the model")
+        return self._as_model()
+
     def __call__(self, X: Matrix) -> Array:
         """Return the prediction for each row of X."""
-        return self._as_model().predict(as_rows(X, "X"), workers=None)
+        return self._model_for(X).predict(as_rows(X, "X"), workers=None)
 
 
 class Linear(_Predictor):
@@ -82,6 +91,7 @@ class Linear(_Predictor):
 
     def __init__(self, weights: Matrix, intercept: ArrayLike = 0.0) -> None:
         self._first, self._bias = as_linear_layer(weights, intercept)
+        self._names = column_names(weights)
 
     def _as_model(self) -> Model:
         return LinearModel(self._first, self._bias)
@@ -114,6 +124,7 @@ class Network(_Predictor):
         intercept: ArrayLike = 0.0,
     ) -> None:
         self._first, self._bias = as_hidden_layer(hidden, hidden_bias)
+        self._names = weight_names(hidden, by_row=True)
         self._activation = (
             activation if isinstance(activation, Activation) else Activation(activation)
         )
@@ -147,6 +158,9 @@ class Quadratic(_Predictor):
             raise ValueError(f"matrix must be square, but has shape {A.shape}.")
         linear = np.zeros(d) if weights is None else as_vector(weights, "weights", d)
         self._bias = as_bias(intercept, "intercept", 1)
+        self._names = column_names(matrix) or weight_names(weights)
+        check_column_names(weight_names(matrix, by_row=True), self._names, "matrix.T", "matrix")
+        check_column_names(weight_names(weights), self._names, "weights", "matrix")
         self._eigenvalues, directions = np.linalg.eigh((A + A.T) / 2)
         self._first = np.column_stack([directions, linear])
 
@@ -172,7 +186,8 @@ class NearestNeighbor(_Predictor):
     """
 
     def __init__(self, X: Matrix, y: ArrayLike) -> None:
-        self._points = as_rows(X, "X")
+        check_row_order(X, y=y)
+        self._points, self._names = as_rows(X, "X"), column_names(X)
         self._classes, self._codes = as_labels(y, self._points.shape[0])
         if len(self._classes) != 2:
             raise ValueError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,17 @@ from fastrp._core.arrays import (
     Matrix,
     as_array,
     as_matrix,
-    as_vector,
     check_rows,
     check_values,
 )
+from fastrp._core.column_names import column_names
 from fastrp._core.estimate import Estimate
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_real, as_seed
 from fastrp._core.seeds import projection_spec
 from fastrp._core.trials import padded_trials
-from fastrp.flips._cosines import row_cosines
+from fastrp.flips._geometry import normal_vector, row_cosines
 from fastrp.flips._probability import LARGEST_COSINE, LARGEST_K, flip_chances
 from fastrp.flips._trials import count_flips
 
@@ -48,15 +47,6 @@ class FlipRate(Estimate):
         self.per_point, self.tie_rate = per_point, tie_rate
 
 
-def _normal_vector(h: ArrayLike, d: int) -> tuple[Array, int]:
-    """Return h times 2**-e, with its largest entry near 1, and e. That scaling is exact."""
-    vector = as_vector(h, "h", d)
-    if not vector.any():
-        raise ValueError("h is all zeros, so it defines no hyperplane; pass a normal vector.")
-    exponent = math.frexp(np.abs(vector).max())[1]
-    return np.ldexp(vector, -exponent), exponent
-
-
 def cosines(
     X: Matrix, h: ArrayLike, *, workers: int | None = None, progress: bool = False
 ) -> Array:
@@ -70,9 +60,9 @@ def cosines(
     array([ 0.6, -1. ])
     """
     team = Team(workers, progress)
-    X = as_matrix(X, "X")
+    names, X = column_names(X), as_matrix(X, "X")
     check_room(X, "X", _COSINE_BYTES)
-    normal, _ = _normal_vector(h, X.shape[1])
+    normal, _ = normal_vector(h, X.shape[1], names)
     check_values(X, "X", team)
     return row_cosines(X, normal, team)
 
@@ -156,13 +146,13 @@ def flip_rate(
     True
     """
     team = Team(workers, progress)
-    X = as_matrix(X, "X")
+    names, X = column_names(X), as_matrix(X, "X")
     check_rows(X, "X", 1)
     d = X.shape[1]
     check_room(X, "X", _FLIP_BYTES)
     spec = projection_spec(d, k, kind, density, nonzeros, as_seed(rng))
     trials = range(padded_trials(n_trials))
-    normal, exponent = _normal_vector(h, d)
+    normal, exponent = normal_vector(h, d, names)
     given = as_array(intercept, "intercept")
     shift = as_real(
         given.item() if given.size == 1 else given, "intercept", -LARGEST, LARGEST, "[]"

@@ -12,6 +12,7 @@ from fastrp._core.blocks import pieces
 from fastrp._core.parallel import Team
 from fastrp._core.seeds import MatrixSpec
 from fastrp._core.trials import Operand
+from fastrp.flips._geometry import row_lengths
 
 _TIE = 1e-12  # a score under this share of its usual size is a zero that was rounded
 # Sums of X's squares between which its products stay far from the ends of float32's range.
@@ -43,9 +44,7 @@ def original_sides(X: Matrix, h: Array, intercept: float, spec: MatrixSpec, team
     # With entries 0 and ±1, values on a grid can tie; float64 tells that from a near miss.
     may_tie = spec.kind != "gaussian" and (_on_a_grid(h) or _on_a_grid(_sample(exact)))
     if may_tie:
-        for rows in pieces(np.arange(exact.n), X):
-            slack[rows] = np.sqrt((X[rows].astype(np.float64) ** 2).sum(axis=1))
-        slack *= _TIE * math.sqrt(np.square(h).sum())
+        slack = row_lengths(X) * (_TIE * math.sqrt(np.square(h).sum()))
     signs = np.where(along + intercept >= -slack, 1.0, -1.0)
     for rows in pieces(np.flatnonzero(along == 0), X):
         is_zero = (X[rows].astype(np.float64) != 0).sum(axis=1) == 0

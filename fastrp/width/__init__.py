@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from fastrp._core.arrays import Array, Matrix, as_matrix, check_rows, check_values
+from fastrp._core.column_names import check_row_order
 from fastrp._core.estimate import Estimate, WidthEstimate
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
@@ -161,6 +162,7 @@ def distance_ratios(
     (0.0, 1.0)
     """
     team = Team(workers, progress)
+    check_row_order(X, Y=Y)
     X, Y = as_matrix(X, "X"), as_matrix(Y, "Y")
     check_rows(X, "X", 2)
     check_room(X, "X", _RATIO_BYTES)

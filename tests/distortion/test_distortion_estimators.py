@@ -162,7 +162,7 @@ def test_data_frames_keep_their_column_names(model, library):
     frame, backwards = build(dict(columns)), build(dict(columns[::-1]))
     expected = measured(model.fit(X, TARGET))
     assert_allclose(measured(model.fit(frame, TARGET), frame), expected)
-    with pytest.raises(ValueError, match="Column 0 of X_fit is 'h'"):
+    with pytest.raises(ValueError, match=r"X_fit has the columns .* column 0 is 'h'"):
         measured(model, frame, mimic="least_squares", X_fit=backwards)
     if hasattr(model, "feature_names_in_"):  # an older scikit-learn sees no names in Arrow
         for call in compressive_distortion, distortion_bound:
