@@ -7,7 +7,7 @@ fitted state is arrays, plain Python values, a `Projection` and a `NeighborIndex
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -160,6 +160,7 @@ class Classifier(ClassifierMixin, Predictor):
     _loss = "zero_one"
     _least_classes: ClassVar[int] = 2
     _digests: Sequence[Digest] = ()  # of the training set; the earliest pickles have none
+    _guessing: float | None = None  # the training error of the commonest class, if it was stored
 
     def _remember(self, X: Matrix) -> None:
         self._digests = [digest_of(X, Team(self._workers))]
@@ -173,6 +174,7 @@ class Classifier(ClassifierMixin, Predictor):
     def _encode(self, y: Any, n: int) -> Array:
         """Set `classes_`, and return each row's position among them."""
         self.classes_, codes = self._labels(y, n)
+        self._guessing = _guessing_error(codes)
         return codes
 
     def _labels(self, y: Any, n: int) -> tuple[Array, Array]:
@@ -230,12 +232,14 @@ class Classifier(ClassifierMixin, Predictor):
         check_is_fitted(self)
         if X is None and y is None:
             found = self._training_bounds(delta, as_count(n_choices, "n_choices"))
+            guessing = found[0].guessing if self._guessing is None else self._guessing
         elif X is None or y is None:
             raise ValueError("A hold-out certificate needs both X and y.")
         else:
             counts = self._held_out_counts(estimator_rows(self, X), y)
             found = [bounds.holdout(*each, delta=delta, n_choices=n_choices) for each in counts]
-        return max(found, key=lambda bound: bound.value)
+            guessing = _guessing_error(as_labels(y, counts[0][1])[1])
+        return replace(max(found, key=lambda bound: bound.value), guessing=guessing)
 
     def _held_out_counts(self, X: Matrix, y: ArrayLike) -> list[tuple[int, int]]:
         """Return the numbers of errors and of rows: among all the rows, and among the new ones."""
@@ -279,3 +283,8 @@ class Classifier(ClassifierMixin, Predictor):
 def count_errors(wrong: Array) -> tuple[int, int]:
     """Return the number of errors and the number of rows, given a flag for each row."""
     return int(np.count_nonzero(wrong)), len(wrong)
+
+
+def _guessing_error(codes: Array) -> float:
+    """Return the error rate of always naming the commonest class."""
+    return float(1 - np.bincount(codes).max() / len(codes))

@@ -122,3 +122,15 @@ def test_a_pickle_with_a_hash_for_each_row_sheds_them_and_still_knows_its_traini
     with pytest.raises(ValueError, match="used in fitting"):
         model.certificate(storable.X[::-1], storable.y[::-1])
     assert model.certificate().value == clone(model).fit(storable.X, storable.y).certificate().value
+
+
+@pytest.mark.parametrize("learner", [learn.CompressiveLinearClassifier, learn.GammaNetClassifier])
+def test_a_certificate_is_vacuous_if_the_commonest_class_does_as_well(learner):
+    rng = np.random.default_rng(0)
+    for share, is_vacuous in (0.5, False), (0.002, True):
+        y = np.arange(1000) % 500 < 500 * share
+        rows = rng.standard_normal((1000, 2)) + 20 * y[:, None]
+        model = learner(random_state=0).fit(rows[:500], y[:500])
+        for bound in model.certificate(), model.certificate(rows[500:], y[500:]):
+            assert bound.guessing == pytest.approx(share) and bound.value < 0.5
+            assert bound.vacuous is is_vacuous
