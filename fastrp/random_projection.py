@@ -19,14 +19,13 @@ from fastrp._core.arrays import (
     Array,
     Matrix,
     as_array,
-    as_matrix,
+    as_points,
     in_range,
 )
-from fastrp._core.containers import is_sparse_frame
-from fastrp._core.estimator_input import estimator_rows, estimator_seed, for_scikit_learn
+from fastrp._core.estimator_input import as_estimator_matrix, estimator_rows, estimator_seed
 from fastrp._core.estimators import Estimator, all_or_nothing, sparse_result, workers_from
 from fastrp._core.parallel import Team
-from fastrp._core.quoting import quoted, short_messages
+from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._core.seeds import MAX_K
 from fastrp._core.snapshots import check_shared_values
@@ -37,7 +36,7 @@ from fastrp.projection._sparse_image import has_zeros, sparse_image
 # Only now, since `_core.estimators` says what to install if scikit-learn is missing.
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import DataDimensionalityWarning
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 __all__ = [
     "GaussianRandomProjection",
@@ -109,13 +108,8 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Unless `compute_inverse_components` was set, each call computes a pseudo-inverse.
         """
         check_is_fitted(self)
-        X = for_scikit_learn(X)
-        if sparse.issparse(X) or is_sparse_frame(X):  # scikit-learn checks no indices
-            X = as_matrix(X, "X")
-        with short_messages():
-            X = check_array(
-                X, dtype=[FLOAT64, FLOAT32], accept_sparse=["csr", "csc"], input_name="X"
-            )
+        X = as_estimator_matrix(X)
+        X = as_points(X, "X", _float_type(X))
         if X.shape[1] != self.n_components_:
             raise ValueError(
                 f"X has {X.shape[1]} columns but n_components_ is {self.n_components_}; "
@@ -197,7 +191,8 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _pseudo_inverse(self) -> Array:
         from scipy.linalg import pinv
 
-        return pinv(self.projection_.matrix(self._dtype), check_finite=False)
+        matrix = self.projection_.matrix(self._dtype, workers=workers_from(self.n_jobs))
+        return pinv(matrix, check_finite=False)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -9,14 +9,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Matrix, as_array, as_matrix
+from fastrp._core.arrays import Matrix
 from fastrp._core.parallel import default_workers
 from fastrp._core.scalars import as_count, as_seed
 
 try:
     from sklearn import get_config
     from sklearn.base import BaseEstimator
-    from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+    from sklearn.utils.validation import check_random_state
 except ModuleNotFoundError as error:
     raise ImportError(
         "fastrp's estimators need scikit-learn; run: python -m pip install scikit-learn"
@@ -52,19 +52,6 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def checked_rows(estimator: Any, X: Any, *, reset: bool = False) -> Matrix:
-    """Return a shared `as_matrix` result, after recording or checking the columns and names.
-
-    An array is neither copied nor read: the kernels refuse NaN while they work.
-    """
-    if not reset:
-        check_is_fitted(estimator)
-    if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
-        X = as_array(X, "X")
-    X = validate_data(estimator, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
-    return as_matrix(X, "X", shared=True)
 
 
 def seed_from(random_state: Any) -> int:

@@ -182,7 +182,8 @@ class Classifier(ClassifierMixin, Predictor):
         self._check_given(y)
         classes, codes = as_labels(y, n)
         labels = self._column(y)
-        if labels.dtype.kind != "T":  # scikit-learn cannot read a StringDType
+        # scikit-learn cannot read a StringDType, nor integers that only Python objects can hold.
+        if labels.dtype.kind != "T" and not isinstance(classes[0], int):
             with short_messages():
                 check_classification_targets(labels)
         if len(classes) < self._least_classes:

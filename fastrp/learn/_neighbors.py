@@ -126,7 +126,12 @@ class KNeighborsClassifier(_MigratesMetric, Weighing, Classifier):
     def predict(self, X: Matrix | None) -> Array:
         """Return each row's class, the first on a tie. None leaves each training row out."""
         labels = [classes[shares.winners()] for classes, shares in self._polls(self._queries(X))]
-        return np.column_stack(labels) if self.outputs_2d_ else labels[0]
+        if not self.outputs_2d_:
+            return labels[0]
+        # NumPy would turn integers into floats or text, to go with another column.
+        kinds = {column.dtype.kind for column in labels}
+        is_one_type = len(kinds) == 1 or kinds <= set("bi")
+        return np.stack(labels, axis=1, dtype=None if is_one_type else object)
 
     def predict_proba(self, X: Matrix | None) -> Array | list[Array]:
         """Return each class's share of the vote; for several outputs, a list of such arrays.

@@ -321,9 +321,3 @@ def test_a_transformer_still_loads_after_a_failed_refit():
     with pytest.raises(ValueError, match="target dimension"):
         model.set_params(n_components="auto").fit(X[:, :5])
     assert_array_equal(pickle.loads(pickle.dumps(model)).components_, model.components_)
-
-
-def test_inverse_transform_reads_numbers_from_text_as_scikit_learn_does():
-    model = GaussianRandomProjection(2, random_state=0).fit(np.eye(5))
-    text = np.array([["1", "2.5"]], object)
-    assert_array_equal(model.inverse_transform(text), model.inverse_transform([[1, 2.5]]))
