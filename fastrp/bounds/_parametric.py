@@ -409,7 +409,7 @@ def least_squares_distortion(
     unit = min(1.0, float(np.abs(weights).max(initial=0))) or 1.0  # and so that none of W's do
     weights, scale = weights / unit, scale * unit
     k, m = projection.shape[0], weights.shape[1]
-    fit = LeastSquares(k, m, Team(workers))
+    fit = LeastSquares(k, m)
     residual = signal = 0.0
     with np.errstate(over="ignore", invalid="ignore"):
         for _, block in blocks(X, max(k, m)):

@@ -219,7 +219,7 @@ def _fitted_maps(
 ) -> list[Callable[[Array], Array]]:
     """Return each trial's least-squares map from projected rows to the model's products."""
     k, d = batch[0].shape
-    fits = [LeastSquares(k, model.n_products(d), Team(workers)) for _ in batch]
+    fits = [LeastSquares(k, model.n_products(d)) for _ in batch]
     products = model.first_layer()
     for rows, block in blocks(fitting.rows, width, working_type(fitting.rows)):
         targets = products(block)

@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.linalg import eigh
 
-from fastrp._core.algebra import dot, eigh, gram, product
+from fastrp._core.algebra import dot, gram, product
 from fastrp._core.arrays import FLOAT64, Array, Matrix, as_matrix, check_values
 from fastrp._core.estimator_input import estimator_rows
 from fastrp._core.estimators import all_or_nothing

@@ -20,7 +20,6 @@ import fastrp
 from fastrp import Projection, compressive_distortion, rademacher_complexity
 from fastrp._core import blocks
 from fastrp._core.least_squares import LeastSquares
-from fastrp._core.parallel import Team
 from fastrp._core.seeds import KINDS, Purpose, trial_seeds
 from fastrp.distortion import (
     Activation,
@@ -320,7 +319,7 @@ def test_known_limits_are_carried():
 def test_least_squares_finds_the_solution_of_least_norm(n, k, rank):
     rng = np.random.default_rng(0)
     features = rng.standard_normal((n, rank)) @ rng.standard_normal((rank, k))
-    targets, fit = rng.standard_normal((n, 3)), LeastSquares(k, 3, Team(1))
+    targets, fit = rng.standard_normal((n, 3)), LeastSquares(k, 3)
     for rows in np.split(np.arange(n), [0, 5]):
         fit.add(features[rows], targets[rows])
     assert_allclose(fit.solve(), np.linalg.lstsq(features, targets, rcond=1e-9)[0], atol=1e-8)
