@@ -22,18 +22,25 @@ from fastrp._core.arrays import (
     as_points,
     in_range,
 )
-from fastrp._core.estimator_input import as_estimator_matrix, estimator_rows, estimator_seed
-from fastrp._core.estimators import Estimator, all_or_nothing, sparse_result, workers_from
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._core.seeds import MAX_K
 from fastrp._core.snapshots import check_shared_values
+from fastrp._sklearn import (
+    Estimator,
+    all_or_nothing,
+    as_estimator_matrix,
+    estimator_rows,
+    estimator_seed,
+    sparse_result,
+    workers_from,
+)
 from fastrp.projection import Projection
 from fastrp.projection._sparse_image import has_zeros, sparse_image
 
 # isort: split
-# Only now, since `_core.estimators` says what to install if scikit-learn is missing.
+# Only now, since `_sklearn` says what to install if scikit-learn is missing.
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import DataDimensionalityWarning
 from sklearn.utils.validation import check_is_fitted

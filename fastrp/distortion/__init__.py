@@ -20,10 +20,10 @@ from fastrp._core.blocks import as_rows
 from fastrp._core.column_names import check_column_names, check_row_order, column_names
 from fastrp._core.directions import TINY
 from fastrp._core.estimate import Estimate
-from fastrp._core.least_squares import check_solvable
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
 from fastrp._core.seeds import MAX_K, MAX_TRIALS, check_kind
+from fastrp._learning.least_squares import check_solvable
 from fastrp.distortion._change import change_by_guessing, check_targets
 from fastrp.distortion._interface import Model
 from fastrp.distortion._mimics import Fitting, distortion_samples

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrp._core.arrays import Array, Matrix
-from fastrp._core.extension import raise_to_extension
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice
+from fastrp._learning.lipschitz_extension import raise_to_extension
 from fastrp.distortion._interface import Model
 from fastrp.neighbors import nn_margin
 from fastrp.projection import Projection

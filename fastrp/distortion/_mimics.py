@@ -14,11 +14,11 @@ import numpy as np
 
 from fastrp._core.arrays import FLOAT64, Array, Matrix, working_type
 from fastrp._core.blocks import BLOCK, blocks
-from fastrp._core.least_squares import LeastSquares
 from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
 from fastrp._core.products import multiplier
 from fastrp._core.seeds import Purpose, trial_seeds
+from fastrp._learning.least_squares import LeastSquares
 from fastrp.distortion._change import Change, measure
 from fastrp.distortion._interface import Model
 from fastrp.distortion._layered import LayeredModel

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrp._core.activations import ACTIVATIONS
 from fastrp._core.arrays import Array
 from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_choice, as_real
+from fastrp._learning.activations import ACTIVATIONS
 
 
 def _zero_one(predictions: Array, y: Array) -> Array:

@@ -17,7 +17,7 @@ Once fitted, each has `projection_` (a `Projection` or None), each that predicts
 
 # A pickle names a learner by the file that defines it, so those paths are fixed. Whoever moves a
 # learner or renames its file adds the old path to `_core/former_paths.py`.
-import fastrp._core.estimators  # noqa: F401  # says what to install if scikit-learn is missing
+import fastrp._sklearn  # noqa: F401  # says what to install if scikit-learn is missing
 from fastrp.learn._compressive import (
     CompressiveLinearClassifier,
     CompressiveMLPClassifier,

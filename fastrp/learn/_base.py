@@ -23,13 +23,12 @@ from fastrp._core.blocks import blocks
 from fastrp._core.containers import to_numpy
 from fastrp._core.duplicates import first_copies
 from fastrp._core.estimate import Estimate
-from fastrp._core.estimator_input import estimator_rows, estimator_seed
-from fastrp._core.estimators import Estimator, workers_from
 from fastrp._core.labels import as_labels
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted, short_messages
 from fastrp._core.scalars import Rng, as_count
 from fastrp._core.seeds import MAX_K, check_kind
+from fastrp._sklearn import Estimator, estimator_rows, estimator_seed, workers_from
 from fastrp.distortion import compressive_distortion
 from fastrp.learn._digest import Digest, digest_of, from_row_hashes, matches
 from fastrp.projection import Projection

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fastrp import bounds
-from fastrp._core.activations import ACTIVATIONS, BuiltInActivation
-from fastrp._core.algebra import product
 from fastrp._core.arrays import Array, Matrix, as_vector
 from fastrp._core.blocks import blocks
-from fastrp._core.estimators import all_or_nothing
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
+from fastrp._learning.activations import ACTIVATIONS, BuiltInActivation
+from fastrp._learning.linalg import product
+from fastrp._sklearn import all_or_nothing
 from fastrp.distortion import Linear, Network
 from fastrp.learn import _network
 from fastrp.learn._base import Classifier, Predictor, count_errors

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.algebra import dot
 from fastrp._core.arrays import Array
+from fastrp._learning.linalg import dot
 
 HISTORY = 20  # steps that are remembered
 _FLAT = 1e-10  # no entry of the gradient is larger at a minimum

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastrp._core.arrays import FLOAT64, Array, Matrix
-from fastrp._core.estimators import all_or_nothing
-from fastrp._core.extension import raise_to_extension
 from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_real
+from fastrp._learning.lipschitz_extension import raise_to_extension
+from fastrp._sklearn import all_or_nothing
 from fastrp.learn._base import Classifier
 from fastrp.learn._sparse_extension import raise_to_sparse_extension
 from fastrp.neighbors import nearest

@@ -12,13 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastrp._core.arrays import FLOAT64, Array, Matrix, as_array, check_values
 from fastrp._core.estimate import Estimate
-from fastrp._core.estimator_input import estimator_rows
-from fastrp._core.estimators import all_or_nothing
 from fastrp._core.labels import label_columns
 from fastrp._core.memory import allocate
 from fastrp._core.recall import recall
 from fastrp._core.scalars import Rng, as_count, as_seed
 from fastrp._core.seeds import MAX_TRIALS, Purpose, trial_seeds
+from fastrp._sklearn import all_or_nothing, estimator_rows
 from fastrp.learn._base import Classifier, Predictor
 from fastrp.learn._searching import ByCount, ByRadius, GraphTransformer, Searching, Weighing
 from fastrp.learn._votes import Tally, tally

@@ -15,12 +15,12 @@ import numpy as np
 from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
 
-from fastrp._core.activations import ACTIVATIONS
-from fastrp._core.algebra import dot, gram, product, whitener
 from fastrp._core.arrays import FLOAT64, Array, Matrix, working_type
 from fastrp._core.memory import allocate
 from fastrp._core.offsets import moved_block, typical_row
 from fastrp._core.parallel import Team
+from fastrp._learning.activations import ACTIVATIONS
+from fastrp._learning.linalg import dot, gram, product, whitener
 from fastrp.learn import _lbfgs
 
 _BLOCK = 2048  # rows; fixed, so that sums do not depend on the number of threads

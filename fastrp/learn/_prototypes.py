@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from fastrp import bounds
 from fastrp._core.arrays import Array, Matrix
 from fastrp._core.duplicates import first_copies
-from fastrp._core.estimators import all_or_nothing
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_choice, as_real
 from fastrp._core.splits import hold_out, row_units
+from fastrp._sklearn import all_or_nothing
 from fastrp.learn._base import Classifier, count_errors
 from fastrp.learn._votes import tally
 from fastrp.neighbors import NeighborIndex, Neighbors, nearest, rerank

@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.linalg import eigh
 
-from fastrp._core.algebra import dot, gram, product
 from fastrp._core.arrays import FLOAT64, Array, Matrix, as_matrix, check_values
-from fastrp._core.estimator_input import estimator_rows
-from fastrp._core.estimators import all_or_nothing
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_count, as_real
+from fastrp._learning.linalg import dot, gram, product
+from fastrp._sklearn import all_or_nothing, estimator_rows
 from fastrp.distortion import Linear
 from fastrp.learn._compressive import Halfspace, TwoLayers, affine, linear_start
 from fastrp.learn._digest import digest_of

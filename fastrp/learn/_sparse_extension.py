@@ -1,4 +1,4 @@
-"""The Lipschitz extension of `_core.extension`, for sparse anchors.
+"""The Lipschitz extension of `_learning.lipschitz_extension`, for sparse anchors.
 
 Inner products bound each distance from below, which rules most anchors out. They cancel far from
 the origin, so the exact kernel measures every distance that counts.
@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.algebra import sparse_product
 from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block
 from fastrp._core.blocks import pieces, squared_norms
 from fastrp._core.parallel import Team
+from fastrp._learning.linalg import sparse_product
 from fastrp.neighbors import rerank
 
 _QUERIES, _ANCHORS = 256, 1024  # compared at a time, so that their bounds take 2 MiB

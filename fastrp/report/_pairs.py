@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.algebra import gram
 from fastrp._core.arrays import FLOAT64, Array, Matrix
 from fastrp._core.parallel import Team
+from fastrp._learning.linalg import gram
 from fastrp.width import distance_ratios
 
 _MOST_TABLED = 1024  # rows, whose table of pairs takes 8 MiB

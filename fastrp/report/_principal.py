@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
 
-from fastrp._core.algebra import gram, product
 from fastrp._core.arrays import FLOAT64, Array, Matrix
 from fastrp._core.columns import without_empty_columns
 from fastrp._core.parallel import Team, checkpoint
+from fastrp._learning.linalg import gram, product
 from fastrp.report._sweep import ROUNDING, centred_gram
 
 _AXIS_VALUES = 1 << 22  # of the axes of wide data that are held at a time

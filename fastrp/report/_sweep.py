@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.linalg import eigh
 
 from fastrp import bounds
-from fastrp._core.algebra import gram, product
 from fastrp._core.arrays import FLOAT64, Array, Matrix
 from fastrp._core.parallel import Team
 from fastrp._core.recall import recall
+from fastrp._learning.linalg import gram, product
 from fastrp.flips import flip_probability
 from fastrp.neighbors import nearest
 from fastrp.neighbors._metrics import Function, Metric

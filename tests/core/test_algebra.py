@@ -9,20 +9,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastrp
-from fastrp._core import algebra
 from fastrp._core.offsets import moved_block, typical_row
 from fastrp._core.parallel import Team
+from fastrp._learning import linalg
 
 
 @pytest.mark.parametrize("n", [1, 7, 300])
 def test_products_and_whitening(n):
     A = np.random.default_rng(0).integers(-9, 10, (n, 270)).astype(float)  # so sums are exact
     for form in A, np.asfortranarray(A), sparse.csr_array(A):
-        assert_array_equal(algebra.gram(form, Team(2)), A @ A.T)
-        assert_array_equal(algebra.product(form, A[:5].T), A @ A[:5].T)
-        assert_array_equal(algebra.product(form, A[0]), A @ A[0])
+        assert_array_equal(linalg.gram(form, Team(2)), A @ A.T)
+        assert_array_equal(linalg.product(form, A[:5].T), A @ A[:5].T)
+        assert_array_equal(linalg.product(form, A[0]), A @ A[0])
     damped = A @ A.T + np.eye(n)
-    T = algebra.whitener(damped, 1)
+    T = linalg.whitener(damped, 1)
     assert_allclose(T.T @ damped @ T, np.eye(n), atol=1e-9)
 
 

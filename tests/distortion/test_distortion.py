@@ -19,8 +19,8 @@ from scipy.spatial.distance import cdist
 import fastrp
 from fastrp import Projection, compressive_distortion, rademacher_complexity
 from fastrp._core import blocks
-from fastrp._core.least_squares import LeastSquares
 from fastrp._core.seeds import KINDS, Purpose, trial_seeds
+from fastrp._learning.least_squares import LeastSquares
 from fastrp.distortion import (
     Activation,
     Linear,

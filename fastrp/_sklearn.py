@@ -1,4 +1,4 @@
-"""scikit-learn's conventions for arguments and results, in terms of ours."""
+"""scikit-learn's conventions for fitting, input, seeds, threads and results, in terms of ours."""
 
 from __future__ import annotations
 
@@ -9,14 +9,18 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Matrix
+from fastrp._core.arrays import Matrix, as_array, as_matrix, check_rows, check_values
+from fastrp._core.containers import is_sparse_frame, to_numpy
 from fastrp._core.parallel import default_workers
+from fastrp._core.quoting import short_messages
 from fastrp._core.scalars import as_count, as_seed
+from fastrp._core.tables import as_table, is_from
 
 try:
     from sklearn import get_config
     from sklearn.base import BaseEstimator
-    from sklearn.utils.validation import check_random_state
+    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils.validation import check_is_fitted, validate_data
 except ModuleNotFoundError as error:
     raise ImportError(
         "fastrp's estimators need scikit-learn; run: python -m pip install scikit-learn"
@@ -54,13 +58,51 @@ class Estimator(BaseEstimator):
         return tags
 
 
-def seed_from(random_state: Any) -> int:
-    """Return the seed that an int is. None draws one from NumPy's global `RandomState`."""
+def estimator_rows(estimator: Any, X: Any, *, reset: bool = False) -> Matrix:
+    """Return X as `as_estimator_matrix` does, after recording or checking its columns and names."""
+    if not reset:
+        check_is_fitted(estimator)
+    rows = as_estimator_matrix(X)
+    has_names = getattr(X, "shape", None) == rows.shape  # unlike a table's one column of vectors
+    validate_data(estimator, X if has_names else rows, reset=reset, skip_check_array=True)
+    return rows
+
+
+def as_estimator_matrix(X: Any) -> Matrix:
+    """Return a shared `as_matrix` result with a row at least. An array is neither copied nor read.
+
+    scikit-learn's validation would round large integers and turn dates and text into numbers, so
+    it converts only what has been checked.
+    """
+    if is_from("pandas", X, "DataFrame") and not is_sparse_frame(X):
+        X = _numeric_frame_as_array(X)
+    try:
+        rows = as_matrix(X, "X", shared=True)
+        check_rows(rows, "X", 1)
+    except (ValueError, TypeError):
+        if not (sparse.issparse(X) or as_table(X)):
+            array = to_numpy(X, "X")
+            with short_messages():  # if scikit-learn refuses it too, callers expect its wording
+                check_array(array, ensure_all_finite=False)
+        raise
+    return rows
+
+
+def _numeric_frame_as_array(frame: Any) -> Any:
+    """Convert a frame of several numeric types. NumPy would make a Python object of each value."""
+    dtypes = frame.dtypes.tolist()
+    if len(dtypes) < 2 or any(dtype.kind not in "fiub" for dtype in dtypes):
+        return frame
+    integers = frame.loc[:, [dtype.kind in "iu" for dtype in dtypes]]
+    check_values(as_array(integers, "X"), "X")
+    return check_array(frame, ensure_all_finite=False)
+
+
+def estimator_seed(random_state: Any) -> int:
+    """Return the seed for any form of `rng`, or draw one from a `RandomState` or NumPy's own."""
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int(check_random_state(random_state).randint(2**64, dtype=np.uint64))
-    if isinstance(random_state, np.random.Generator | np.random.SeedSequence):
-        return as_seed(random_state)
-    return as_count(random_state, "random_state", 0, 2**64 - 1)
+    return as_seed(random_state, "random_state")
 
 
 def workers_from(n_jobs: int | None) -> int:
