@@ -32,3 +32,9 @@ def isa(request):
     instruction_sets.choose(request.param)
     yield request.param
     instruction_sets.choose(before)
+
+
+@pytest.fixture
+def tiny_rows_allowed(monkeypatch):
+    """Let rows whose squares underflow reach the kernels, as those of an old stored index can."""
+    monkeypatch.setattr("fastrp._core.underflow._LEAST_SAFE", 0)

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from fastrp._core.containers import from_sparse_frame, is_sparse_frame, to_numpy
+from fastrp._core.exactness import is_wider_than_float64, lost_digits, rounding_error
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted
 from fastrp._core.row_errors import RowTypeError, RowValueError
@@ -59,6 +60,7 @@ def _from_objects(array: Array, name: str) -> Array:
         kind
         for kind in kinds
         if not issubclass(kind, numbers.Number | np.bool_)
+        or issubclass(kind, np.timedelta64)
         or (issubclass(kind, numbers.Complex) and not issubclass(kind, numbers.Real))
     }
     if wrong:
@@ -67,9 +69,11 @@ def _from_objects(array: Array, name: str) -> Array:
         found = f"{name} holds {quoted(value)} in row "
         raise error(found, at[0], "; it must hold real numbers only.")
     try:
-        return array.astype(np.float64)
+        floats = array.astype(np.float64)
     except OverflowError:
         raise ValueError(f"{name} holds a magnitude above 1e150; rescale it.") from None
+    check_values(np.atleast_1d(array), name)
+    return floats
 
 
 def unwrapped(X: Any, name: str) -> Matrix:
@@ -199,7 +203,9 @@ def as_float_type(dtype: DTypeLike, name: str = "dtype") -> np.dtype[Any]:
 
 
 def in_range(values: Array) -> bool:
-    """Say whether every value is finite and at most `LARGEST` in magnitude."""
+    """Say whether every value is finite, at most `LARGEST` in magnitude, and held by float64."""
+    if is_wider_than_float64(values.dtype) and lost_digits(values).any():
+        return False
     if values.dtype.kind != "f" or values.size == 0:
         return True
     if values.dtype == np.float16:  # whose min and max NumPy finds ten times more slowly
@@ -208,8 +214,8 @@ def in_range(values: Array) -> bool:
 
 
 def check_values(X: Matrix, name: str, team: Team | None = None) -> None:
-    """Refuse NaN, infinity and magnitudes above `LARGEST`, naming the first row that has one."""
-    if X.dtype.kind != "f":
+    """Refuse the values that are not `in_range`, naming the first row that has one."""
+    if X.dtype.kind != "f" and not is_wider_than_float64(X.dtype):
         return
     if sparse.issparse(X):
         if not in_range(X.data):
@@ -231,10 +237,15 @@ def check_values(X: Matrix, name: str, team: Team | None = None) -> None:
 
 
 def _out_of_range(values: Array) -> Array:
-    return ~(np.abs(values) <= np.float64(LARGEST))
+    is_bad = lost_digits(values)
+    if values.dtype.kind == "f":
+        is_bad |= ~(np.abs(values) <= np.float64(LARGEST))
+    return is_bad
 
 
-def _value_error(name: str, value: np.floating[Any], row: int) -> RowValueError:
+def _value_error(name: str, value: Any, row: int) -> RowValueError:
+    if not isinstance(value, np.floating) or abs(value) <= np.float64(LARGEST):
+        return rounding_error(name, value, row)
     if np.isfinite(value):
         advice = "; magnitudes above 1e150 are refused, so rescale it."
         return RowValueError(f"{name} holds {value!s} in row ", row, advice)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import sys
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from fastrp._core.exactness import EXACT_INTEGERS, lost_digits, rounding_error
 from fastrp._core.quoting import quoted
 from fastrp._core.row_errors import RowValueError
+from fastrp._core.tables import Table, as_table, is_from
 
 _USER_DEFINED = 2  # the `isbuiltin` of a dtype that another library adds to NumPy
 
@@ -20,9 +23,13 @@ def to_numpy(values: Any, name: str) -> NDArray[Any]:
 
     A column of vectors becomes a matrix.
     """
+    values = computed(values)
     row = first_masked_row(values)
     if row is not None:
-        raise RowValueError(f"{name} has a masked value in row ", row, "; fill or drop it.")
+        what = "masked" if isinstance(values, np.ndarray | list | tuple) else "null"
+        raise RowValueError(f"{name} has a {what} value in row ", row, "; fill or drop it.")
+    if table := as_table(values):
+        _check_columns(table, name)
     try:
         array = read_array(values, name)
     except ValueError as error:
@@ -30,21 +37,71 @@ def to_numpy(values: Any, name: str) -> NDArray[Any]:
     return _stacked(array.ravel().tolist(), name) if _is_column_of_vectors(array) else array
 
 
+def computed(values: Any) -> Any:
+    """Return the values of a Dask collection. `np.asarray` would drop their mask."""
+    return values.compute() if hasattr(values, "__dask_graph__") else values
+
+
+def _check_columns(table: Table, name: str) -> None:
+    """Refuse the columns that would be changed as they all take one type."""
+    harmless_types, is_mixed = set(), len(set(table.types)) > 1
+    for place, column_type in enumerate(table.types):
+        if column_type in harmless_types:
+            continue
+        label = f"column {quoted(table.labels[place])} of {name}"
+        values = read_array(table.column(place), label)
+        if values.dtype.kind in "mM":
+            raise TypeError(
+                f"The {label} holds dates or times ({column_type}), not real numbers; drop it, "
+                "or convert it to a number, such as the days since the first date."
+            )
+        if not (is_mixed and values.dtype.kind in "iu" and values.itemsize == 8):
+            harmless_types.add(column_type)
+        elif (lost := np.argwhere(lost_digits(values))).size:
+            raise rounding_error(f"The {label}", values[tuple(lost[0])], lost[0, 0])
+
+
 def read_array(values: Any, name: str) -> NDArray[Any]:
-    """Do as `np.asarray` does, and also read DLPack, and types such as bfloat16 as float32."""
+    """Do as `np.asarray` does, but round no integer of a list, and read DLPack and bfloat16."""
     if hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
         return _from_dlpack(values, name)
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except (ValueError, MemoryError, OSError):
+        raise
+    except Exception as error:  # each library has errors of its own
+        raise TypeError(
+            f"NumPy cannot read {name}, a {type(values).__name__} ({error}); "
+            "cast it to a type that NumPy has, such as int64 or float64."
+        ) from error
     if array.dtype.isbuiltin == _USER_DEFINED and np.can_cast(array.dtype, np.float32):
         return array.astype(np.float32)
+    if isinstance(values, list | tuple) and array.dtype == np.float64:
+        return _with_exact_integers(values, array)
     return array
 
 
+def _with_exact_integers(values: Any, floats: NDArray[Any]) -> NDArray[Any]:
+    """NumPy makes floats of a list that mixes integers with floats, or large ones with small."""
+    if floats.size == 0 or max(floats.max(), -floats.min()) < EXACT_INTEGERS:
+        return floats
+    objects = np.array(values, object)
+    are_integers = [issubclass(kind, numbers.Integral) for kind in set(map(type, objects.flat))]
+    if all(are_integers) and floats.min() >= 0:
+        return objects.astype(np.uint64)
+    return objects if any(are_integers) else floats
+
+
 def first_masked_row(values: Any) -> int | None:
-    """Find the first masked row of a masked array or of a list. `np.asarray` would drop masks."""
+    """Find the first row that is masked, or null in Arrow. `np.asarray` may fill such rows in."""
     if np.ma.isMaskedArray(values):
         masked = np.ma.is_masked(values)
         return int(np.argwhere(np.atleast_1d(values.mask))[0, 0]) if masked else None
+    if is_from("pyarrow", values, "Array", "ChunkedArray"):
+        return int(np.argmax(values.is_null())) if values.null_count else None
+    if is_from("pyarrow", values, "Table", "RecordBatch"):
+        rows = map(first_masked_row, values.columns)
+        return min((row for row in rows if row is not None), default=None)
     if not isinstance(values, list | tuple):
         return None
     if not any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))):
@@ -87,10 +144,9 @@ def _stacked(cells: list[Any], name: str) -> NDArray[Any]:
 
 def is_sparse_frame(values: Any) -> bool:
     """Say whether this is a pandas DataFrame of real numbers, half or more of it sparse columns."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(values, pandas.DataFrame):
+    if not is_from("pandas", values, "DataFrame"):
         return False
-    dtypes = values.dtypes.tolist()
+    pandas, dtypes = sys.modules["pandas"], values.dtypes.tolist()
     n_sparse = sum(isinstance(dtype, pandas.SparseDtype) for dtype in dtypes)
     return 0 < len(dtypes) <= 2 * n_sparse and all(
         isinstance(dtype, np.dtype | pandas.SparseDtype) and dtype.kind in "fiub"
@@ -102,6 +158,9 @@ def from_sparse_frame(frame: Any, name: str) -> sparse.csc_array:
     """Return a frame that `is_sparse_frame` as CSC. At most one column is dense at a time."""
     rows, values = zip(*(_entries(column, name) for _, column in frame.items()), strict=True)
     starts = np.cumsum([0, *map(len, rows)])
+    for some_rows, some_values in zip(rows, values, strict=True):
+        if (lost := np.flatnonzero(lost_digits(some_values))).size:
+            raise rounding_error(name, some_values[lost[0]], some_rows[lost[0]])
     data = np.concatenate(values)
     if data.dtype == np.float16:  # which SciPy does not store
         data = data.astype(np.float32)

@@ -9,15 +9,20 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.arrays import Array
-from fastrp._core.containers import first_masked_row, read_array
+from fastrp._core.containers import computed, first_masked_row, read_array
+from fastrp._core.memory import check_room
 from fastrp._core.row_errors import RowValueError
+from fastrp._core.tables import as_table
+
+_SORTING_BYTES = 24  # for each label: its sorted copy, its rank and its code
 
 
 def as_labels(y: Any, n: int, name: str = "y") -> tuple[Array, Array]:
     """Return the classes in `np.unique` order, and each of the n rows' position among them."""
+    y = computed(y)
     masked = first_masked_row(y)
     if masked is not None:
-        raise _lacks_label(name, masked, "masked")
+        raise _lacks_label(name, masked, "masked or null")
     try:
         labels = read_array(y, name)
     except ValueError as error:
@@ -26,6 +31,7 @@ def as_labels(y: Any, n: int, name: str = "y") -> tuple[Array, Array]:
         labels = labels[:, 0]
     if labels.shape != (n,):
         raise ValueError(f"{name} must hold one label for each of {n} rows, not {labels.shape}.")
+    check_room(labels, name, _SORTING_BYTES)
     if n and labels.dtype == object and isinstance(labels[0], np.ndarray | list):
         raise ValueError(f"{name} must hold one label for each row, not a vector of them.")
     # NumPy turns a NaN in a list of strings into the string "nan", so look at the list itself.
@@ -46,8 +52,11 @@ def as_labels(y: Any, n: int, name: str = "y") -> tuple[Array, Array]:
 
 def label_columns(y: Any) -> list[Any]:
     """Return the columns of a table of labels, or else y alone. `as_labels` checks them."""
+    y = computed(y)
     if first_masked_row(y) is not None:
         return [y]
+    if frame := as_table(y):  # as one array, its integers might become floats
+        return [frame.column(j) for j in range(len(frame.labels))] if frame.labels[1:] else [y]
     try:
         table = y.toarray() if sparse.issparse(y) else read_array(y, "y")
     except ValueError:  # it is not rectangular
@@ -58,7 +67,7 @@ def label_columns(y: Any) -> list[Any]:
         return list(zip(*y, strict=True))
     if table.dtype != object or len(table) == 0:
         return list(table.T)
-    # A DataFrame's columns of different types come as objects, so each finds its own type again.
+    # An array of objects may have columns of different types, so each finds its own type again.
     return [column if isinstance(column[0], str) else column.tolist() for column in table.T]
 
 

@@ -25,6 +25,7 @@ from fastrp._core.parallel import Team
 from fastrp.dask import _tasks as tasks
 from fastrp.neighbors._checks import searched_space
 from fastrp.neighbors._filters import as_group_codes
+from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.projection import Projection
 
 
@@ -36,7 +37,7 @@ def chunked_space(
     X, Q = _chunked(X, "X"), None if Q is None else _chunked(Q, "Q")
     check_rows(X, "X", 1)
     no_queries = None if Q is None else stand_in(Q, "Q")[:0]
-    searched_space(stand_in(X, "X")[:0], no_queries, projection, Team(1))
+    searched_space(stand_in(X, "X")[:0], no_queries, projection, EUCLIDEAN, Team(1))
 
     def space(A: Lazy, name: str) -> Lazy:
         A = whole_rows(A, A.shape[1])

@@ -106,6 +106,7 @@ class KeptChunk(Chunk):
             if code not in self._contents:
                 rows = self.classes[code]
                 X = self.X if rows is None else self.X[rows]
+                self.metric.check_underflow(X, "X", Team(1))
                 points = self.metric.prepare(X, Team(1))
                 self._contents[code] = Contents(self.metric, points.d).with_points(points, Team(1))
             return self._contents[code]

@@ -14,7 +14,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, as_matrix, check_values, unwrapped
+from fastrp._core.arrays import FLOAT64, Array, Matrix, as_matrix, check_values, unwrapped
+from fastrp._core.column_names import (
+    ColumnNames,
+    check_column_names,
+    check_row_order,
+    column_names,
+)
 from fastrp._core.files import FilePath, as_path
 from fastrp._core.labels import as_labels
 from fastrp._core.memory import check_room
@@ -24,6 +30,7 @@ from fastrp._core.scalars import as_count, as_real
 from fastrp.neighbors._checks import (
     as_point_rows,
     as_references,
+    check_names,
     checked_queries,
     neighbor_count,
     searched_space,
@@ -47,6 +54,8 @@ from fastrp_ext.numba_hook import numba_type
 METRICS = tuple(BY_NAME)
 _INDEX_SHARE = 2  # a build's size over that of its prepared rows: they, and their codes twice
 _NEIGHBOR_BYTES = 16  # an index and a distance
+_FILTER_BYTES = 9  # for each row: its flag, and its group or its place among the allowed rows
+_RADIUS_ROOM = 3  # a query's counts and offsets in a radius search take as much as so many
 
 
 class Neighbors(NamedTuple):
@@ -82,7 +91,7 @@ class NeighborIndex:
         The cosine distance is 1 - cos; a zero row is at distance 1 from every row.
         Under "inner_product" the distance is -x·q, so the largest products come first.
         A function(x, q) of two dense float64 rows is compiled by Numba, and must return a finite
-        number. Decorate it with `numba.njit`, or every call that is given it compiles it again.
+        number.
     workers : int, default: every core available to the process
     progress : bool
 
@@ -103,9 +112,9 @@ class NeighborIndex:
         workers: int | None = None,
         progress: bool = False,
     ) -> None:
-        team = Team(workers, progress)
+        team, names = Team(workers, progress), column_names(X)
         chosen, X = as_metric(metric), as_references(X)
-        self._hold(_grown(Contents(chosen, X.shape[1]), X, team))
+        self._hold(_grown(Contents(chosen, X.shape[1]), X, names, team))
 
     def _hold(self, contents: Contents) -> None:
         """Start an index's life. A search reads `_lone` once, and a change replaces it."""
@@ -166,7 +175,7 @@ class NeighborIndex:
         >>> index.add([[2], [9]])
         array([2, 3])
         """
-        team, d = Team(workers, progress), self._contents.d
+        team, d, names = Team(workers, progress), self._contents.d, column_names(X)
         X = as_matrix(as_point_rows(X, "X", d)[0], "X")
         if X.shape[1] != d:
             raise ValueError(
@@ -175,9 +184,9 @@ class NeighborIndex:
             )
         with self._lock():
             before = self._contents
-            ids = np.arange(before.n_ids, before.n_ids + X.shape[0])
-            if len(ids):
-                self._lone = LoneIndex(_grown(before, X, team))
+            after = _grown(before, X, names, team) if X.shape[0] else before
+            ids = np.arange(before.n_ids, after.n_ids)
+            self._lone = LoneIndex(after)
         return ids
 
     def remove(self, ids: ArrayLike, *, workers: int | None = None, progress: bool = False) -> None:
@@ -196,14 +205,16 @@ class NeighborIndex:
         team = Team(workers, progress)
         with self._lock():
             before = self._contents
-            chosen = as_choice_of_ids(ids, "ids", before.n_ids)
+            chosen = as_choice_of_ids(ids, "ids", before.n_ids, before.n_living)
             if chosen.dtype == bool:
                 living = before.living_ids()
                 chosen = living[chosen[living]]
             chosen = np.unique(chosen)
+            before.check_file(team)
             with team.bar("Removing", len(chosen)) as advance:
                 after = before.without(chosen, team)
                 advance(len(chosen))
+            before.check_file(team)
             self._lone = LoneIndex(after)
 
     def query(
@@ -228,11 +239,13 @@ class NeighborIndex:
         n_neighbors = neighbor_count(n_neighbors, contents.n_living, Q is None)
         is_filtered = where is not None or groups is not None or query_groups is not None
         if Q is not None and not is_filtered and not progress:
+            check_column_names(column_names(Q), contents.column_names, "Q", "the index")
             Q = unwrapped(Q, "Q")
             if found := lone.nearest(Q, n_neighbors):
                 return Neighbors(*found)
-        asked, is_lone = _asked(contents, Q, where, groups, query_groups, team)
+        asked, is_lone = _asked(contents, Q, n_neighbors, where, groups, query_groups, team)
         keys, indices = nearest_in_contents(contents, asked, n_neighbors, team)
+        contents.check_file(team)
         return _neighbors(keys, indices, contents.metric, is_lone)
 
     def query_radius(
@@ -267,8 +280,9 @@ class NeighborIndex:
         """
         team, contents = Team(workers, progress), self._contents
         radius = as_real(radius, "radius", contents.metric.least_distance, np.inf, "[]")
-        asked, is_lone = _asked(contents, Q, where, groups, query_groups, team)
+        asked, is_lone = _asked(contents, Q, _RADIUS_ROOM, where, groups, query_groups, team)
         graph = RadiusSearch(contents, asked, radius, inclusive, team).graph(by_distance=sort)
+        contents.check_file(team)
         if is_lone:
             return sparse.csr_array((graph.data, graph.indices, graph.indptr), graph.shape[1:])
         return graph
@@ -277,8 +291,9 @@ class NeighborIndex:
         """Write the index to a file that `load` opens on any CPU, without building it again.
 
         The file is replaced in one step, so a save that fails leaves the old one whole. It may be
-        the file that this index, or another process, has loaded. An index whose metric is a
-        function can only be pickled. No suffix is added to `path`.
+        the file that this index, or another process, has loaded. Nothing of a removed row is
+        written, so the rows that were indexed with one are indexed again. An index whose metric
+        is a function can only be pickled. No suffix is added to `path`.
         """
         save_contents(self._contents, as_path(path), Team(workers, progress))
 
@@ -287,21 +302,22 @@ class NeighborIndex:
         cls,
         path: FilePath,
         *,
-        mmap: bool = True,
+        mmap: bool = False,
         workers: int | None = None,
         progress: bool = False,
     ) -> Self:
         """Open an index that `save` wrote. It can be changed; the file is never written to.
 
-        No pickle is run. A truncated, damaged or newer file gets a ValueError, except that the
-        dense rows and codes in a mapped file of over 1 GiB are not read, and so not checked.
+        No pickle is run. All of the file is checked, and one that is truncated, damaged or newer
+        gets a ValueError.
 
         Parameters
         ----------
         path : str or path-like
         mmap : bool
-            Map the file, so that it may exceed memory and processes share it. It may then be
-            deleted or saved over, but not overwritten in place. False reads it into memory.
+            Map the file instead of reading it into memory, so that it may exceed memory and
+            processes share it. It may then be deleted or saved over. Once it is overwritten in
+            place, the index refuses to work.
         workers : int, default: every core available to the process
         progress : bool
 
@@ -333,25 +349,40 @@ class NeighborIndex:
         self._hold(from_state(state))
 
 
-def _grown(contents: Contents, X: Matrix, team: Team) -> Contents:
+def _grown(contents: Contents, X: Matrix, names: ColumnNames, team: Team) -> Contents:
     """Check the rows of an `as_matrix` result, and return the contents with them."""
+    check_column_names(names, contents.column_names, "X", "the index")
+    contents.check_file(team)
     way_out = "an index copies X, but nearest() works through it a piece at a time"
     check_room(X, "X", _INDEX_SHARE * contents.metric.prepared_bytes(X) + ROW_OVERHEAD, way_out)
     with team.bar("Indexing", X.shape[0]) as advance:
         check_values(X, "X", team)
+        contents.metric.check_underflow(X, "X", team)
         grown = contents.with_rows(X, team)
         advance(X.shape[0])
-    return grown
+    contents.check_file(team)
+    return grown._replace(column_names=contents.column_names or names)
 
 
 def _asked(
-    contents: Contents, Q: Matrix | None, where: Any, groups: Any, query_groups: Any, team: Team
+    contents: Contents,
+    Q: Matrix | None,
+    n_neighbors: int,
+    where: Any,
+    groups: Any,
+    query_groups: Any,
+    team: Team,
 ) -> tuple[Asked, bool]:
     """Check an index's queries and their filter, and say whether Q was a single 1-D point."""
+    contents.check_file(team)
     if Q is None:
         filter = as_filter(where, groups, query_groups, contents.n_ids, None)
         return own_queries(contents, filter), False
+    check_column_names(column_names(Q), contents.column_names, "Q", "the index")
+    check_row_order(Q, "Q", query_groups=query_groups)
     Q, is_lone = as_point_rows(Q, "Q", contents.d)
+    Q = as_matrix(Q, "Q", shared=True)
+    check_room(Q, "Q", _NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
     Q = checked_queries(Q, contents.d, team)
     filter = as_filter(where, groups, query_groups, contents.n_ids, Q.shape[0])
     return given_queries(Q, filter), is_lone
@@ -411,6 +442,7 @@ def nearest(
     Neighbors(distances=array([[3., 4.]]), indices=array([[0, 1]]))
     """
     team = Team(workers, progress)
+    check_names(X, Q, where=where, groups=groups, query_groups=query_groups)
     shared = n_candidates is None  # reranking follows the indices of all of X and Q at once
     chosen, X = as_metric(metric), as_references(X, shared=shared)
     wanted = n_neighbors = neighbor_count(n_neighbors, X.shape[0], Q is None)
@@ -424,11 +456,13 @@ def nearest(
     if Q is not None:
         Q, is_lone = as_point_rows(Q, "Q", X.shape[1])
         Q = as_matrix(Q, "Q", shared=shared)
+    if where is not None or groups is not None:
+        check_room(X, "X", _FILTER_BYTES, "search it in parts")
     filter = as_filter(where, groups, query_groups, X.shape[0], None if Q is None else Q.shape[0])
     way_out = "ask for fewer neighbours, or pass fewer queries at a time"
     asked, name = (X, "X") if Q is None else (Q, "Q")
     check_room(asked, name, _NEIGHBOR_BYTES * wanted, way_out)
-    references, queries = searched_space(X, Q, projection, team, check_references=False)
+    references, queries = searched_space(X, Q, projection, chosen, team, check_references=False)
     keys, indices = nearest_in_pieces(
         references,
         None if Q is None else queries,
@@ -439,6 +473,7 @@ def nearest(
         filter=filter,
     )
     if n_candidates is not None:
+        chosen.check_underflow(X, "X", team)
         indices.sort(axis=1)
         keys, indices = best_candidates(X, asked, indices, n_neighbors, chosen, team)
     return _neighbors(keys, indices, chosen, is_lone)
@@ -465,9 +500,11 @@ def rerank(
     Neighbors(distances=array([[1.]]), indices=array([[1]]))
     """
     team = Team(workers, progress)
-    chosen, X = as_metric(metric), as_references(X)
-    X, Q = searched_space(X, as_matrix(Q, "Q"), None, team)
+    check_names(X, Q, candidates=candidates)
+    chosen, X, Q = as_metric(metric), as_references(X), as_matrix(Q, "Q")
     n_neighbors = neighbor_count(n_neighbors, X.shape[0], False)
+    check_room(Q, "Q", _NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
+    X, Q = searched_space(X, Q, None, chosen, team)
     lists = as_candidates(candidates, Q.shape[0], X.shape[0], n_neighbors)
     keys, indices = best_candidates(X, Q, lists, n_neighbors, chosen, team)
     return Neighbors(chosen.to_distances(keys), indices)
@@ -496,12 +533,21 @@ def class_distances(
     >>> class_distances([[0], [1], [5]], ["a", "a", "b"], [[2]])
     array([[1., 3.]])
     """
+    check_names(X, Q, y=y, groups=groups, query_groups=query_groups)
     team, chosen, X = Team(workers, progress), as_metric(metric), as_references(X)
     classes, codes = as_labels(y, X.shape[0])
-    X, queries = searched_space(X, Q, projection, team)
+    Q = _class_queries(Q, len(classes))
+    X, queries = searched_space(X, Q, projection, chosen, team)
     m = None if Q is None else queries.shape[0]
     filter = as_filter(None, groups, query_groups, X.shape[0], m)
     return nearest_of_each_class(X, codes, len(classes), queries, Q is None, team, filter, chosen)
+
+
+def _class_queries(Q: Matrix | None, n_classes: int) -> Matrix | None:
+    if Q is not None:
+        Q = as_matrix(Q, "Q", shared=True)
+        check_room(Q, "Q", FLOAT64.itemsize * n_classes, "pass fewer queries at a time")
+    return Q
 
 
 def nn_margin(
@@ -524,6 +570,7 @@ def nn_margin(
     >>> nn_margin([[0], [4]], [-1, 1], [[3]])
     array([1.])
     """
+    check_names(X, Q, y=y)
     chosen, X = as_metric(metric), as_matrix(X, "X")
     classes, codes = as_labels(y, X.shape[0])
     if len(classes) != 2:
@@ -531,6 +578,6 @@ def nn_margin(
             f"y must hold two classes, not {len(classes)}; class_distances takes any number."
         )
     team = Team(workers, progress)
-    X, queries = searched_space(X, Q, projection, team)
+    X, queries = searched_space(X, _class_queries(Q, 2), projection, chosen, team)
     distances = nearest_of_each_class(X, codes, 2, queries, Q is None, team, metric=chosen)
     return (distances[:, 0] - distances[:, 1]) / 2

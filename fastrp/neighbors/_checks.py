@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from fastrp._core.arrays import Matrix, as_matrix, check_rows, check_values, unwrapped
+from fastrp._core.column_names import check_column_names, check_row_order, column_names
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_count
 from fastrp._core.snapshots import check_shared_values
+from fastrp.neighbors._metrics import Metric
 from fastrp.projection import Projection
 
 
@@ -14,6 +18,15 @@ def as_references(X: Matrix, *, shared: bool = False) -> Matrix:
     X = as_matrix(X, "X", shared=shared)
     check_rows(X, "X", 1)
     return X
+
+
+def check_names(
+    X: Any, Q: Any, *, query_groups: Any = None, candidates: Any = None, **for_each_row: Any
+) -> None:
+    """Refuse arguments, as the user gave them, whose names do not match by position."""
+    check_column_names(column_names(Q), column_names(X), "Q", "X")
+    check_row_order(X, "X", **for_each_row)
+    check_row_order(Q, "Q", query_groups=query_groups, candidates=candidates)
 
 
 def edited(name: str) -> str:
@@ -53,13 +66,15 @@ def searched_space(
     X: Matrix,
     Q: Matrix | None,
     projection: Projection | None,
+    metric: Metric,
     team: Team,
     *,
     check_references: bool = True,
 ) -> tuple[Matrix, Matrix]:
     """Check an `as_matrix` result and its queries, and project them if asked to.
 
-    Without `check_references` or a projection, the values of X are left for the caller to check.
+    Without `check_references`, the caller checks X for underflow and, unless it was projected, for
+    bad values.
     """
     Q = None if Q is None else checked_queries(Q, X.shape[1], team)
     if projection is not None:
@@ -75,4 +90,6 @@ def searched_space(
         check_values(X, "projection(X)", team)
     elif check_references:
         check_values(X, "X", team)
+    if check_references:
+        metric.check_underflow(X, "X" if projection is None else "projection(X)", team)
     return X, X if Q is None else Q

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastrp._core.arrays import Array, is_packed
+from fastrp._core.column_names import ColumnNames
 from fastrp._core.quoting import quoted
 
 Fields = dict[str, Any]
@@ -44,6 +45,13 @@ def array_in(fields: Fields, name: str, dtype: Any, *shape: int) -> Array:
     if array.dtype not in (dtype if isinstance(dtype, tuple) else (dtype,)) or not fits:
         raise ValueError(f"{name} cannot be {array.dtype} of shape {array.shape}")
     return array
+
+
+def names_in(fields: Fields, d: int) -> ColumnNames:
+    """Return the field `column_names`, which is None or holds d strings."""
+    names = fields["column_names"]
+    require(names is None or [type(name) for name in names] == [str] * d, "column_names")
+    return None if names is None else tuple(names)
 
 
 def are_under(values: Array, limit: int) -> bool:

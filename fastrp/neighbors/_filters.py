@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrp._core.arrays import Array, contiguous
-from fastrp._core.containers import to_numpy
+from fastrp._core.containers import read_array, to_numpy
 from fastrp._core.labels import as_labels
 from fastrp._core.quoting import quoted
 from fastrp.neighbors._sampling import evenly_spread
@@ -84,18 +84,18 @@ def as_filter(where: Any, groups: Any, query_groups: Any, n: int, m: int | None)
     """Check a user's filter on the ids under n, for m queries. With no m, the rows are those."""
     if where is None and groups is None and query_groups is None:
         return NO_FILTER
-    allowed = None if where is None else as_choice_of_ids(where, "where", n)
+    allowed = None if where is None else as_choice_of_ids(where, "where", n, n)
     if allowed is not None and allowed.dtype != bool:
         ids, allowed = allowed, np.zeros(n, bool)
         allowed[ids] = True
     return Filter(allowed, *as_group_codes(groups, query_groups, n, m))
 
 
-def as_choice_of_ids(choice: Any, name: str, n: int) -> Array:
+def as_choice_of_ids(choice: Any, name: str, n: int, n_living: int) -> Array:
     """Return our own copy of a mask over the ids under n, or of a list of them in int64."""
     chosen = np.array(to_numpy(list(choice) if isinstance(choice, Set) else choice, name))
     if chosen.dtype == object:  # as a pandas column may be
-        chosen = np.array(chosen.tolist())
+        chosen = read_array(chosen.tolist(), name)
     if chosen.ndim == 2 and chosen.shape[1] == 1:
         chosen = chosen[:, 0]
     if chosen.dtype == bool:
@@ -112,9 +112,10 @@ def as_choice_of_ids(choice: Any, name: str, n: int) -> Array:
     for extreme in (int(chosen.min()), int(chosen.max())) if chosen.size else ():
         if not 0 <= extreme < n:
             raise ValueError(f"{name} holds {extreme}; use ids from 0 to {n - 1}.")
-    if chosen.size == n > 2 and chosen.max() <= 1:  # as ids, nearly all would be repeats
+    could_be_flags = chosen.size > 2 or chosen.size in (n, n_living)
+    if could_be_flags and chosen.max(initial=0) <= 1 and chosen.size > len(np.unique(chosen)):
         raise ValueError(
-            f"{name} holds a 0 or a 1 for each of the {n} ids; for a mask use .astype(bool), "
+            f"{name} holds only 0 and 1, with repeats, as flags do; for a mask use .astype(bool), "
             "or else list each id once."
         )
     return chosen.astype(np.int64, copy=False).reshape(-1)
@@ -141,7 +142,7 @@ def as_group_codes(
     if m == 1 and np.ndim(query_groups) == 0:
         query_groups = np.reshape(query_groups, 1)
     if isinstance(query_groups, list) and all(type(label) is int for label in query_groups):
-        query_groups = np.array(query_groups)
+        query_groups = read_array(query_groups, "query_groups")
     if _are_codes(groups, n) and _are_codes(query_groups, m):
         return contiguous(groups.view(), np.int64), contiguous(query_groups.view(), np.int64)
     labels, codes = as_labels(groups, n, "groups")

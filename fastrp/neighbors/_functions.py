@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,25 +17,26 @@ from fastrp_ext.core.points import Points
 from fastrp_ext.search.function_comparers import FunctionComparer
 
 Distance = Callable[[Array, Array], float]
+Signature = tuple[str, list[float]]
 
 # What a distance of about 1 may be off by. An arc cosine or a root keeps only half the digits.
 ROUNDING = 1e-6
+_FASTMATH_ERROR = 1e-9  # relative; sums in another order, on another CPU, differ by far less
 _TRIED_ROWS = 8  # enough to show that a function is of the wrong kind, at no noticeable cost
 
 
 class CompiledDistance:
-    """A function of two float64 rows. Numba freezes its globals now, unless it is `jitted` already.
+    """A function of two float64 rows, compiled with the values that it now reads from outside.
 
-    Copies that are unpickled in one process share one compilation, since they share `jitted`.
+    `digest` is what those values summed to in the process that sent the function, if one did.
     """
 
-    def __init__(self, given: Distance, jitted: Any = None) -> None:
+    def __init__(self, given: Distance, digest: str | None = None) -> None:
         from fastrp_ext.search import function_loops
 
         self.given, self.name = given, getattr(given, "__name__", None) or quoted(given)
         try:
-            self._jitted = jitted or function_loops.jitted(given)
-            self._distance, self._loop = function_loops.distance_loop(self._jitted)
+            self._distance, self._loop, self._digest = function_loops.compiled(given)
         except Exception as error:  # Numba's errors have no common base
             kind = "" if inspect.isroutine(given) else f", a {type(given).__name__}"
             raise TypeError(
@@ -43,9 +44,35 @@ class CompiledDistance:
                 "function that takes two float64 rows, leaves them unchanged and returns a number, "
                 "using only loops, math, NumPy and @njit functions."
             ) from error
+        if digest not in (None, self._digest):
+            raise self._changed()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledDistance, (self.given, self._jitted)
+        return CompiledDistance, (self.given, self._digest)
+
+    def signature(self, X: Array) -> Signature:
+        """Return the digest, and a few distances between these rows. A failed one is NaN."""
+        distances = []
+        for i, j in pairwise(_tried_rows(X)):
+            try:
+                distances.append(self._distance(X[i], X[j]))
+            except Exception:
+                distances.append(math.nan)
+        return self._digest, distances
+
+    def check_signature(self, X: Array, signature: Signature) -> None:
+        """Refuse a function that reads other values, or has other code, than gave the signature."""
+        digest, distances = self.signature(X)
+        rounding = _FASTMATH_ERROR * np.abs(np.nan_to_num(distances, posinf=0)).max(initial=0)
+        are_alike = np.allclose(distances, signature[1], 0, rounding, equal_nan=True)
+        if digest != signature[0] or not are_alike:
+            raise self._changed()
+
+    def _changed(self) -> ValueError:
+        return ValueError(
+            f"metric={self.name}, or a variable that it reads, has changed since it was pickled, "
+            "so it would give other distances; restore it, or start again from the rows."
+        )
 
     def comparer(self, X: Points, Q: Points, *, from_zero: bool) -> FunctionComparer:
         """With `from_zero`, a negative value is refused, or made 0 if it is within rounding."""
@@ -62,7 +89,7 @@ class CompiledDistance:
 
     def check_for_nets(self, X: Array) -> None:
         """Refuse a function that, on a few rows, is not 0 from a row to itself or not symmetric."""
-        rows = np.unique(np.linspace(0, len(X) - 1, _TRIED_ROWS).astype(np.int64)).tolist()
+        rows = _tried_rows(X)
         values = {(i, j): self._finite_value(X[i], X[j]) for i in rows for j in rows}
         slack = ROUNDING * max(1, *map(abs, values.values()))
         for i in rows:
@@ -106,6 +133,10 @@ class CompiledDistance:
             f"metric={self.name} failed {_for_rows(x, q)}, but not when it was called again; it "
             "must depend on the two rows alone, and no other thread may edit them."
         )
+
+
+def _tried_rows(X: Array) -> list[int]:
+    return np.linspace(0, len(X) - 1, min(_TRIED_ROWS, len(X))).astype(np.int64).tolist()
 
 
 def _for_rows(x: Array, q: Array) -> str:

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import FLOAT32, LARGEST, Array, Matrix, contiguous, working_type
+from fastrp._core.arrays import FLOAT32, LARGEST, Array, Matrix, contiguous, in_range, working_type
 from fastrp._core.directions import LIFT, TINY
+from fastrp._core.exactness import is_wider_than_float64
 from fastrp._core.parallel import Team, checkpoint
 from fastrp.neighbors._filters import Filter
 from fastrp.neighbors._float_tree import FloatTreeScreen
@@ -42,7 +43,8 @@ class LoneIndex(LoneSearch):
 
     def __init__(self, contents: Contents) -> None:
         is_dense = bool(contents.segments) and not contents.segments[0].searcher.points.sparse
-        super().__init__(contents.d, min(contents.n_living, _MOST_NEIGHBORS) if is_dense else 0)
+        most = min(contents.n_living, _MOST_NEIGHBORS) if is_dense else 0
+        super().__init__(contents.d, most, contents.file.watch if contents.file else None)
         self.contents = contents
 
     def nearest(self, Q: Matrix, n_neighbors: int) -> tuple[Array, Array] | None:
@@ -50,6 +52,8 @@ class LoneIndex(LoneSearch):
         if n_neighbors > self.most or not isinstance(Q, np.ndarray):
             return None
         if Q.shape != (self.d,) and Q.shape != (1, self.d):
+            return None
+        if is_wider_than_float64(Q.dtype) and not in_range(Q):
             return None
         found = self.search(contiguous(Q, working_type(Q)), n_neighbors)
         return found if found is None or Q.ndim == 1 else (found[0][None], found[1][None])

@@ -26,7 +26,8 @@ from fastrp._core.directions import row_norms, unit_rows, without_tiny_rows
 from fastrp._core.memory import allocate, row_bytes
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted
-from fastrp.neighbors._functions import CompiledDistance, Distance
+from fastrp._core.underflow import check_underflow
+from fastrp.neighbors._functions import CompiledDistance, Distance, Signature
 from fastrp.neighbors._zeros import as_sparse
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.comparers import (
@@ -78,6 +79,7 @@ class Metric:
     ignores_shifts: ClassVar[bool] = False  # whether moving all the rows alike changes no key
     lifts_tiny_rows: ClassVar[bool] = False  # whether `prepare` does, by `without_tiny_rows`
     places_alike: ClassVar[bool] = True  # whether a row is placed the same as a query and as not
+    multiplies_values: ClassVar[bool] = False  # whether its key has products of the values as given
 
     @property
     def given(self) -> str | Distance:
@@ -94,6 +96,18 @@ class Metric:
 
     def check_for_nets(self, points: Points) -> None:
         """Refuse it if these points show that it is not such after all."""
+
+    def check_underflow(self, X: Matrix, name: str, team: Team) -> None:
+        """Refuse checked rows that are too small for their keys to tell them apart."""
+        if self.multiplies_values:
+            check_underflow(X, name, team)
+
+    def signature(self, points: Points) -> Signature | None:
+        """Return what shows, in another process, whether it still measures these rows alike."""
+        return None
+
+    def check_signature(self, points: Points, signature: Signature) -> None:
+        """Refuse it if it has changed since it gave this signature."""
 
     def prepare(self, X: Matrix, team: Team, *, copy: bool = False) -> Points:
         """Return a matrix as the comparer reads it. With `copy`, they share no values.
@@ -147,6 +161,7 @@ class Euclidean(Metric):
 
     name = "euclidean"
     comparer = EuclideanComparer
+    multiplies_values = True
     ignores_shifts = True
 
     def key_bound(self, distance: float) -> float:
@@ -206,6 +221,7 @@ class InnerProduct(Metric):
 
     name = "inner_product"
     comparer = InnerProductComparer
+    multiplies_values = True
     has_norms = True
     least_distance = -math.inf
     places_alike = False
@@ -267,6 +283,12 @@ class Function(Metric):
 
     def check_for_nets(self, points: Points) -> None:
         self._distance.check_for_nets(points.matrix)
+
+    def signature(self, points: Points) -> Signature:
+        return self._distance.signature(points.matrix)
+
+    def check_signature(self, points: Points, signature: Signature) -> None:
+        self._distance.check_signature(points.matrix, signature)
 
     def prepare(self, X: Matrix, team: Team, *, copy: bool = False) -> Points:
         if sparse.issparse(X):

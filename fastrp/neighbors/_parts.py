@@ -20,7 +20,7 @@ from fastrp.neighbors._planning import Workload
 from fastrp.neighbors._scan import scan_seconds
 from fastrp.neighbors._screen import Queries
 from fastrp.neighbors._search import LastBatch, Searcher
-from fastrp.neighbors._segments import Contents, Segment, listed
+from fastrp.neighbors._segments import Contents, listed
 from fastrp.neighbors._symmetric import merge_nearest_others
 from fastrp_ext.core.points import Points
 
@@ -76,12 +76,8 @@ def own_queries(contents: Contents, filter: Filter) -> Asked:
     ids = np.concatenate([np.empty(0, np.int64), *(listed(each.ids) for each in contents.segments)])
     living = None
     if start > contents.n_living:
-        living = np.concatenate([_living_mask(each) for each in contents.segments])
+        living = np.concatenate([each.living_mask for each in contents.segments])
     return Asked(blocks, start, filter.of_queries(ids), ids, living)
-
-
-def _living_mask(segment: Segment) -> Array:
-    return np.ones(len(segment.ids), bool) if segment.living is None else segment.living
 
 
 def parts_of(contents: Contents, asked: Asked, n_neighbors: int, team: Team) -> Iterator[Part]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from fastrp._core.arrays import Array, Matrix
+from fastrp._core.exactness import is_wider_than_float64
 from fastrp._core.memory import room_under_limits, spare_memory
 from fastrp._core.parallel import Advance, Team
 from fastrp._core.row_errors import RowError
 from fastrp._core.snapshots import check_shared_values, snapshot, snapshot_rows
+from fastrp._core.underflow import has_tiny_values
 from fastrp.neighbors._filters import NO_FILTER, Filter
 from fastrp.neighbors._found import Found, no_neighbors
 from fastrp.neighbors._metrics import Metric
@@ -121,8 +124,11 @@ def _merge_pieces(
     while m and start < n:
         rows = slice(start, min(start + step, n))
         piece = snapshot_rows(X, rows) if among is None else X[among[rows]]
-        if not (checked or scanning):
-            _check_piece(piece, range(n)[rows] if among is None else among[rows], team)
+        row_numbers = range(n)[rows] if among is None else among[rows]
+        if not checked and (not scanning or is_wider_than_float64(X.dtype)):
+            _check_piece(check_shared_values, piece, row_numbers, team)
+        if not scanning:
+            _check_piece(metric.check_underflow, piece, row_numbers, team)
         if screens_pay and not scanning and seems_mostly_zeros(piece, Q) and has_few_entries(piece):
             piece = as_sparse(piece)
         piece, some = metric.prepare(piece, team), found.of_rows(rows)
@@ -134,6 +140,12 @@ def _merge_pieces(
                 searcher.merge_nearest(Q, some, team, advance_a_piece)
             del searcher  # before the next one is made
         elif scan_nearest(piece, snapshot(Q), metric, some, team):
+            # Underflow can have decided the result only if the queries or their rows are tiny.
+            kept = found.indices[found.indices >= 0]
+            if has_tiny_values(Q, team) or has_tiny_values(
+                X[kept if among is None else among[kept]], team
+            ):
+                _check_piece(metric.check_underflow, piece.matrix, row_numbers, team)
             advance_a_piece(m)
         else:  # take these rows again, with an index
             scanning, step = False, _affordable_step(n, row_bytes)
@@ -142,10 +154,12 @@ def _merge_pieces(
         start = rows.stop
 
 
-def _check_piece(piece: Matrix, rows: range | Array, team: Team) -> None:
-    """Check the values of these `rows` of X."""
+def _check_piece(
+    check: Callable[[Matrix, str, Team], None], piece: Matrix, rows: range | Array, team: Team
+) -> None:
+    """Apply a check to these `rows` of X, so that its error names a row by its number in X."""
     try:
-        check_shared_values(piece, "X", team)
+        check(piece, "X", team)
     except RowError as error:
         error.row = int(rows[error.row])
         raise
@@ -157,6 +171,15 @@ def row_pieces(rows: Array, row_bytes: float) -> list[Array]:
         return []
     step = _affordable_step(len(rows), row_bytes + ROW_OVERHEAD)
     return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
+def indexable_rows(n: int, row_bytes: float) -> int:
+    """Return how many of n rows the memory that is spare could copy and index together."""
+    row_bytes += ROW_OVERHEAD
+    if n * row_bytes <= _SMALL_BYTES:
+        return n
+    most_bytes = max((spare_memory() - _WORKSPACE_BYTES) / _PIECE_COPIES, _LEAST_PIECE_BYTES)
+    return min(n, math.ceil(most_bytes / row_bytes))
 
 
 def _even_step(n: int, row_bytes: float, most_bytes: float) -> int:

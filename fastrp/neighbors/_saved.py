@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,10 +11,11 @@ from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix, check_values
 from fastrp._core.duplicates import MAX_ROWS
-from fastrp._core.memory import memory_limit
+from fastrp._core.files import replacing
+from fastrp._core.memory import spare_memory
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_count, check_format
-from fastrp.neighbors._archive import read_document, read_manifest, write_archive
+from fastrp.neighbors._archive import ArchiveReader, write_archive
 from fastrp.neighbors._fields import (
     ANY,
     MOST_IDS,
@@ -21,6 +23,7 @@ from fastrp.neighbors._fields import (
     are_ascending,
     are_ascending_lists,
     array_in,
+    names_in,
     refusing_damage,
     require,
 )
@@ -29,10 +32,9 @@ from fastrp.neighbors._saved_screens import is_readable, saved_searcher, screen_
 from fastrp.neighbors._search import Searcher
 from fastrp.neighbors._segments import Contents, Segment
 
-_FORMAT = 1
+_FORMAT = 2
 _DENSE_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.float16, np.float32, np.float64)
-# Dense rows and their codes: nearly all of a file, and no value in them addresses memory.
-_BULK = ("points", "leaves")
+_ALWAYS_FITS = 1 << 26  # bytes; asking what is spare would take longer than reading a small file
 
 
 def save_contents(contents: Contents, path: Path, team: Team) -> None:
@@ -46,10 +48,20 @@ def save_contents(contents: Contents, path: Path, team: Team) -> None:
         "format": _FORMAT,
         "metric": contents.metric.name,
         "n_columns": contents.d,
+        "column_names": contents.column_names,
         "next_id": contents.n_ids,
-        "segments": [_segment_fields(segment) for segment in contents.segments],
     }
-    write_archive(path, document, team)
+
+    def segments() -> Iterator[Fields]:
+        for segment in contents.segments_without_traces(team):
+            yield _segment_fields(segment)
+            advance(len(segment.ids))
+            del segment  # before the next is built
+
+    contents.check_file(team)
+    with team.bar("Saving", contents.n_living) as advance, replacing(path) as file:
+        write_archive(file, document | {"segments": segments()})
+        contents.check_file(team, in_full=True)  # so that no damage gets a valid checksum
 
 
 def _segment_fields(segment: Segment) -> Fields:
@@ -59,7 +71,6 @@ def _segment_fields(segment: Segment) -> Fields:
         X = {"data": X.data, "indices": X.indices, "indptr": X.indptr}
     return {
         "ids": {"start": ids.start, "stop": ids.stop} if isinstance(ids, range) else ids,
-        "living": segment.living,
         "points": X,
         "norms": points.norms,
         "screen": screen_fields(segment.searcher),
@@ -71,17 +82,25 @@ def load_contents(path: Path, mapped: bool, team: Team) -> Contents:
     with open(path, "rb") as file:
         fault = f"{str(path)!r} is truncated or damaged, or is not a saved NeighborIndex"
         with refusing_damage(fault):
-            manifest = read_manifest(file)
-            as_count(manifest["format"], "format")
-        check_format(manifest, _FORMAT, "NeighborIndex")
-        if not mapped and (size := path.stat().st_size) > memory_limit():
-            raise ValueError(
-                f"{str(path)!r} takes {size / 1e9:,.1f} GB, more than memory holds; "
-                "load it with mmap=True."
-            )
-        with refusing_damage(fault):
-            document = read_document(file, manifest, team, mapped=mapped, bulk=_BULK)
-            return _contents(document, team)
+            archive = ArchiveReader(file)
+            as_count(archive.manifest["format"], "format")
+        check_format(archive.manifest, _FORMAT, "NeighborIndex")
+        too_large = ValueError(
+            f"{str(path)!r} takes {archive.size / 1e9:,.1f} GB, more than memory holds; "
+            "load it with mmap=True."
+        )
+        if not mapped and archive.size > _ALWAYS_FITS and archive.size > spare_memory():
+            raise too_large
+        try:
+            with refusing_damage(fault):
+                document, source = archive.document(team, mapped=mapped)
+                contents = _contents(document, team)._replace(file=source)
+        except MemoryError:
+            if mapped:
+                raise
+            raise too_large from None
+    contents.check_file(team)
+    return contents
 
 
 def _contents(document: Fields, team: Team) -> Contents:
@@ -90,13 +109,16 @@ def _contents(document: Fields, team: Team) -> Contents:
     segments = tuple(_segment(fields, metric, d, n_ids, team) for fields in document["segments"])
     require(all(a.ids[-1] < b.ids[0] for a, b in pairwise(segments)), "ids")
     require(len({each.searcher.points.sparse for each in segments}) <= 1, "points")
-    return Contents(metric, d, segments, n_ids, sum(each.n_living for each in segments))
+    n_living = sum(each.n_living for each in segments)
+    if document["format"] == 1:  # whose screens may have been fitted to rows that are gone
+        return Contents(metric, d, segments, n_ids, n_living, None, 0 if n_living < n_ids else None)
+    return Contents(metric, d, segments, n_ids, n_living, names_in(document, d))
 
 
 def _segment(fields: Fields, metric: Metric, d: int, n_ids: int, team: Team) -> Segment:
     ids, living, norms = _ids(fields, n_ids), None, None
     n = as_count(len(ids), "the number of ids", 1, MAX_ROWS)
-    if fields["living"] is not None:
+    if fields.get("living") is not None:  # only format 1 holds removed rows
         living = array_in(fields, "living", bool, n)
         require(living.view(np.uint8).max() == 1, "living")
     if metric.has_norms:

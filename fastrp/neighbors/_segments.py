@@ -12,7 +12,7 @@ segment is next rebuilt. The latest dense rows wait in segments that are merely 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +20,14 @@ from scipy import sparse
 
 from fastrp._core.arrays import FLOAT32, FLOAT64, Array, Matrix, row_block, stored_type
 from fastrp._core.blocks import pieces
+from fastrp._core.column_names import ColumnNames
 from fastrp._core.duplicates import MAX_ROWS
-from fastrp._core.memory import allocate, check_room
+from fastrp._core.memory import allocate, check_room, row_bytes
 from fastrp._core.parallel import Team
 from fastrp.neighbors._borrowing import borrowed_encoder
+from fastrp.neighbors._mapped import MappedFile
 from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._pieces import indexable_rows
 from fastrp.neighbors._scan import ScanScreen, scan_seconds
 from fastrp.neighbors._search import Searcher
 from fastrp.neighbors._zeros import as_sparse
@@ -53,6 +56,11 @@ class Segment(NamedTuple):
     def living_ids(self) -> Array:
         """The ids of those rows."""
         return listed(self.ids) if self.living is None else listed(self.ids)[self.living]
+
+    @property
+    def living_mask(self) -> Array:
+        """A flag for each of the searcher's points that is not removed."""
+        return np.ones(len(self.ids), bool) if self.living is None else self.living
 
     @property
     def places(self) -> slice | Array:
@@ -85,6 +93,33 @@ class Contents(NamedTuple):
     segments: tuple[Segment, ...] = ()
     n_ids: int = 0  # that were ever given out; the next row gets this one
     n_living: int = 0  # in all the segments
+    column_names: ColumnNames = None  # of the first rows that came with any
+    # The least id of a removed row that may have left traces. A screen is fitted to a sample of its
+    # segment's rows or of an earlier segment's, so none of the segments before that id holds any.
+    first_trace: int | None = None
+    file: MappedFile | None = None  # in which the segments may lie
+
+    def check_file(self, team: Team, *, in_full: bool = False) -> None:
+        """Refuse to go on if the file is mapped and has changed. Call it before and after work."""
+        if self.file:
+            self.file.check(team, in_full=in_full)
+
+    def segments_without_traces(self, team: Team) -> Iterator[Segment]:
+        """Yield segments of the living rows in which nothing derives from a removed row.
+
+        Those that must be indexed again are cut into as many as memory requires.
+        """
+        for segment in self.segments:
+            if self.first_trace is None or segment.ids[-1] < self.first_trace:
+                yield segment
+                continue
+            points, living = segment.searcher.points, np.flatnonzero(segment.living_mask)
+            n_pieces = -(-len(living) // indexable_rows(len(living), row_bytes(points.matrix)))
+            for rows in np.array_split(living, n_pieces):
+                is_taken = np.zeros(points.n, bool)
+                is_taken[rows] = True
+                piece = _Rows(points, segment.ids, is_taken)
+                yield _indexed(_joined([piece], self.metric, team), (), self.metric, team)
 
     def living_ids(self) -> Array:
         """Return a new array of the ids of the rows that are not removed, ascending."""
@@ -109,10 +144,11 @@ class Contents(NamedTuple):
         sizes = [*(each.n_living for each in self.segments), points.n]
         n_indexed = _n_indexed(self.segments)
         n_waiting_rows = sum(sizes[n_indexed:])
-        n_kept = _n_left_unmerged([*sizes[:n_indexed], n_waiting_rows], _FAN_IN)
+        most = indexable_rows(sum(sizes), row_bytes(points.matrix)) if self.file else MAX_ROWS
+        n_kept = _n_left_unmerged([*sizes[:n_indexed], n_waiting_rows], _FAN_IN, most)
         may_wait = n_kept == n_indexed and _may_wait(n_waiting_rows, self.segments[:n_indexed])
         if may_wait:
-            n_kept += _n_left_unmerged(sizes[n_indexed:], _WAITING_FAN_IN)
+            n_kept += _n_left_unmerged(sizes[n_indexed:], _WAITING_FAN_IN, most)
         kept = self.segments[:n_kept]
         rows = _joined([*map(_rows_of, self.segments[n_kept:]), new], self.metric, team)
         last = _waiting(rows, self.metric) if may_wait else _indexed(rows, kept, self.metric, team)
@@ -134,15 +170,19 @@ class Contents(NamedTuple):
             elif segment.n_living:
                 rows = _joined([_rows_of(segment)], self.metric, team)
                 segments.append(_indexed(rows, segments, self.metric, team))
-        return self._replace(segments=tuple(segments), n_living=self.n_living - len(ids))
+        traces = [*ids[:1].tolist(), *([] if self.first_trace is None else [self.first_trace])]
+        return self._replace(
+            segments=tuple(segments),
+            n_living=self.n_living - len(ids),
+            first_trace=min(traces, default=None),
+        )
 
 
 def _marked(segment: Segment, ids: Array) -> Segment:
     """Return a segment in which these ids are removed."""
     if len(ids) == 0:
         return segment
-    living = np.ones(len(segment.ids), bool) if segment.living is None else segment.living.copy()
-    known = segment.ids
+    living, known = segment.living_mask.copy(), segment.ids
     rows = ids - known.start if isinstance(known, range) else known.searchsorted(ids)
     rows = rows.clip(0, len(known) - 1)
     is_missing = (segment.ids_of(rows) != ids) | ~living[rows]
@@ -179,15 +219,16 @@ def _may_wait(n: int, indexed: Sequence[Segment]) -> bool:
     return n <= _FREE_TO_WAIT or scanning <= _MOST_SCANNING * searching
 
 
-def _n_left_unmerged(sizes: list[int], fan_in: int) -> int:
+def _n_left_unmerged(sizes: list[int], fan_in: int, most: int) -> int:
     """Return how many of the leading segments stay as they are; the others become one.
 
     A segment is merged once it and the later ones are `fan_in` times its size. So a row is copied
     only when its segment grows by that factor, and there are logarithmically many segments.
+    No merge gives more than `most` rows, since a mapped index may be larger than memory.
     """
     remaining = sum(sizes)
     for place, size in enumerate(sizes[:-1]):
-        if remaining >= fan_in * size:
+        if fan_in * size <= remaining <= most:
             return place
         remaining -= size
     return len(sizes) - 1

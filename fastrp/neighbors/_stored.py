@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import zlib
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -18,23 +21,32 @@ from fastrp._core.arrays import (
 )
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_count, check_format
-from fastrp.neighbors._fields import MOST_IDS, Fields, are_ascending, refusing_damage, require
+from fastrp.neighbors._fields import (
+    MOST_IDS,
+    Fields,
+    are_ascending,
+    names_in,
+    refusing_damage,
+    require,
+)
 from fastrp.neighbors._metrics import Metric, as_metric
 from fastrp.neighbors._search import Searcher
 from fastrp.neighbors._segments import Contents, Segment
 from fastrp_ext.core.points import Points
 
-_FORMAT = 3
+_FORMAT = 4
 
 
 def to_state(contents: Contents) -> Fields:
     """Return what is stored. Until a row is removed, the ids need not be."""
+    team = Team()
+    contents.check_file(team)
     if contents.segments:
-        points = contents.living_points(Team())
+        points = contents.living_points(team)
     else:
         points = Points(np.empty((0, contents.d)), np.empty(0))
     X = points.matrix
-    return {
+    state = {
         "format": _FORMAT,
         "metric": contents.metric.given,
         "shape": X.shape,
@@ -42,21 +54,49 @@ def to_state(contents: Contents) -> Fields:
         "norms": points.norms,
         "ids": None if points.n == contents.n_ids else contents.living_ids(),
         "next_id": contents.n_ids,
+        "column_names": contents.column_names,
+        "metric_signature": contents.metric.signature(points),
     }
+    state["crc32"] = _checksum(state)
+    contents.check_file(team, in_full=True)  # so that no damage gets a valid checksum
+    return state
+
+
+def _checksum(value: Any, crc: int = 0) -> int:
+    """Continue a CRC-32 over a state or a part of one. A function counts by its signature alone."""
+    if isinstance(value, dict):
+        value = [(key, part) for key, part in value.items() if key != "crc32"]
+    if isinstance(value, list | tuple):
+        for part in value:
+            crc = _checksum(part, crc)
+        return crc
+    if isinstance(value, np.ndarray):
+        crc = _checksum((value.dtype.str, value.shape), crc)
+        return zlib.crc32(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data, crc)
+    return crc if callable(value) else zlib.crc32(f"{value};".encode(errors="replace"), crc)
 
 
 def from_state(state: Fields) -> Contents:
     """Return the contents that were stored, if they are sound."""
+    fault = "This stored NeighborIndex is damaged"
+    with refusing_damage(fault):
+        as_count(state["format"], "format")
     check_format(state, _FORMAT, "NeighborIndex")
-    with refusing_damage("This stored NeighborIndex is damaged"):
+    with refusing_damage(fault):
+        has_checksum = state["format"] >= 4 or "crc32" in state
+        if has_checksum and state["crc32"] != _checksum(state):
+            raise ValueError("it does not match its checksum")
         state = _in_the_newest_format(state)
         metric, X = as_metric(state["metric"]), _checked_rows(state)
         (n, d), n_ids = X.shape, as_count(state["next_id"], "next_id", 0, MOST_IDS)
         ids, norms = _checked_ids(state["ids"], n, n_ids), _checked_norms(state, metric, n)
+        empty = Contents(metric, d, n_ids=n_ids, column_names=names_in(state, d))
+    if state["metric_signature"]:
+        metric.check_signature(Points(X), state["metric_signature"])
     if n == 0:
-        return Contents(metric, d, n_ids=n_ids)
+        return empty
     searcher = Searcher(metric.restore(X, norms), metric, Team())
-    return Contents(metric, d, (Segment(searcher, ids),), n_ids, n)
+    return empty._replace(segments=(Segment(searcher, ids),), n_living=n)
 
 
 def _checked_rows(state: Fields) -> Matrix:
@@ -94,4 +134,6 @@ def _in_the_newest_format(state: Fields) -> Fields:
             state = {**state, "metric": "cosine", "norms": 1.0 - state["blank"]}
     if state["format"] <= 2:  # an index could not change
         state = {**state, "ids": None, "next_id": as_count(state["shape"][0], "its rows")}
+    if state["format"] <= 3:
+        state = {**state, "column_names": None, "metric_signature": None}
     return state

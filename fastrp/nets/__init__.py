@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrp._core.arrays import Array, Matrix
+from fastrp._core.column_names import check_row_order
 from fastrp._core.labels import as_labels
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
@@ -228,6 +229,7 @@ def separated_subset(
     array([0, 2, 3])
     """
     team, chosen = Team(workers, progress), as_net_metric(metric)
+    check_row_order(X, y=y)
     X = as_references(X)
     classes, codes = as_labels(y, X.shape[0])
     many, given = _is_sequence(separation), _scales(separation)

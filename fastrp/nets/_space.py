@@ -33,7 +33,7 @@ class Space:
         copies = _CODE_SHARE + (X.dtype != working_type(X)) if projection is None else 0
         check_room(X, "X", _ROW_OVERHEAD + copies * metric.prepared_bytes(X))
         self.metric, self.team = metric, team
-        self.points = metric.prepare(searched_space(X, None, projection, team)[0], team)
+        self.points = metric.prepare(searched_space(X, None, projection, metric, team)[0], team)
         metric.check_for_nets(self.points)
         self.comparer = metric.comparer(self.points, self.points)
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import hashlib
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
 from functools import lru_cache
+from numbers import Number
+from types import CodeType
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import carray, cfunc, njit, types
 from numba.extending import is_jitted
 
@@ -22,19 +28,76 @@ class Compiled(NamedTuple):
 
     distance: Callable[..., float]
     loop: Any
+    digest: str  # of the values that Numba froze into it
 
 
-def jitted(function: Callable[..., Any]) -> Any:
-    """Return a function as `numba.njit` does, unless it is such already. Compiles nothing."""
-    return function if is_jitted(function) else njit(function)
+@dataclass(frozen=True)
+class _Source:
+    """A function, which equals any other that would compile to the same code."""
+
+    function: Any = field(compare=False)
+    identity: tuple[Any, ...]
 
 
-@lru_cache(maxsize=32)
-def distance_loop(function: Any) -> Compiled:
+def compiled(function: Any) -> Compiled:
+    """Compile a plain function again only if a value that it reads has changed.
+
+    Numba never frees compiled code. A function with `@njit` is compiled once, as Numba does it.
+    """
+    if is_jitted(function):
+        return _compile(_Source(function, (function,)))
+    called = [value for _, value in _outside_values(function, set()) if callable(value)]
+    return _compile(_Source(function, (function.__code__, _digest(function), *called)))
+
+
+def _outside_values(function: Any, seen: set[Any]) -> Iterator[tuple[str, Any]]:
+    """Yield the named defaults, closure and globals of a function and the jitted ones it calls."""
+    names, cells = _names(function.__code__), function.__closure__ or ()
+    found = [(f"default {at}", value) for at, value in enumerate(function.__defaults__ or ())]
+    found += zip(function.__code__.co_freevars, (c.cell_contents for c in cells), strict=True)
+    found += [(name, function.__globals__[name]) for name in names & function.__globals__.keys()]
+    found, modules = sorted(found, key=lambda named: named[0]), set()
+    for path, value in found:  # which grows by the attributes that it may read from a module
+        yield path, value
+        if inspect.ismodule(value) and value not in modules:
+            modules.add(value)
+            found += [(f"{path}.{n}", vars(value)[n]) for n in sorted(names & vars(value).keys())]
+        elif is_jitted(value) and value not in seen:
+            seen.add(value)
+            yield from _outside_values(value.py_func, seen)
+
+
+def _names(code: CodeType) -> set[str]:
+    """Return the globals and attributes that some code names, its inner functions included."""
+    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _digest(function: Any) -> str:
+    """Hash the data that a function reads, in a way that is the same in every process."""
+    digest = hashlib.sha256()
+    for path, value in _outside_values(function, set()):
+        if not (callable(value) or inspect.ismodule(value)):
+            digest.update(path.encode() + _as_bytes(value))
+    return digest.hexdigest()
+
+
+def _as_bytes(value: Any) -> bytes:
+    """Return the bytes of a value of a type that Numba can freeze. Any other has none."""
+    if isinstance(value, np.ndarray | np.generic):
+        return f"{value.dtype.str}{value.shape}".encode() + value.tobytes()
+    if isinstance(value, tuple):
+        return b"(" + b",".join(map(_as_bytes, value)) + b")"
+    return repr(value).encode() if isinstance(value, Number | str | bytes | Enum) else b""
+
+
+@lru_cache(maxsize=128)
+def _compile(source: _Source) -> Compiled:
     """Compile keys[i] = function(X[rows[i]], query), with NaN where that raises.
 
-    A `jitted` function's source is compiled anew, since its own signatures may not fit.
+    A jitted function's source is compiled anew, since its own signatures may not fit.
     """
+    function = source.function if is_jitted(source.function) else njit(source.function)
     further = list(inspect.signature(function.py_func).parameters.values())[2:]
     defaults = [types.Omitted(each.default) for each in further if each.default is not each.empty]
     distance = njit(
@@ -55,4 +118,4 @@ def distance_loop(function: Any) -> Compiled:
             except Exception:
                 keys[i] = math.nan
 
-    return Compiled(distance, loop)
+    return Compiled(distance, loop, _digest(function.py_func))

@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrp_ext.core.file_watch import FileWatch
 from fastrp_ext.search.descents import Descent
 from fastrp_ext.search.lone_codes import LoneEncoder
 
@@ -35,7 +36,7 @@ class Workspace:
 class LoneSearch:
     d: int
     most: int
-    def __init__(self, d: int, most: int) -> None: ...
+    def __init__(self, d: int, most: int, watch: FileWatch | None) -> None: ...
     def new_workspace(self, dtype: np.dtype[Any], k: int) -> Workspace: ...
     def search(
         self, x: NDArray[Any], k: int

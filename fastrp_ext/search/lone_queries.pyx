@@ -8,6 +8,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs, ldexp, sqrt
 from libc.stdint cimport INT64_MIN, int64_t
 
+from fastrp_ext.core.file_watch cimport FileWatch
 from fastrp_ext.core.isa cimport LINE, TYPE_F32, TYPE_F64, real_tiles
 from fastrp_ext.core.memory cimport ANY, Scratch, View, input_view, real
 from fastrp_ext.core.points cimport Points
@@ -188,9 +189,13 @@ cdef class LoneSearch:
     cdef readonly Py_ssize_t d, most
     cdef size_t newest  # the address of a workspace, or 0
     cdef list workspaces
+    cdef FileWatch watch  # over the file that the index has mapped, or None
 
-    def __init__(self, Py_ssize_t d, Py_ssize_t most):
-        self.d, self.most, self.workspaces = d, most, []
+    def __init__(self, Py_ssize_t d, Py_ssize_t most, FileWatch watch):
+        self.d, self.most, self.workspaces, self.watch = d, most, [], watch
+
+    cdef inline bint is_suspect(self) noexcept nogil:
+        return self.watch is not None and self.watch.is_suspect()
 
     def new_workspace(self, dtype, Py_ssize_t k):
         """Return a `Workspace` for queries of this type that want k neighbours."""
@@ -199,11 +204,14 @@ cdef class LoneSearch:
     def search(self, x, Py_ssize_t k):
         """Return the distances and the ids for an aligned x of float32 or float64.
 
-        Returns None if a value of x is out of range, a key cannot be computed, or a leg declines.
+        Returns None if a value of x is out of range, a key cannot be computed, a leg declines, or
+        a mapped file may have changed.
         """
         cdef View query = input_view(x, ANY, 1, self.d)
         if not 1 <= k <= self.most or x.dtype.kind != "f" or query.size < 4:
             raise ValueError("The kernel cannot take this query.")
+        if self.is_suspect():
+            return None
         distances, ids = np.empty(k), np.empty(k, _INT64)
         cdef double* distance = <double*>input_view(distances, ANY, 1, k).data
         cdef int64_t* id = <int64_t*>input_view(ids, ANY, 1, k).data
@@ -212,7 +220,7 @@ cdef class LoneSearch:
         cdef bint worked
         with nogil:
             worked = workspace.answer(query.data, k, distance, id, True)
-        return (distances, ids) if worked else None
+        return (distances, ids) if worked and not self.is_suspect() else None
 
     cdef Workspace _add(self, dtype, Py_ssize_t k):
         cdef Workspace workspace = <Workspace?>self.new_workspace(dtype, k)
@@ -244,9 +252,13 @@ cdef api int query_one(
 ) noexcept nogil:
     """Do a `LoneSearch` for compiled code, given d floats of `size` bytes, and say if that worked.
 
-    It declines bad input, and whenever no workspace is free.
+    It declines what `search` does, and whenever no workspace is free.
     """
     if d != (<LoneSearch>search).d or k > (<LoneSearch>search).most:
         return False
+    if (<LoneSearch>search).is_suspect():
+        return False
     cdef void* workspace = (<LoneSearch>search)._take(size, k)
-    return workspace != NULL and (<Workspace>workspace).answer(x, k, distances, ids, False)
+    if workspace == NULL or not (<Workspace>workspace).answer(x, k, distances, ids, False):
+        return False
+    return not (<LoneSearch>search).is_suspect()

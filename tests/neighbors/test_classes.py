@@ -101,6 +101,7 @@ def test_wide_rows(isa, dtype):
 
 
 @pytest.mark.parametrize("scale", [1e-165, 1e-110, 1, 1e120])
+@pytest.mark.usefixtures("tiny_rows_allowed")
 def test_lengths_of_every_size(isa, scale):
     """Classes from 10⁻²⁰ to 10²⁰ wide, and queries as near and far, so that keys round and tie."""
     rng, y = np.random.default_rng(0), np.arange(410) % 41

@@ -66,6 +66,7 @@ def test_a_float_tree_of_any_type_finds_each_rows_others(metric, dtype, walked, 
     assert walked == {FloatTreeScreen}
 
 
+@pytest.mark.usefixtures("tiny_rows_allowed")
 def test_a_float_tree_takes_values_of_every_magnitude(walked):
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((1100, 2)) * 10 ** rng.uniform(-170, 148, (1100, 1))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from forcing import force, two_kinds
+from forcing import force, forced_index, kind_of, two_kinds
 from living import Model, random_filter
 from numpy.testing import assert_array_equal
 from oracles import METRICS, points
@@ -32,13 +32,15 @@ def test_nearest_under_random_filters(form, metric, seed, monkeypatch):
 
 
 @pytest.mark.parametrize("case", range(len(METRICS)), ids=METRICS)
-def test_masks_in_a_tree(isa, case, monkeypatch):
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_masks_in_a_tree(isa, case, in_bytes, monkeypatch):
     """Copies of a row are in different groups, so a denied one stands for some that are not."""
     rng, metric = np.random.default_rng(case), METRICS[case]
     X, Q = np.split(points("duplicates", 1220, 20, rng), [1200])
     monkeypatch.setattr(_parts, "_copy_pays", lambda *_: False)
-    force(monkeypatch, *two_kinds(case)[len(isa) % 2])
-    index, model = NeighborIndex(X, metric=metric), Model(X, metric)
+    index = forced_index(monkeypatch, X, *two_kinds(case)[in_bytes], metric)
+    model = Model(X, metric)
+    assert kind_of(index)[1] == in_bytes
     for share, count in (0.5, 3), (0.01, 20):
         filter = {"where": rng.random(1200) < share, "groups": rng.integers(0, 3, 1200)}
         filter["query_groups"] = rng.integers(0, 4, 20)
@@ -169,7 +171,7 @@ def test_a_1d_query_gives_1d_results(form):
         ({"where": [True, False]}, "where is a mask of shape .2,., but the ids run from 0 to 2"),
         ({"where": [3]}, "where holds 3; use ids from 0 to 2"),
         ({"where": [-1]}, "where holds -1"),
-        ({"where": [1, 0, 1]}, "where holds a 0 or a 1 for each of the 3 ids"),
+        ({"where": [1, 0, 1]}, "where holds only 0 and 1, with repeats"),
         ({"where": [0.5]}, "where must be a boolean mask or integer ids"),
         ({"where": [[0, 1]]}, "where must be 1-D"),
         ({"groups": [0, 1, 2]}, "groups needs query_groups"),

@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from fastrp import NeighborIndex, class_distances, nearest, nn_margin, rerank
+from fastrp_ext.search import function_loops
 
 NAMES = pytest.mark.parametrize("name", BY_SCIPY_NAME)
 WEIGHT = 1.0
@@ -167,3 +168,39 @@ def test_a_function_that_does_not_compile_is_refused(function):
 def test_a_function_refuses_sparse_rows():
     with pytest.raises(TypeError, match="needs dense rows, but X is sparse"):
         nearest(sparse.eye_array(3), metric=hamming)
+
+
+WEIGHTS = np.ones(3)
+
+
+def weighted(x, q):
+    return (WEIGHTS * np.abs(x - q)).sum()
+
+
+def test_a_plain_function_is_compiled_again_only_when_what_it_reads_changes(monkeypatch):
+    def distance(scale):
+        return nearest([[1.0, 2, 0]], [0, 0, 0], metric=lambda x, q: scale * (x - q).sum())[0]
+
+    def compilations():
+        return function_loops._compile.cache_info().misses
+
+    assert distance(1) == 3
+    before = compilations()
+    assert distance(1) == 3 and compilations() == before
+    assert distance(2) == 6 and compilations() == before + 1
+    assert nearest([[1, 2, 0]], [0, 0, 0], metric=weighted).distances == 3
+    monkeypatch.setitem(globals(), "WEIGHTS", np.array([5.0, 1, 1]))
+    assert nearest([[1, 2, 0]], [0, 0, 0], metric=weighted).distances == 7
+
+
+def test_a_pickle_is_refused_if_its_function_has_changed(monkeypatch):
+    X = [[1, 2, 0], [4, 4, 0]]
+    stored = pickle.dumps(NeighborIndex(X, metric=weighted))
+    assert pickle.loads(stored).query([0, 0, 1]).distances == 4
+    with monkeypatch.context() as patch:  # no distance between the rows shows this change
+        patch.setitem(globals(), "WEIGHTS", np.array([1.0, 1, 5]))
+        with pytest.raises(ValueError, match="metric=weighted, or a variable that it reads, has"):
+            pickle.loads(stored)
+    monkeypatch.setattr(weighted, "__code__", (lambda x, q: (WEIGHTS * (x - q)).max()).__code__)
+    with pytest.raises(ValueError, match="has changed since it was pickled"):
+        pickle.loads(stored)

@@ -34,6 +34,7 @@ def test_close_points(isa):
 @pytest.mark.parametrize(
     ("dtype", "power"), [("f4", 83), ("f4", -83), ("f4", 125), ("f8", 490), ("f8", -530)]
 )
+@pytest.mark.usefixtures("tiny_rows_allowed")
 def test_extreme_scale(isa, form, dtype, power):
     X = np.random.default_rng(0).standard_normal((300, 9)).astype(dtype)
     found = nearest(form(np.ldexp(X, power)), None, 3)

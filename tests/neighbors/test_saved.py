@@ -1,8 +1,11 @@
 """An index that is saved or pickled answers as before, and a save never spoils the old file."""
 
+import errno
 import json
 import os
 import pickle
+import stat
+import struct
 import sys
 import zipfile
 from pathlib import Path
@@ -16,7 +19,7 @@ from scipy import sparse
 from stored import indexes
 
 from fastrp import NeighborIndex
-from fastrp.neighbors import _archive, _saved_screens
+from fastrp.neighbors import _archive, _crc, _pieces, _saved_screens
 from fastrp.neighbors._search import Searcher
 
 FOLDERS = sorted((Path(__file__).parents[1] / "stored").glob("indexes*/"))
@@ -52,8 +55,10 @@ def assert_goes_on(index, model):
 
 
 def manifest_of(file):
-    """Its checksums stand for the arrays."""
-    return json.loads(np.load(file)["index.json"])
+    """Add the checksums, which stand for the arrays."""
+    with zipfile.ZipFile(file) as zipped:
+        sums = {info.filename: info.CRC for info in zipped.infolist()[:-1]}
+        return json.loads(zipped.read("index.json")) | sums
 
 
 def stored_types(index):
@@ -173,9 +178,9 @@ def test_an_emptied_index_remembers_its_width_and_its_next_id(metric, path):
 
 
 def test_a_mapped_index_holds_no_copy_and_outlives_its_file(path):
-    X = np.random.default_rng(0).random((3000, 200), np.float32)
+    X = np.random.default_rng(0).random((9000, 200), np.float32)
     NeighborIndex(X).save(path)
-    loaded, peak = oracles.peak_bytes(lambda: NeighborIndex.load(path))
+    loaded, peak = oracles.peak_bytes(lambda: NeighborIndex.load(path, mmap=True, workers=1))
     assert peak < X.nbytes / 4
     loaded.save(path)
     assert_array_equal(NeighborIndex.load(path).query(X[:3], 2), oracles.nearest(X, X[:3], 2))
@@ -189,20 +194,26 @@ def test_a_mapped_index_holds_no_copy_and_outlives_its_file(path):
 def test_an_index_larger_than_memory_is_searched_changed_and_saved(path):
     X = np.random.default_rng(0).random((1_200_000, 200), np.float32)
     NeighborIndex(X).save(path)
-    assert path.stat().st_size > _archive._MOST_SUMMED
     np.save(path.with_name("Q"), X[[5, -1]])
     printed = oracles.run_python(
         """
-        import resource
-        import numpy as np
+        import resource, types
+        import numpy as np, psutil
         from fastrp import NeighborIndex
 
+        def spare():
+            used = psutil.Process().memory_info().data
+            return types.SimpleNamespace(available=(500 << 20) - used)
+
         resource.setrlimit(resource.RLIMIT_DATA, (500 << 20, 500 << 20))
-        index, Q = NeighborIndex.load("index.npz", workers=2), np.load("Q.npy")
+        psutil.virtual_memory = spare  # as a machine with so little memory would report
+        index, Q = NeighborIndex.load("index.npz", mmap=True, workers=2), np.load("Q.npy")
         index.add(Q)
         index.remove([5])
         index.save("index.npz", workers=2)
-        print(*NeighborIndex.load("index.npz", workers=2).query(Q, workers=2).indices.flat)
+        index = NeighborIndex.load("index.npz", mmap=True, workers=2)
+        index.add(Q)
+        print(*index.query(Q, workers=2).indices.flat)
         """,
         cwd=path.parent,
     )
@@ -210,25 +221,9 @@ def test_an_index_larger_than_memory_is_searched_changed_and_saved(path):
     assert printed.split() == [str(len(X)), str(len(X) - 1)]
 
 
-def specified_checksum(data):
-    """As docs/index-file.md defines it."""
-
-    def mix(state, word):
-        state = (state ^ word) * 0x9E3779B97F4A7C15 % 2**64
-        return state ^ state >> 32
-
-    lanes, total = [1] * 4, len(data)
-    for at, word in enumerate(np.frombuffer(data + bytes(-len(data) % 32), "<u8").tolist()):
-        lanes[at % 4] = mix(lanes[at % 4], word)
-    for lane in lanes:
-        total = mix(total, lane)
-    return total
-
-
 @both_ways
 def test_the_file_is_as_documented(mmap, path, monkeypatch):
-    assert _archive._BLOCK == 2**22
-    monkeypatch.setattr(_archive, "_BLOCK", 1000)
+    monkeypatch.setattr(_crc, "BLOCK", 1000)
     X, metric, _ = indexes.CASES["bytes_turned"]
     indexes.built("bytes_turned").save(path, workers=2)
     assert zipfile.ZipFile(path).testzip() is None
@@ -238,8 +233,6 @@ def test_the_file_is_as_documented(mmap, path, monkeypatch):
         array, data = members[name], members[name].tobytes()
         assert (array.dtype.str, list(array.shape)) == (entry["dtype"], entry["shape"])
         assert entry["offset"] % 64 == 0 and whole.startswith(data, entry["offset"])
-        sums = [specified_checksum(data[at : at + 1000]) for at in range(0, len(data), 1000)]
-        assert int(entry["checksum"], 16) == specified_checksum(np.array(sums, "<u8").tobytes())
     assert_answers(NeighborIndex.load(path, mmap=mmap, workers=2), Model(X, metric))
 
 
@@ -274,7 +267,7 @@ def test_an_interrupted_save_leaves_nothing_behind(path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_archive, "_checksum", interrupt)
+    monkeypatch.setattr(_archive, "_write_member", interrupt)
     with pytest.raises(KeyboardInterrupt):
         NeighborIndex([[1]]).save(path)
     assert list(path.parent.iterdir()) == []
@@ -288,6 +281,124 @@ def test_a_link_is_followed_and_permissions_are_kept(path):
     NeighborIndex([[1], [2]]).save(os.fsencode(link))
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o440
     assert len(NeighborIndex.load(link)) == 2
+
+
+def refuse(*_):
+    raise PermissionError(errno.EPERM, "Operation not permitted")
+
+
+def saved_over(path, mode, owner=-1, group=-1):
+    path.touch()
+    os.chown(path, owner, group)
+    path.chmod(mode)
+    NeighborIndex([[1]]).save(path)
+    assert len(NeighborIndex.load(path)) == 1
+    return stat.S_IMODE(path.stat().st_mode), path.stat().st_uid, path.stat().st_gid
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_owner_and_group_are_kept_or_else_access_is_narrowed(path, monkeypatch):
+    assert saved_over(path, 0o640, 1234, 5678) == (0o640, 1234, 5678)
+    monkeypatch.setattr(os, "fchown", refuse)
+    for old, new in (0o640, 0o600), (0o664, 0o644), (0o604, 0o600):
+        assert saved_over(path, old, 1234, 5678) == (new, 0, os.getegid())
+
+
+def test_a_refused_chmod_leaves_the_new_file_private(path, monkeypatch):
+    monkeypatch.setattr(os, "fchmod", refuse)
+    assert saved_over(path, 0o640)[0] == 0o600
+
+
+def access_list(reader):
+    """In Linux's format: the owner may write, one other user may read, and nobody else may."""
+    entries = [(0x01, 6, -1), (0x02, 4, reader), (0x04, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *each) for each in entries)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows Python an access list")
+def test_an_access_list_is_kept_and_none_is_inherited(path, monkeypatch):
+    name = "system.posix_acl_access"
+    path.touch()
+    try:
+        os.setxattr(path.parent, "system.posix_acl_default", access_list(99))
+    except OSError:
+        pytest.skip("this file system has no access lists")
+    assert saved_over(path, 0o640)[0] == 0o640 and name not in os.listxattr(path)
+    os.setxattr(path, name, access_list(1234))
+    assert saved_over(path, 0o640)[0] == 0o640 and os.getxattr(path, name) == access_list(1234)
+    monkeypatch.setattr(os, "setxattr", refuse)
+    assert saved_over(path, 0o640)[0] == 0o600  # or else its group could read it
+
+
+def test_the_file_reaches_the_disk_before_its_name_and_the_folder_after(path, monkeypatch):
+    synced = []
+
+    def note(descriptor):
+        synced.append((stat.S_ISDIR(os.fstat(descriptor).st_mode), path.exists()))
+
+    monkeypatch.setattr(os, "fsync", note)
+    NeighborIndex([[1]]).save(path)
+    assert synced == [(False, False), (True, True)]
+
+
+def test_macos_is_told_to_empty_the_drives_cache(path, monkeypatch):
+    commands = []
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", lambda _, command: commands.append(command))
+    NeighborIndex([[1]]).save(path)
+    assert commands == [51, 51]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("d", "n_removed"), [(2, 100), (30, 1), (30, 700), (30, 1500)])
+def test_a_file_does_not_depend_on_the_removed_rows(d, n_removed, form, metric, path):
+    """So it holds nothing of them: no value, no code, and nothing that was fitted to them."""
+    rng, files = np.random.default_rng(0), []
+    X, removed = rng.standard_normal((4000, d)), rng.choice(3000, n_removed, replace=False)
+    for _ in range(2):
+        X[removed] = rng.standard_normal((n_removed, d))
+        index = NeighborIndex(form(X[:3000]), metric=metric)
+        index.add(X[3000:])  # these may borrow the code of the first rows
+        index.remove(removed)
+        index.save(path)
+        files.append(path.read_bytes())
+    assert files[0] == files[1]
+    assert_array_equal(NeighborIndex.load(path).query(X[:9], 4), index.query(X[:9], 4))
+
+
+@both_forms
+def test_the_removed_rows_of_a_file_in_format_1_are_not_saved_again(name, path):
+    index = NeighborIndex.load(FOLDERS[0] / f"{name}.npz")
+    index.save(path)
+    assert sum(len(each.ids) for each in index._contents.segments) > len(index)
+    assert sum(len(each.ids) for each in NeighborIndex.load(path)._contents.segments) == len(index)
+
+
+def test_a_mapped_index_is_indexed_again_in_pieces_that_memory_holds(path, monkeypatch):
+    X = indexes.table(3000, 20).astype("f8")
+    NeighborIndex(X).save(path)
+    index, model = NeighborIndex.load(path, mmap=True), Model(X)
+    for each in index, model:
+        each.remove([7])
+    monkeypatch.setattr(_pieces, "spare_memory", lambda: 0)
+    monkeypatch.setattr(_pieces, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(_pieces, "_LEAST_PIECE_BYTES", X.nbytes // 8)
+    index.save(path)
+    index = NeighborIndex.load(path, mmap=True)
+    for each in index, model:
+        each.add(X[:1])
+    assert max(len(each.ids) for each in index._contents.segments) < len(X) / 8
+    assert_answers(index, model)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="before 3.13, a map keeps a descriptor")
+def test_a_mapped_index_keeps_no_descriptor(path):
+    NeighborIndex([[1]]).save(path)
+    before = len(os.listdir("/dev/fd"))
+    mapped = [NeighborIndex.load(path, mmap=True) for _ in range(20)]
+    assert len(os.listdir("/dev/fd")) < before + len(mapped)
 
 
 def test_bad_paths_are_named(path):

@@ -52,6 +52,7 @@ def unit(X):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.usefixtures("tiny_rows_allowed")
 def test_neighbours_and_radii_match_the_definition(shape, metric):
     X, Q = np.split(rows(shape, np.random.default_rng(0)), [N_ROWS])
     table = oracles.Table(np.asfortranarray(X), Q, metric)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from forcing import force, two_kinds
+from forcing import force, kind_of, two_kinds
 from living import Model, random_filter
 from numpy.testing import assert_array_equal
 from oracles import METRICS, SHAPES, points
@@ -22,9 +22,9 @@ MOST_OWN_QUERIES = 400  # rows, beyond which the oracle is too slow for Q=None
 class Life:
     """An index and its model, and the steps that they take together."""
 
-    def __init__(self, rng, metric, is_sparse, d, size, folder):
+    def __init__(self, rng, metric, is_sparse, d, size, folder, shape=None):
         self.rng, self.d, self.size, self.path = rng, d, size, folder / "index.npz"
-        self.usual = points(rng.choice(SHAPES), 4 * size, d, rng).astype(np.float32)
+        self.usual = points(shape or rng.choice(SHAPES), 4 * size, d, rng).astype(np.float32)
         X = self.usual[:size]
         self.index = NeighborIndex(sparse.csr_array(X) if is_sparse else X, metric=metric)
         self.model = Model(X, metric)
@@ -94,9 +94,13 @@ def test_a_small_life(metric, is_sparse, d, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("case", range(len(METRICS)), ids=METRICS)
-def test_a_life_in_trees(isa, case, tmp_path, monkeypatch):
-    force(monkeypatch, *two_kinds(case)[len(isa) % 2])
-    Life(np.random.default_rng([case, len(isa)]), METRICS[case], False, 18, 800, tmp_path).run(6)
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_a_life_in_trees(isa, case, in_bytes, tmp_path, monkeypatch):
+    kind, rng = two_kinds(case)[in_bytes], np.random.default_rng([case, *isa.encode()])
+    force(monkeypatch, *kind)
+    life = Life(rng, METRICS[case], False, 18, 800, tmp_path, rng.choice(["isotropic", "decaying"]))
+    assert kind_of(life.index) == kind
+    life.run(6)
 
 
 @pytest.mark.huge

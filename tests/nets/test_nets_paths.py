@@ -31,6 +31,7 @@ def test_threads_share_the_tree(shape, d, monkeypatch):
 
 
 @pytest.mark.parametrize("scale", [1e-163, 1e149])
+@pytest.mark.usefixtures("tiny_rows_allowed")
 def test_the_tree_at_the_ends_of_the_range(scale):
     X = scale * np.random.default_rng(0).uniform(-9, 9, (300, 2))
     assert_array_equal(farthest_first(X), oracles.farthest_first(X, 0))
