@@ -1,10 +1,12 @@
 """Builds the extension modules; everything else is in pyproject.toml."""
 
 import os
+import subprocess
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 SIMD = Path("fastrp_ext/simd")
 # Contraction into fused multiply-adds would change the random bits and the exact distances.
@@ -25,6 +27,17 @@ def extension(driver: Path) -> Extension:
         include_dirs=[str(SIMD)],
         extra_compile_args=FLAGS,
     )
+
+
+class BuildExtensions(build_ext):
+    """Leaves out AVX-VNNI where the assembler lacks it, as binutils before 2.36 does."""
+
+    def build_extensions(self) -> None:
+        probe = [*self.compiler.compiler_so, "-x", "c", "-c", "-o", os.devnull, "-"]
+        source = b'__asm__("{vex} vpdpbusd %ymm0, %ymm1, %ymm2");'
+        if subprocess.run(probe, input=source, capture_output=True).returncode:
+            self.compiler.define_macro("FASTRP_NO_AVXVNNI")
+        super().build_extensions()
 
 
 if __name__ == "__main__":  # on macOS, Cython's worker processes import this file again
@@ -48,5 +61,6 @@ if __name__ == "__main__":  # on macOS, Cython's worker processes import this fi
                 "freethreading_compatible": True,
             },
         ),
+        cmdclass={"build_ext": BuildExtensions},
         options={"build_ext": {"parallel": os.cpu_count()}},
     )

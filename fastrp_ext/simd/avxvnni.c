@@ -1,5 +1,5 @@
 /* The screen for AVX2 with AVX-VNNI; its other tiles are those of avx2.c. */
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(FASTRP_NO_AVXVNNI)
 #ifdef FASTRP_EMULATE_AVX512
 #include "emulation.h"
 #else

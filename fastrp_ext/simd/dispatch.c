@@ -36,7 +36,9 @@ unsigned fastrp_cpu_features(void) {
 const InstructionSet fastrp_instruction_sets[] = {
     {"baseline", 0, &fastrp_baseline, &fastrp_baseline_screen},
     {"avx2", AVX2, &fastrp_avx2, &fastrp_avx2_screen},
+#ifndef FASTRP_NO_AVXVNNI /* which setup.py defines if the assembler is too old */
     {"avxvnni", AVX2 | AVX_VNNI, &fastrp_avx2, &fastrp_avxvnni_screen},
+#endif
     {"avx512", AVX2 | AVX512, &fastrp_avx512, &fastrp_avx512_screen},
     {"avx512vnni", AVX2 | AVX512 | AVX512_VNNI, &fastrp_avx512, &fastrp_avx512vnni_screen},
     {0},
