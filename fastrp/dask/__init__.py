@@ -22,6 +22,7 @@ except ImportError as error:
 
 from fastrp._core.arrays import Matrix
 from fastrp._core.chunks import Lazy
+from fastrp._core.column_names import check_row_order
 from fastrp._core.quoting import quoted
 from fastrp.dask._graphs import class_distances_graph, nearest_graph
 from fastrp.dask._inputs import chunked_space, group_codes, label_codes
@@ -79,6 +80,8 @@ def nearest(
     (array([[3., 4.]]), array([[0, 1]]))
     """
     chosen = as_metric(metric)
+    check_row_order(X, "X", groups=groups)
+    check_row_order(Q, "Q", query_groups=query_groups)
     X, Q = chunked_space(X, Q, projection)
     count = neighbor_count(n_neighbors, X.shape[0], Q is None)
     _check_keep_indexes(keep_indexes)
@@ -108,6 +111,7 @@ def class_distances(
     array([[1., 3.]])
     """
     chosen = as_metric(metric)
+    check_row_order(X, "X", y=y)
     X, Q = chunked_space(X, Q, projection)
     classes, codes = label_codes(y, X.chunks[0], "y")
     _check_keep_indexes(keep_indexes)

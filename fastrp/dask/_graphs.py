@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import dask
@@ -126,7 +127,10 @@ def _indexes_fit(X: Lazy) -> bool:
 def _worker_bytes() -> int:
     """Return the memory of a worker of the current cluster, or else of this process."""
     here = memory_limit()
-    client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
+    try:
+        client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
+    except RuntimeError:  # Dask refuses to make a blocking scheduler of an asynchronous client
+        client = import_module("distributed").get_client()
     if not hasattr(client, "scheduler_info"):
         return here
     # Some releases of Dask list only five workers unless they are asked for all.

@@ -11,7 +11,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix, as_matrix, check_rows, working_type
+from fastrp._core.arrays import Array, Matrix, as_matrix, check_rows, unwrapped, working_type
 from fastrp._core.chunks import (
     Lazy,
     refuse_query_planning,
@@ -20,6 +20,7 @@ from fastrp._core.chunks import (
     stand_in,
     whole_rows,
 )
+from fastrp._core.column_names import check_column_names, column_names
 from fastrp._core.labels import as_labels
 from fastrp._core.parallel import Team
 from fastrp.dask import _tasks as tasks
@@ -34,6 +35,8 @@ def chunked_space(
 ) -> tuple[Lazy, Lazy | None]:
     """Return X and Q in chunks of whole rows, which are checked and projected as they are read."""
     refuse_query_planning()
+    Q_names, X_names = (column_names(getattr(each, "_meta", each)) for each in (Q, X))
+    check_column_names(Q_names, X_names, "Q", "X")
     X, Q = _chunked(X, "X"), None if Q is None else _chunked(Q, "Q")
     check_rows(X, "X", 1)
     no_queries = None if Q is None else stand_in(Q, "Q")[:0]
@@ -90,7 +93,7 @@ def group_codes(groups: Any, query_groups: Any, X: Lazy, Q: Lazy | None) -> tupl
 def _chunked(X: Matrix, name: str) -> Lazy:
     """Return a Dask or local matrix as a Dask array of known shape."""
     if dask.is_dask_collection(X):
-        X = _measured(X, name)
+        X = _measured(_array_of_partitions(X, name) if hasattr(type(X), "columns") else X, name)
         stand_in(X, name)
         return X
     X = sliceable(as_matrix(X, name))
@@ -100,6 +103,16 @@ def _chunked(X: Matrix, name: str) -> Lazy:
     chunks = tuple(block.shape[0] for block in blocks), (X.shape[1],)
     graph = {(key, i, 0): block for i, block in enumerate(blocks)}
     return da.Array(graph, key, chunks, meta=X[:0, :0])
+
+
+def _array_of_partitions(frame: Any, name: str) -> Lazy:
+    """Return an array whose chunks are still a Dask DataFrame's pandas frames, for `tasks.check`.
+
+    Dask's own conversion would round the large integers of a frame that also has floats.
+    """
+    meta = np.empty(frame._meta.shape, unwrapped(frame._meta, name).dtype)
+    task = partial(tasks.check_partition, name, column_names(frame._meta))
+    return frame.map_partitions(task, meta=meta, enforce_metadata=False)
 
 
 def _measured(X: Any, name: str) -> Lazy:

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from fastrp._core.arrays import Array, Matrix, as_matrix, check_values, contiguous, stored_type
 from fastrp._core.chunks import first_row, sliceable
+from fastrp._core.column_names import ColumnNames, check_column_names, column_names
 from fastrp._core.labels import as_labels
 from fastrp._core.memory import row_bytes
 from fastrp._core.parallel import Team
@@ -48,7 +49,14 @@ def check(
         return block
 
 
+def check_partition(name: str, declared: ColumnNames, frame: Any) -> Any:
+    """Return a partition of a Dask DataFrame, if it has the columns that the whole declares."""
+    check_column_names(column_names(frame), declared, f"A partition of {name}", name)
+    return frame
+
+
 def classes_of(name: str, labels: Array, start: int, length: int) -> Array:
+    """Return the distinct labels in the chunk that begins at row `start`."""
     _check_length(name, labels, start, length)
     with rows_from(start):
         return as_labels(labels, length, name)[0]

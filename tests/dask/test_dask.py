@@ -1,3 +1,4 @@
+import asyncio
 import math
 import os
 import pickle
@@ -12,8 +13,10 @@ from unittest import mock
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from dask.callbacks import Callback
 from dask.sizeof import sizeof
@@ -485,6 +488,59 @@ def test_a_broken_sparse_chunk_is_refused_before_it_is_joined():
     X = da.ones((4, 6), chunks=(4, 3)).map_blocks(broken, meta=sparse.csc_array((0, 0)))
     with pytest.raises(ValueError, match="broken CSC matrix"):
         Projection(6, 2)(X).compute()
+
+
+@pytest.mark.parametrize("chunks", [(3, 4), (10, 1)])
+def test_a_masked_value_is_named_by_its_row(chunks):
+    masked, R = np.ma.array(normal(10, 4)), Projection(4, 2, rng=0)
+    masked[7, 3] = np.ma.masked
+    X = da.from_array(masked, chunks, asarray=False)
+    with dask.config.set({"array.chunk-size": "64 B"}):
+        for lazy in R(X), nearest(X), nearest(masked.data, X, projection=R):
+            with pytest.raises(ValueError, match=r"masked.* in row 7"):
+                dask.compute(lazy)
+
+
+@pytest.mark.filterwarnings("ignore:Dask currently has limited support")
+@pytest.mark.parametrize("dtype", ["uint64", "UInt64", "category"])
+def test_groups_that_floats_would_merge_stay_apart(dtype):
+    h, X = 0xF00DF00DF00DF00D, np.arange(4.0)[:, None]
+    groups = dd.from_pandas(pd.Series(np.array([h, h, h + 1, 7], "u8")).astype(dtype), 2)
+    found = nearest(X, X[:1], 2, groups=groups, query_groups=[h])
+    assert found.indices.compute().tolist() == [[2, 3]]
+
+
+def test_frames_are_not_matched_by_position():
+    local = pd.DataFrame({"age": [20, 60, 30, 9], "kg": [60.0, 20, 70, 30]})
+    frame, swapped = dd.from_pandas(local, 2), local[["kg", "age"]]
+    assert_neighbors(nearest(frame, local, 2), oracles.nearest(local.values, local.values, 2))
+    for X, Q in (frame, swapped), (local, frame[["kg", "age"]]), (local, swapped):
+        with pytest.raises(ValueError, match=r"Q has the columns.*'kg', 'age'"):
+            nearest(X, Q)
+    parts = local, swapped
+    uneven = dd.from_map(lambda at: parts[at], [0, 1], meta=local, enforce_metadata=False)
+    with pytest.raises(ValueError, match="A partition of X has the columns"):
+        dask.compute(nearest(uneven))
+    with pytest.raises(ValueError, match="in another order"):
+        class_distances(local, local["age"][::-1])
+
+
+def test_several_batches_under_an_asynchronous_client():
+    X, Q = tied(60, 5), tied(150, 5, 1)
+
+    async def search():
+        async with Client(
+            asynchronous=True,
+            processes=False,
+            n_workers=1,
+            protocol="inproc",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as client:
+            return await client.gather(client.compute([*nearest(da.from_array(X, 30), Q, 3)]))
+
+    with mock.patch.dict(os.environ), dask.config.set(SMALL_BATCHES, scheduler=None):
+        assert_array_equal(asyncio.run(search()), oracles.nearest(X, Q, 3))
 
 
 @pytest.fixture
