@@ -1,4 +1,4 @@
-"""Options, data and the closing table of the benchmarks."""
+"""The benchmarks' options, the fixtures that run a race, and the closing table."""
 
 from __future__ import annotations
 
@@ -6,27 +6,19 @@ import sys
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pytest
 
-import fastrp
-from benchmarks import table, vectors
-from benchmarks.race import Race, Row
-from benchmarks.record import Record
-from examples._data import DEBIAN_FOLDER, fashion_mnist
+from benchmarks.data import vectors
+from benchmarks.harness.race import Race, Row
+from benchmarks.harness.record import Record
+from benchmarks.publish import table
+from examples._data import DEBIAN_FOLDER
 
+pytest_plugins = ["benchmarks.data.fixtures"]
 _RECORD = pytest.StashKey[Record]()
-_HELD_OUT = 5000  # rows of each set of real vectors that serve as queries
-_SIFT_ROWS = 500_000
-
-
-class Split(NamedTuple):
-    """References, and queries that are not among them."""
-
-    X: np.ndarray
-    Q: np.ndarray
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,8 +32,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
-    cpu = config._benchmarksession.get_machine_info()["cpu"].get("brand_raw", "CPU")
-    heading = table.heading(cpu)
+    machine = config.hook.pytest_benchmark_generate_machine_info(config=config)
+    heading = table.heading(machine["cpu"].get("brand_raw", "CPU"))
     if config.getoption("quick"):
         heading.append("Quick mode: one round each, so expect noise.")
     try:
@@ -72,7 +64,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: Any) -> None:
     for line in ["", *record.heading, "", *table.lines(record.rows), ""]:
         terminalreporter.write_line(line)
     if config.getoption("chart"):
-        from benchmarks import chart
+        from benchmarks.publish import chart
 
         chart.save(record.rows, record.heading[0], config.getoption("chart"))
     skipped: dict[str, list[str]] = {}
@@ -81,7 +73,6 @@ def pytest_terminal_summary(terminalreporter: Any, config: Any) -> None:
         skipped.setdefault(report.longrepr[2], []).append(case)
     for reason, cases in skipped.items():
         terminalreporter.write_line(f"{reason}: {', '.join(cases)}")
-    config._benchmarksession.benchmarks.clear()  # our table stands in for pytest-benchmark's
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -124,46 +115,3 @@ def need(quick: bool) -> Callable[..., None]:
                 pytest.skip(f'{peer} is missing; run pip install ".[bench]"')
 
     return check
-
-
-@pytest.fixture(scope="session")
-def fashion(pytestconfig: pytest.Config, quick: bool) -> dict[str, np.ndarray]:
-    """References X, their labels y and queries Q in float32; X64 and Q64 are projected."""
-    folder = Path(pytestconfig.getoption("fashion"))
-    if quick:
-        pytest.skip("quick mode leaves out Fashion-MNIST")
-    if not folder.is_dir():
-        pytest.skip("needs Debian's dataset-fashion-mnist, or --fashion FOLDER")
-    X, y, Q, _ = fashion_mnist(folder)
-    X, Q, R = X.astype(np.float32), Q.astype(np.float32), fastrp.Projection(784, 64, rng=0)
-    return {"X": X, "y": y, "Q": Q, "X64": R(X), "Q64": R(Q)}
-
-
-def _real_vectors(config: pytest.Config, recipe: vectors.Recipe) -> np.ndarray:
-    if config.getoption("quick"):
-        pytest.skip("quick mode leaves out the real vectors")
-    file = config.getoption("vectors").expanduser() / recipe.file_name
-    if not file.exists() and (steps := recipe.missing_steps()):
-        pytest.skip(f"{file} is missing; pass --vectors FOLDER, or run {' and '.join(steps)}")
-    return vectors.cached(file, recipe.make)
-
-
-@pytest.fixture(scope="session")
-def all_glosses(pytestconfig: pytest.Config) -> np.ndarray:
-    return _real_vectors(pytestconfig, vectors.GLOSSES)
-
-
-@pytest.fixture(scope="session")
-def glosses(all_glosses: np.ndarray) -> Split:
-    return Split(X=all_glosses[_HELD_OUT:], Q=all_glosses[:_HELD_OUT])
-
-
-@pytest.fixture(scope="session")
-def sift(pytestconfig: pytest.Config) -> Split:
-    rows = _real_vectors(pytestconfig, vectors.SIFT)
-    return Split(X=rows[_HELD_OUT:][:_SIFT_ROWS], Q=rows[:_HELD_OUT])
-
-
-@pytest.fixture(scope="session")
-def wide() -> np.ndarray:
-    return np.random.default_rng(0).standard_normal((20_000, 4096), np.float32)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-race = pytest.importorskip("benchmarks.race", reason="the benchmarks are not in a wheel")
+race = pytest.importorskip("benchmarks.harness.race", reason="the benchmarks are not in a wheel")
 
 
 class Track:
@@ -82,7 +82,7 @@ def test_a_call_that_fails_does_not_lose_the_rows_of_the_others(track, five_roun
 
 
 def test_a_record_joins_runs_on_one_machine_only(tmp_path):
-    from benchmarks.record import Record
+    from benchmarks.harness.record import Record
 
     file = tmp_path / "rows.json"
     for name, cost in ("G1", 1), ("E1", 1), ("memory", 1), ("N7", 1), ("E1", 2):

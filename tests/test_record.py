@@ -2,7 +2,9 @@
 
 import pytest
 
-publish = pytest.importorskip("benchmarks.publish", reason="the benchmarks are not in a wheel")
+publish = pytest.importorskip(
+    "benchmarks.publish.__main__", reason="the benchmarks are not in a wheel"
+)
 
 
 def test_the_pages_show_the_record():

@@ -1,4 +1,4 @@
-"""Rows N1 to N7, G1 and G2, and the figures on latency and recall."""
+"""Rows N1 to N7, and the figures on latency and recall."""
 
 from functools import cache, partial
 
@@ -7,9 +7,10 @@ import pytest
 from scipy import sparse
 
 import fastrp
-from benchmarks import bars, baselines, peers
-from benchmarks.peers import BOTH_CLOCKS, Peers
-from benchmarks.race import Contender, Row
+from benchmarks.cases import bars
+from benchmarks.harness.race import Contender, Row
+from benchmarks.rivals import blas, libraries
+from benchmarks.rivals.libraries import BOTH_CLOCKS, Peers
 from examples._data import shifted
 
 COUNTS = pytest.mark.parametrize("count", [1, 10], ids=["1nn", "N5"])
@@ -17,7 +18,7 @@ COUNTS = pytest.mark.parametrize("count", [1, 10], ids=["1nn", "N5"])
 
 def agreement(found, answer):
     """The peers round in float32, so they may pick another of two nearly equal neighbours."""
-    share = peers.recall(answer, found)
+    share = libraries.recall(answer, found)
     assert share > 0.995
     return f"{share:.2%} same"
 
@@ -39,8 +40,8 @@ def isotropic(request):
 def test_isotropic(race, need, quick, isotropic, count):
     row, bar, X, Q, get_peers = isotropic
     if quick and count == 1:
-        search = partial(baselines.nearest_by_blocks, X, Q=Q, count=1)
-        rivals, bar = {"BLAS + Numba": Contender(search, partial(baselines.half_norms, X))}, None
+        search = partial(blas.nearest_by_blocks, X, Q=Q, count=1)
+        rivals, bar = {"BLAS + Numba": Contender(search, partial(blas.half_norms, X))}, None
     else:
         need("faiss", "sklearn")
         rivals, bar = get_peers().fastest(Q, count), bars.for_count(count, bar)
@@ -89,13 +90,13 @@ def tuned_ivf(X, Q, truth, lists, axes):
 
     Returns the seconds that this foretells for the build and all of Q, a name and a contender.
     """
-    build, tenth = Contender(partial(peers.ivf, X, lists, axes)), len(Q) // 10
+    build, tenth = Contender(partial(libraries.ivf, X, lists, axes)), len(Q) // 10
     build.go()
     for probes in range(4, lists + 1):
-        search = partial(peers.ivf_search, count=10, probes=probes)
+        search = partial(libraries.ivf_search, count=10, probes=probes)
         heat = Contender(partial(search, build.result, Q[:tenth]), scale=10)
         heat.go()
-        if peers.recall(heat.result, truth[:tenth]) >= 0.99:
+        if libraries.recall(heat.result, truth[:tenth]) >= 0.99:
             break
     name = f"faiss IVF {probes}/{lists}" + f" on {axes} axes, reranked" * bool(axes)
     return build.total + heat.total, name, Contender(partial(search, Q=Q), build.run, warm=True)
@@ -108,37 +109,8 @@ def test_N7_against_ivf(race, need, fashion):
     settings = (256, None), (128, 64), (256, 64), (256, 128)
     _, name, rival = min(tuned_ivf(X, Q, truth, lists, axes) for lists, axes in settings)
     race(lambda: fastrp.nearest(X, Q, 10), {name: rival})
-    recall = peers.recall(race.answer, truth)
+    recall = libraries.recall(race.answer, truth)
     race.report("N7", "exact 10-NN, Fashion", 5, f"its recall {recall:.2%}")
-
-
-def test_G1_gamma_net(race, need, fashion):
-    need("faiss", "sklearn")
-    X = fashion["X64"]
-    members = baselines.gamma_net(X, 1400)
-
-    def baseline(peer):
-        found = baselines.gamma_net(X, 1400)
-        peer.off_the_clock()  # assigns the other rows to the same members
-        return found
-
-    assigners = Peers(X[members]).fastest(np.delete(X, members, axis=0), 1)
-    rivals = {f"Numba net, {name}": partial(baseline, peer) for name, peer in assigners.items()}
-    net = race(lambda: fastrp.gamma_net(X, 1400), rivals)
-    share = np.isin(net.indices, race.answer).mean()
-    assert share > 0.9
-    race.report("G1", f"γ-net of {len(net.indices)}", 4, f"{share:.2%} same")
-
-
-def test_G2_condensing(race, fashion):
-    rows = np.isin(fashion["y"], [0, 6])
-    X, y = fashion["X64"][rows], fashion["y"][rows]
-    kept = race(
-        lambda: fastrp.separated_subset(X, y, 2000),
-        {"BLAS + Numba matching": lambda: baselines.fewest_drops(X[y == 0], X[y == 6], 2000)},
-    )
-    assert len(X) - len(kept) == pytest.approx(race.answer, abs=2)
-    race.report("G2", "condensing", 4, f"drops {len(X) - len(kept)} and {race.answer}")
 
 
 def test_latency(race, fashion, fashion_peers):
@@ -181,11 +153,14 @@ def test_recall(race, need, fashion, data):
     for k, candidates, probes in (32, 100, 1), (128, 100, 4), (None, None, 16):
         R = k and fastrp.Projection(X.shape[1], k, kind, rng=0)
         ours = Contender(partial(fastrp.nearest, X, Q, 10, projection=R, n_candidates=candidates))
-        search = partial(peers.ivf_search, Q=dense_Q, count=10, probes=probes)
-        rival = Contender(search, partial(peers.ivf, dense_X, 256))
+        search = partial(libraries.ivf_search, Q=dense_Q, count=10, probes=probes)
+        rival = Contender(search, partial(libraries.ivf, dense_X, 256))
         for contender in ours, rival, ours, rival:
             contender.go()
-        recalls = peers.recall(ours.result.indices, truth), peers.recall(rival.result, truth)
+        recalls = (
+            libraries.recall(ours.result.indices, truth),
+            libraries.recall(rival.result, truth),
+        )
         work = f"10-NN, {data}, " + (f"k = {k}, {candidates} candidates" if k else "exact")
         times = ours.total, f"faiss IVF {probes}/256", rival.total
         race.add(Row("recall", work, *times, agreement="recall {:.1%} and {:.1%}".format(*recalls)))

@@ -7,8 +7,8 @@ import pytest
 from numba import njit, prange
 
 import fastrp
-from benchmarks import peers
-from benchmarks.threads import WORKERS
+from benchmarks.rivals import libraries
+from benchmarks.rivals.threads import WORKERS
 
 COUNT = 10
 
@@ -54,7 +54,7 @@ def rows():
 
 
 def agreement(found, answer):
-    share = peers.recall(answer, found)
+    share = libraries.recall(answer, found)
     assert share > 0.9999
     return f"{share:.2%} same"
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fastrp
-from benchmarks import baselines
-from benchmarks.race import Contender
+from benchmarks.harness.race import Contender
+from benchmarks.rivals import blas
 
 
 def agreement(estimate, samples):
@@ -26,11 +26,9 @@ def short_and_wide():
 def test_F1_gaussian_flips(race, short_and_wide):
     X, h = short_and_wide
     rivals = {
-        "NumPy, in the span of X": lambda: baselines.gaussian_flips_in_span(X, h, 256, 1000),
-        "NumPy, in every dimension": lambda: baselines.gaussian_flips(X, h, 256, 1000),
-        "drawing each R": Contender(
-            lambda: baselines.drawn_gaussian_flips(X, h, 256, 20), scale=50
-        ),
+        "NumPy, in the span of X": lambda: blas.gaussian_flips_in_span(X, h, 256, 1000),
+        "NumPy, in every dimension": lambda: blas.gaussian_flips(X, h, 256, 1000),
+        "drawing each R": Contender(lambda: blas.drawn_gaussian_flips(X, h, 256, 20), scale=50),
     }
     rate = race(lambda: fastrp.flip_rate(X, h, 256, rng=0), rivals)
     race.report("F1", "flips, gaussian", 3, agreement(rate, race.answer))
@@ -43,7 +41,7 @@ def test_F2_sign_flips(race, short_and_wide):
     X, h = short_and_wide
     rate = race(
         lambda: fastrp.flip_rate(X, h, 256, "sign", rng=0),
-        {"Numba, on bits": lambda: baselines.sign_flips(X, h, 256, 1000)},
+        {"Numba, on bits": lambda: blas.sign_flips(X, h, 256, 1000)},
     )
     race.report("F2", "flips, sign", 8, agreement(rate, race.answer))
 
@@ -53,7 +51,7 @@ def test_F3_fashion_flips(race, fashion):
     h = X[y == 1].mean(axis=0) - X[y == 7].mean(axis=0)
     rate = race(
         lambda: fastrp.flip_rate(X, h, 64, rng=0),
-        {"BLAS + Numba": lambda: baselines.gaussian_flips(X, h, 64, 1000)},
+        {"BLAS + Numba": lambda: blas.gaussian_flips(X, h, 64, 1000)},
     )
     race.report("F3", "flips, Fashion", 1, agreement(rate, race.answer))
 
@@ -62,7 +60,7 @@ def test_W1_secant_width(race, fashion):
     X = fashion["X64"][:10_000]
     width = race(
         lambda: fastrp.secant_width(X, rng=0),
-        {"BLAS + Numba": lambda: baselines.secant_width(X, 256)},
+        {"BLAS + Numba": lambda: blas.secant_width(X, 256)},
     )
     race.report("W1", "secant width", 7, agreement(width, race.answer))
 
@@ -71,6 +69,6 @@ def test_W2_gaussian_width(race):
     T = np.random.default_rng(1).standard_normal((1_000_000, 32), np.float32)
     width = race(
         lambda: fastrp.gaussian_width(T, rng=0),
-        {"BLAS + Numba": lambda: baselines.gaussian_width(T, 256)},
+        {"BLAS + Numba": lambda: blas.gaussian_width(T, 256)},
     )
     race.report("W2", "Gaussian width", 1.5, agreement(width, race.answer))

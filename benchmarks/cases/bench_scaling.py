@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import fastrp
-from benchmarks.race import Contender, Row
-from benchmarks.serial import serial_seconds
+from benchmarks.harness.race import Contender, Row
+from benchmarks.harness.serial_share import serial_seconds
 
 _SERIAL_SECONDS = 10  # of one-thread runs; a long one has samples enough, and needs no repeat
 

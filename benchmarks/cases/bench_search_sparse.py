@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import fastrp
-from benchmarks import vectors
-from benchmarks.threads import WORKERS
+from benchmarks.data import vectors
+from benchmarks.rivals.threads import WORKERS
 
 COUNT = 10
 HELD_OUT = 5000

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from benchmarks import loops
-from benchmarks.threads import blocks, on_threads, one_blas_thread, shares
+from benchmarks.rivals import numba_loops
+from benchmarks.rivals.threads import blocks, on_threads, one_blas_thread, shares
 
 Fill = Callable[[np.ndarray, int], None]  # fills a float32 array with normals, from a seed
 
@@ -74,7 +74,9 @@ def nearest_by_blocks(X: np.ndarray, halves: np.ndarray, Q: np.ndarray, count: i
         for some in blocks(len(Q), n_queries):
             for rows in blocks(len(own), n_rows):
                 products, first = Q[some] @ own[rows].T, share.start + rows.start
-                loops.keep_nearest(products, own_halves[rows], first, keys[some], indices[some])
+                numba_loops.keep_nearest(
+                    products, own_halves[rows], first, keys[some], indices[some]
+                )
         return keys, indices
 
     keys, indices = map(np.hstack, zip(*on_threads(search, shares(len(X))), strict=True))
@@ -99,14 +101,14 @@ def gamma_net(X: np.ndarray, gamma: float) -> np.ndarray:
     def shed(rows: np.ndarray) -> np.ndarray:
         for batch in blocks(len(kept), 512):
             products = X[rows] @ members[batch].T
-            rows = rows[loops.uncovered(products, member_halves[batch], limits[rows])]
+            rows = rows[numba_loops.uncovered(products, member_halves[batch], limits[rows])]
         return rows
 
     for block in blocks(len(X), 2048):
         rows = np.arange(block.start, block.stop)
         rows = np.concatenate(on_threads(shed, [rows[share] for share in shares(len(rows))]))
         with one_blas_thread():  # BLAS's own threads would go on spinning through the next block
-            rows = rows[loops.greedy_members(X[rows] @ X[rows].T, halves[rows], limits[rows])]
+            rows = rows[numba_loops.greedy_members(X[rows] @ X[rows].T, halves[rows], limits[rows])]
         new = slice(len(kept), len(kept) + len(rows))
         members[new], member_halves[new] = X[rows], halves[rows]
         kept += rows.tolist()
@@ -127,14 +129,14 @@ def fewest_drops(A: np.ndarray, B: np.ndarray, separation: float) -> int:
 
     found = on_threads(find, blocks(len(A), 128))
     heads, degrees = map(np.concatenate, zip(*found, strict=True))
-    return loops.matching_size(np.concatenate([[0], degrees.cumsum()]), heads, len(B))
+    return numba_loops.matching_size(np.concatenate([[0], degrees.cumsum()]), heads, len(B))
 
 
 def _flips(X: np.ndarray, h: np.ndarray, V: np.ndarray) -> np.ndarray:
     """Return the share of rows that each row of V puts on the other side from h."""
 
     def count(rows: slice) -> np.ndarray:
-        return loops.count_flips(X[rows] @ V.T, X[rows] @ h)
+        return numba_loops.count_flips(X[rows] @ V.T, X[rows] @ h)
 
     cut = max(shares(len(X)), blocks(len(X), 2048), key=len)
     return sum(on_threads(count, cut)) / len(X)
@@ -183,7 +185,7 @@ def sign_flips(X: np.ndarray, h: np.ndarray, k: int, trials: int) -> np.ndarray:
         bits = _generator(some.start).bit_generator
         for v in V[some]:
             words = bits.random_raw(k * n_words // 2).view(np.uint32)
-            loops.add_sign_rows(words.reshape(k, n_words), padded, v)
+            numba_loops.add_sign_rows(words.reshape(k, n_words), padded, v)
 
     on_threads(draw, shares(trials))
     return _flips(X, h, V.reshape(trials, -1)[:, : len(h)])
@@ -192,7 +194,7 @@ def sign_flips(X: np.ndarray, h: np.ndarray, k: int, trials: int) -> np.ndarray:
 def gaussian_width(T: np.ndarray, trials: int) -> np.ndarray:
     """Return each trial's greatest product with a row."""
     G = _generator(0).standard_normal((T.shape[1], trials), np.float32)
-    parts = on_threads(lambda share: loops.greatest_products(T[share], G), shares(len(T)))
+    parts = on_threads(lambda share: numba_loops.greatest_products(T[share], G), shares(len(T)))
     return np.max(parts, axis=0)
 
 
@@ -201,4 +203,4 @@ def secant_width(X: np.ndarray, trials: int) -> np.ndarray:
     X = X - X.mean(axis=0)
     with one_blas_thread():
         P = X @ _generator(0).standard_normal((X.shape[1], trials), np.float32)
-        return loops.scan_secants(X, np.vecdot(X, X), P).max(axis=0)
+        return numba_loops.scan_secants(X, np.vecdot(X, X), P).max(axis=0)

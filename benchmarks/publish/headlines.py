@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from benchmarks.race import Row
+from benchmarks.harness.race import Row
 
 
 class Headline(NamedTuple):

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.race import Row
+from benchmarks.harness.race import Row
 
 _SUBJECTS = "PNEGFWCLJ"  # the first letters of the numbered rows, in the table's order
 

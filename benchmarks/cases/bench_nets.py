@@ -1,4 +1,4 @@
-"""Rows C6 and C7: thousands of classes, and farthest-first traversal in three dimensions."""
+"""Rows G1, G2, C6 and C7: nets, condensing, thousands of classes and farthest-first traversal."""
 
 from functools import partial
 
@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastrp
-from benchmarks import by_class
+from benchmarks.rivals import blas, per_class
+from benchmarks.rivals.libraries import Peers
 
 BAR = 0.8
 CLASSES = pytest.mark.parametrize("n_classes", [20, 200, 2000, "uneven"])
@@ -31,7 +32,7 @@ def test_C6_class_distances(race, n_classes):
     X, y, Q = X[2000:], y[2000:], X[:2000]
     found = race(
         lambda: fastrp.class_distances(X, y, Q),
-        {"BLAS + Numba": lambda: by_class.class_distances(X, y, Q)},
+        {"BLAS + Numba": lambda: per_class.class_distances(X, y, Q)},
     )
     assert_allclose(found, race.answer, rtol=1e-4)
     error = np.abs(found / race.answer - 1).max()
@@ -42,10 +43,10 @@ def test_C6_class_distances(race, n_classes):
 @pytest.mark.parametrize(("d", "separation"), [(3, 0.1), (64, 9.0)], ids=["3d", "64d"])
 def test_C6_separated_subset(race, d, separation, n_classes):
     X, y = labelled(30_000, d, n_classes)
-    rival, name = (by_class.tree_pairs, "cKDTree") if d == 3 else (by_class.blas_pairs, "BLAS")
+    rival, name = (per_class.tree_pairs, "cKDTree") if d == 3 else (per_class.blas_pairs, "BLAS")
     kept = race(
         lambda: fastrp.separated_subset(X, y, separation),
-        {f"{name} + Numba": lambda: by_class.greedy_subset(rival(X, separation), y)},
+        {f"{name} + Numba": lambda: per_class.greedy_subset(rival(X, separation), y)},
     )
     share = (np.isin(np.arange(len(X)), kept) == np.isin(np.arange(len(X)), race.answer)).mean()
     assert share > 0.99  # BLAS rounds in float32, and one other pair changes some later ones
@@ -67,3 +68,32 @@ def test_C7_farthest_first(race, need):
     ratio = fastrp.nearest(X[race.answer], X).distances.max() / radii[-1]
     assert ratio == pytest.approx(1, abs=0.02)
     race.report("C7", "farthest_first", BAR, f"radius ratio {ratio:.4f}")
+
+
+def test_G1_gamma_net(race, need, fashion):
+    need("faiss", "sklearn")
+    X = fashion["X64"]
+    members = blas.gamma_net(X, 1400)
+
+    def baseline(peer):
+        found = blas.gamma_net(X, 1400)
+        peer.off_the_clock()  # assigns the other rows to the same members
+        return found
+
+    assigners = Peers(X[members]).fastest(np.delete(X, members, axis=0), 1)
+    rivals = {f"Numba net, {name}": partial(baseline, peer) for name, peer in assigners.items()}
+    net = race(lambda: fastrp.gamma_net(X, 1400), rivals)
+    share = np.isin(net.indices, race.answer).mean()
+    assert share > 0.9
+    race.report("G1", f"γ-net of {len(net.indices)}", 4, f"{share:.2%} same")
+
+
+def test_G2_condensing(race, fashion):
+    rows = np.isin(fashion["y"], [0, 6])
+    X, y = fashion["X64"][rows], fashion["y"][rows]
+    kept = race(
+        lambda: fastrp.separated_subset(X, y, 2000),
+        {"BLAS + Numba matching": lambda: blas.fewest_drops(X[y == 0], X[y == 6], 2000)},
+    )
+    assert len(X) - len(kept) == pytest.approx(race.answer, abs=2)
+    race.report("G2", "condensing", 4, f"drops {len(X) - len(kept)} and {race.answer}")

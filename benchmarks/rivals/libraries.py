@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import cKDTree
 
-from benchmarks import baselines
-from benchmarks.race import Contender
-from benchmarks.threads import WORKERS
+from benchmarks.harness.race import Contender
+from benchmarks.rivals import blas
+from benchmarks.rivals.threads import WORKERS
 
 BOTH_CLOCKS = ("alone", "total")
 
@@ -81,15 +81,15 @@ def _every_peer(unit_rows: bool) -> dict[str, Peer]:
     from sklearn.neighbors import NearestNeighbors
 
     def with_halves(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return X, np.full(len(X), 0.5, np.float32) if unit_rows else baselines.half_norms(X)
+        return X, np.full(len(X), 0.5, np.float32) if unit_rows else blas.half_norms(X)
 
     def handwritten(search: Callable[..., np.ndarray]) -> Peer:
         return Peer(with_halves, lambda built, Q, count: search(*built, Q, count))
 
     peers = {
         **_faiss_peers(unit_rows),
-        "BLAS + Numba": handwritten(baselines.nearest_by_blocks),
-        "NumPy": handwritten(baselines.nearest_at_once),
+        "BLAS + Numba": handwritten(blas.nearest_by_blocks),
+        "NumPy": handwritten(blas.nearest_at_once),
         "scikit-learn": _estimator(NearestNeighbors),
         "cKDTree": Peer(
             partial(cKDTree, balanced_tree=False),

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastrp.jit
-from benchmarks.threads import WORKERS, one_blas_thread
+from benchmarks.rivals.threads import WORKERS, one_blas_thread
 from fastrp import Projection
 
 D, K = 784, 64

@@ -8,8 +8,8 @@ from numba import njit, prange
 from scipy.spatial import cKDTree
 
 import fastrp
-from benchmarks.race import Contender
-from benchmarks.threads import WORKERS
+from benchmarks.harness.race import Contender
+from benchmarks.rivals.threads import WORKERS
 
 _FROM_PYTHON = 2000  # queries in a round
 _RIVALS_PAIRS = 5 * 10**7  # of rows and queries, in a round of brute force

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from benchmarks import chart, headlines, table
-from benchmarks.record import Record
+from benchmarks.harness.record import Record
+from benchmarks.publish import chart, headlines, table
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 RECORD = ROOT / "benchmarks/record.json"
 _FIGURES = re.compile(r"(?<=<!-- from the record -->\n).*?(?=<!-- end of the record -->)", re.S)
 

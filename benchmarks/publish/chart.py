@@ -7,8 +7,8 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks import headlines, table
-from benchmarks.race import Row
+from benchmarks.harness.race import Row
+from benchmarks.publish import headlines, table
 
 
 def _draw(rows: list[Row], labels: list[str], goals: list[float], machine: str) -> Axes:

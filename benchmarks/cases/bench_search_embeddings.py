@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import fastrp
-from benchmarks import bars
-from benchmarks.peers import BOTH_CLOCKS, Peers
-from benchmarks.race import Contender, Row
-from benchmarks.threads import WORKERS
+from benchmarks.cases import bars
+from benchmarks.harness.race import Contender, Row
+from benchmarks.rivals.libraries import BOTH_CLOCKS, Peers
+from benchmarks.rivals.threads import WORKERS
 
 METRICS = "euclidean", "cosine", "inner_product"
 COUNT = 10

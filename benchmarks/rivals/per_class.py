@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial import cKDTree
 
-from benchmarks.baselines import half_norms
-from benchmarks.loops import loop
-from benchmarks.threads import blocks, on_threads
+from benchmarks.rivals.blas import half_norms
+from benchmarks.rivals.numba_loops import loop
+from benchmarks.rivals.threads import blocks, on_threads
 
 _QUERIES, _ROWS = 256, 512  # a block of their products stays in the L2 cache
 _SCAN_RUN = 64  # products that are compared at once, as vectors, before any is looked at alone

@@ -7,11 +7,11 @@ import pytest
 from scipy import linalg, sparse
 
 import fastrp
-from benchmarks import baselines
-from benchmarks.race import Contender
+from benchmarks.harness.race import Contender
+from benchmarks.rivals import blas
 from fastrp._core import cache
 
-NORMALS = {"SFC64 normals": baselines.ziggurat, "SFC64 Box–Muller": baselines.box_muller}
+NORMALS = {"SFC64 normals": blas.ziggurat, "SFC64 Box–Muller": blas.box_muller}
 
 
 def cold(function):
@@ -74,7 +74,7 @@ def test_P6_hashed_text(race, need):
         "gaussian, CSR, drop-in": cold(lambda: model.fit_transform(X)),
     }
     rivals = {
-        f"{name} + SciPy": partial(baselines.sparse_gaussian_image, X, 256, fill)
+        f"{name} + SciPy": partial(blas.sparse_gaussian_image, X, 256, fill)
         for name, fill in NORMALS.items()
     }
     for work, Y in race.each(ours, rivals):

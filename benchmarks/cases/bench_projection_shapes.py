@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fastrp
-from benchmarks.race import PAUSE, Row
+from benchmarks.harness.race import PAUSE, Row
 from fastrp.projection._plan import plan_for
 
 SHAPES = [

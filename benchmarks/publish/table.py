@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import metadata
 
 import fastrp
-from benchmarks.race import Row
+from benchmarks.harness.race import Row
 
 _PACKAGES = (
     "numpy",

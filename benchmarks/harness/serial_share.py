@@ -19,7 +19,7 @@ import numpy as np
 from numba import carray, cfunc, types
 from numba.extending import intrinsic
 
-from benchmarks.threads import one_blas_thread
+from benchmarks.rivals.threads import one_blas_thread
 from fastrp._core.parallel import Team
 
 PLANNED_WORKERS = 16

@@ -1,0 +1,7 @@
+"""What fastrp races against.
+
+- `libraries`: the searches of other libraries, and the choice of the fastest.
+- `blas` and `per_class`: the blocked NumPy code that a skilled user would write.
+- `numba_loops`: the compiled loops of those two.
+- `threads`: puts them on as many threads as fastrp has.
+"""
