@@ -13,15 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import (
-    FLOAT32,
-    FLOAT64,
-    Array,
-    Matrix,
-    as_array,
-    as_points,
-    in_range,
-)
+from fastrp._core.arrays import FLOAT32, FLOAT64, Array, Matrix, as_array, as_points, in_range
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_choice, as_count, as_real
@@ -40,7 +32,7 @@ from fastrp.projection import Projection
 from fastrp.projection._sparse_image import has_zeros, sparse_image
 
 # isort: split
-# Only now, since `_sklearn` says what to install if scikit-learn is missing.
+# These come last, since `_sklearn` says what to install if scikit-learn is missing.
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import DataDimensionalityWarning
 from sklearn.utils.validation import check_is_fitted

@@ -15,8 +15,14 @@ Once fitted, each has `projection_` (a `Projection` or None), each that predicts
 `distortion(X)`, and each classifier has `certificate()`.
 """
 
-# A pickle names a learner by the file that defines it, so those paths are fixed. Whoever moves a
-# learner or renames its file adds the old path to `_core/former_paths.py`.
+# The files, each of which imports only those after it:
+#   _regularized, _compressive    the learners that minimise a loss
+#   _network, _lbfgs              their common model, and its solver
+#   _neighbors, _searching        the stand-ins for `sklearn.neighbors`, and their base classes
+#   _prototypes, _lipschitz       the classifiers by margin, by net and by Lipschitz extension
+#   _base                         what all share: the projection, distortion and certificate
+#   _digest, _metric_names, _sparse_extension, _votes    helpers
+# A pickle names a learner by the file that defines it, so no learner may move.
 import fastrp._sklearn  # noqa: F401  # says what to install if scikit-learn is missing
 from fastrp.learn._compressive import (
     CompressiveLinearClassifier,

@@ -7,7 +7,7 @@ fitted state is arrays, plain Python values, a `Projection` and a `NeighborIndex
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -33,7 +33,7 @@ from fastrp.distortion import compressive_distortion
 from fastrp.learn._digest import Digest, digest_of, from_row_hashes, matches
 from fastrp.projection import Projection
 
-_SCORE_COPIES = 8  # of a block's scores, that finding them may hold at once
+_SCORE_COPIES = 8  # temporary arrays, each as large as a block's scores, that scoring may hold
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -47,8 +47,8 @@ class Learner(Estimator):
     random_state: Any = None
     n_jobs: int | None = None
 
-    _projects: ClassVar[bool] = True
-    _searches: ClassVar[bool] = False
+    _projects: ClassVar[bool] = True  # whether `n_components` asks for a projection of the rows
+    _searches: ClassVar[bool] = False  # whether the projected rows go to a neighbour search
 
     @property
     def _workers(self) -> int:
@@ -59,20 +59,19 @@ class Learner(Estimator):
         return {"kind": self.kind, "density": self.density, "nonzeros": self.nonzeros}
 
     def _start(self, X: Matrix) -> tuple[Matrix, np.random.Generator]:
-        """Choose the projection. Return the projected rows, and the source of other draws."""
+        """Begin a fit: choose the projection, and return the projected rows and a generator."""
         X, seed = estimator_rows(self, X, reset=True), estimator_seed(self.random_state)
         d, k = X.shape[1], self.n_components
         k = None if k is None else as_count(k, "n_components", 1, MAX_K)
         check_kind(d, k or MAX_K, **self._kind_options)
-        projected = k is not None and self._projects
-        self.projection_ = (
-            Projection(d, k, **self._kind_options, rng=seed) if k and projected else None
-        )
+        self.projection_: Projection | None = None
+        if k is not None and self._projects:
+            self.projection_ = Projection(d, k, **self._kind_options, rng=seed)
         self._remember(X)
         return self._project(X), np.random.default_rng(seed)
 
     def _remember(self, X: Matrix) -> None:
-        """Keep what is needed later of the training rows as they were before projection."""
+        """Record what the learner needs of its training rows before they are projected."""
 
     def _rows(self, X: Matrix) -> Matrix:
         """Check new rows and project them."""
@@ -81,7 +80,7 @@ class Learner(Estimator):
     def _project(self, X: Matrix) -> Matrix:
         if self.projection_ is not None:
             Z = self.projection_(X, workers=self._workers)
-            if self._searches:  # the search would refuse these under a name that the user never saw
+            if self._searches:  # the search's own error would call these values X
                 check_values(Z, "The projection of X")
             return Z
         if sparse.issparse(X):
@@ -89,20 +88,20 @@ class Learner(Estimator):
         check_values(X, "X", Team(self._workers))
         return X
 
-    def _check_given(self, y: Any) -> None:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+    def _require_targets(self, y: Any) -> None:
+        if y is None:  # scikit-learn's checks demand this wording
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
 
     def _column(self, y: Any) -> Array:
         """Return y in one dimension, with scikit-learn's warning if it came as a column."""
-        self._check_given(y)
+        self._require_targets(y)
         values = to_numpy(y, "y")
         with short_messages():
             return column_or_1d(values, warn=True)
 
     def _dimensions(self, k: Any) -> Any:
+        """Return the k at which to measure the distortion: the one given, or `n_components`."""
         if k is None and self.n_components is None:
             raise ValueError("n_components is None, so pass k, the dimension to measure at.")
         return self.n_components if k is None else k
@@ -144,22 +143,22 @@ class Predictor(Learner):
             As for `compressive_distortion`.
         """
         X, k = estimator_rows(self, X), self._dimensions(k)
-        options = {
-            "mimic": mimic,
-            "n_trials": n_trials,
-            "workers": self._workers,
-            **self._kind_options,
-        }
-        return compressive_distortion(self._model(), X, k, loss=self._loss, rng=rng, **options)
+        options: dict[str, Any] = {"mimic": mimic, "n_trials": n_trials, "rng": rng}
+        options |= {"loss": self._loss, "workers": self._workers, **self._kind_options}
+        return compressive_distortion(self._model(), X, k, **options)
 
 
 class Classifier(ClassifierMixin, Predictor):
-    """A predictor with a score for each class, or one that is positive for the second of two."""
+    """A predictor with a score for each class, or with one score whose sign picks from two."""
 
     _loss = "zero_one"
     _least_classes: ClassVar[int] = 2
     _digests: Sequence[Digest] = ()  # of the training set; the earliest pickles have none
     _guessing: float | None = None  # the training error of the commonest class, if it was stored
+    # The leading arguments of `_training_bound`, if it applies: on all the training rows, and
+    # without the copies of earlier rows. Older pickles have only the first.
+    _evidence: tuple[int, ...] | None = None
+    _evidence_without_copies: tuple[int, ...] | None = None
 
     def _remember(self, X: Matrix) -> None:
         self._digests = [digest_of(X, Team(self._workers))]
@@ -177,8 +176,8 @@ class Classifier(ClassifierMixin, Predictor):
         return codes
 
     def _labels(self, y: Any, n: int) -> tuple[Array, Array]:
-        """Do as `as_labels` does, with a classifier's checks."""
-        self._check_given(y)
+        """Return the classes and each row's position among them, after a classifier's checks."""
+        self._require_targets(y)
         classes, codes = as_labels(y, n)
         labels = self._column(y)
         # scikit-learn cannot read a StringDType, nor integers that only Python objects can hold.
@@ -190,8 +189,8 @@ class Classifier(ClassifierMixin, Predictor):
             raise ValueError(f"y holds one class, {only}; pass rows of two or more.")
         return classes, codes
 
-    def _winners(self, Z: Matrix) -> Array:
-        """Return each projected row's class as a position, without holding all the scores."""
+    def _predict_codes(self, Z: Matrix) -> Array:
+        """Return each projected row's position in `classes_`, scoring a block at a time."""
         codes = np.empty(Z.shape[0], np.intp)
         for rows, block in blocks(Z, _SCORE_COPIES * len(self.classes_)):
             scores = self._scores(block)
@@ -200,7 +199,7 @@ class Classifier(ClassifierMixin, Predictor):
 
     def predict(self, X: Matrix) -> Array:
         """Return the class of each row of X. A tie goes to the first class."""
-        codes = self._winners(self._rows(X))
+        codes = self._predict_codes(self._rows(X))
         return self.classes_[codes]
 
     def certificate(
@@ -230,21 +229,34 @@ class Classifier(ClassifierMixin, Predictor):
             How many projections this one was picked from; with held-out rows, how many models.
         """
         check_is_fitted(self)
-        if X is None and y is None:
-            found = self._training_bounds(delta, as_count(n_choices, "n_choices"))
-            guessing = found[0].guessing if self._guessing is None else self._guessing
-        elif X is None or y is None:
+        options: dict[str, Any] = {"delta": delta, "n_choices": as_count(n_choices, "n_choices")}
+        if X is not None and y is not None:
+            found = self._held_out_bounds(estimator_rows(self, X), y, **options)
+        elif X is not None or y is not None:
             raise ValueError("A hold-out certificate needs both X and y.")
+        elif self._evidence is None:
+            raise ValueError(
+                f"The training rows alone cannot certify this {type(self).__name__}. That needs "
+                "a net fitted without groups, or a linear or quadratic model of two classes; "
+                "pass held-out rows as certificate(X, y)."
+            )
         else:
-            counts = self._held_out_counts(estimator_rows(self, X), y)
-            found = [bounds.holdout(*each, delta=delta, n_choices=n_choices) for each in counts]
-            guessing = _guessing_error(as_labels(y, counts[0][1])[1])
-        return replace(max(found, key=lambda bound: bound.value), guessing=guessing)
+            if self._guessing is not None:
+                options["guessing"] = self._guessing
+            counts = self._evidence, self._evidence_without_copies or self._evidence
+            found = [self._training_bound(*each, **options) for each in counts]
+        return max(found, key=lambda bound: bound.value)
 
-    def _held_out_counts(self, X: Matrix, y: ArrayLike) -> list[tuple[int, int]]:
-        """Return the numbers of errors and of rows: among all the rows, and among the new ones."""
+    def _held_out_bounds(self, X: Matrix, y: ArrayLike, **options: Any) -> list[bounds.Bound]:
+        """Return the bound on all the rows, and the bound on those that are new to the model."""
         Z, team = self._project(X), Team(self._workers)
-        wrong = self._winners(Z) != self._known_codes(y, Z.shape[0])
+        predicted, (classes, codes) = self._predict_codes(Z), as_labels(y, Z.shape[0])
+        # NumPy might compare two arrays of labels as floats, which a dict does not.
+        known = {label: code for code, label in enumerate(self.classes_)}
+        positions = np.array([known.get(label, -1) for label in classes])
+        if positions.max() < 0:
+            names = quoted(self.classes_.tolist())
+            raise ValueError(f"y holds none of the classes {names}; pass such labels.")
         is_new = self._is_first_copy(Z) & ~self._is_stored(Z)
         if not is_new.any() or any(matches(X, digest, team) for digest in self._digests):
             raise ValueError(
@@ -252,17 +264,8 @@ class Classifier(ClassifierMixin, Predictor):
                 "held-out rows. If they are new draws that happen to repeat the training rows, "
                 "count the errors and call bounds.holdout."
             )
-        return [count_errors(wrong), count_errors(wrong[is_new])]
-
-    def _known_codes(self, y: ArrayLike, n: int) -> Array:
-        """Return each label's position in `classes_`, or -1. NumPy might compare them as floats."""
-        classes, codes = as_labels(y, n)
-        known = {label: code for code, label in enumerate(self.classes_)}
-        positions = np.array([known.get(label, -1) for label in classes])
-        if positions.max() < 0:
-            names = quoted(self.classes_.tolist())
-            raise ValueError(f"y holds none of the classes {names}; pass such labels.")
-        return positions[codes]
+        wrong, options["guessing"] = predicted != positions[codes], _guessing_error(codes)
+        return [bounds.holdout(*count_errors(each), **options) for each in (wrong, wrong[is_new])]
 
     def _is_first_copy(self, Z: Matrix) -> Array:
         """Flag the rows that equal no earlier row."""
@@ -272,12 +275,9 @@ class Classifier(ClassifierMixin, Predictor):
         """Flag the projected rows that are at distance 0 from a row that the model keeps."""
         return np.zeros(Z.shape[0], bool)
 
-    def _training_bounds(self, delta: float, n_choices: int) -> list[bounds.Bound]:
-        """Return the bounds from the training errors, with and without copies of earlier rows."""
-        raise ValueError(
-            f"The training rows alone cannot certify this {type(self).__name__}; "
-            "pass held-out rows as certificate(X, y)."
-        )
+    def _training_bound(self, *evidence: int, **options: Any) -> bounds.Bound:
+        """Return the bound from the training errors. A class that sets `_evidence` provides it."""
+        raise NotImplementedError
 
 
 def count_errors(wrong: Array) -> tuple[int, int]:

@@ -24,6 +24,7 @@ from fastrp.learn._base import Classifier, Predictor, count_errors
 from fastrp.learn._network import (
     BOUNDED_ACTIVATIONS,
     Layers,
+    Loss,
     ScaledRows,
     Term,
     log_loss,
@@ -31,11 +32,11 @@ from fastrp.learn._network import (
     new_layers,
 )
 
-_MOST_QUADRATIC = 1024  # features
+_MOST_QUADRATIC = 1024  # features, at which the matrix of each output takes 8 MiB
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Trained(Predictor):
+class GradientTrained(Predictor):
     """A predictor whose weights L-BFGS finds."""
 
     alpha: float = 0.01
@@ -62,7 +63,7 @@ class Trained(Predictor):
         return weights if R is None else R.adjoint(weights, workers=self._workers)
 
 
-class Probabilistic(Trained, Classifier):
+class Probabilistic(GradientTrained, Classifier):
     """A classifier whose scores are logits."""
 
     @property
@@ -82,11 +83,8 @@ class Probabilistic(Trained, Classifier):
 class Halfspace(Probabilistic):
     """A classifier that, for two classes, is a halfspace in some fixed features."""
 
-    # The numbers of training errors, of rows and of features, if a halfspace bound applies.
-    _evidence: tuple[int, int, int] | None = None
-    _evidence_without_copies: tuple[int, int, int] | None = None
-
     def _count_errors(self, Z: Matrix, codes: Array, n_features: int | None) -> Self:
+        """Record the evidence for `bounds.halfspace`. Without `n_features`, there is none."""
         self._evidence = self._evidence_without_copies = None
         if self._outputs == 1 and n_features is not None:
             wrong = ~(self._scores(Z)[:, 0] * (2 * codes - 1) > 0)  # a score of 0 counts as wrong
@@ -94,15 +92,12 @@ class Halfspace(Probabilistic):
             self._evidence_without_copies = *count_errors(wrong[self._is_first_copy(Z)]), n_features
         return self
 
-    def _training_bounds(self, delta: float, n_choices: int) -> list[bounds.Bound]:
-        if self._evidence is None:
-            return super()._training_bounds(delta, n_choices)
-        counts = self._evidence, self._evidence_without_copies or self._evidence
-        return [bounds.halfspace(*each, delta=delta, n_choices=n_choices) for each in counts]
+    def _training_bound(self, *evidence: int, **options: Any) -> bounds.Bound:
+        return bounds.halfspace(*evidence, **options)
 
 
 def linear_start(d: int, outputs: int, rng: np.random.Generator) -> Layers:
-    """Return a linear model of zeros. Its intercept is b + c."""
+    """Return a linear model with zero weights, as a network whose V is the identity."""
     return new_layers(d, np.eye(outputs), 0, rng)
 
 
@@ -148,9 +143,8 @@ class CompressiveLinearClassifier(Halfspace):
         Z, rng = self._start(X)
         codes, rows = self._encode(y, Z.shape[0]), ScaledRows(Z, Team(self._workers))
         terms = [mean_loss(rows, codes, log_loss, _network.no_activation)]
-        W, b, _, c = rows.unscaled(
-            self._train(linear_start(rows.d, self._outputs, rng), terms, rows)
-        )
+        start = linear_start(rows.d, self._outputs, rng)
+        W, b, _, c = rows.unscaled(self._train(start, terms, rows))
         self.coef_, self.intercept_ = W.T, b + c
         return self._count_errors(Z, codes, rows.d)
 
@@ -206,13 +200,11 @@ class CompressiveQuadraticClassifier(Halfspace):
                 f"set n_components to {_MOST_QUADRATIC} or, better, far less."
             )
         codes, rows = self._encode(y, Z.shape[0]), ScaledRows(Z, Team(self._workers))
-        rank, outputs = (
-            k if self.rank is None else min(k, as_count(self.rank, "rank")),
-            self._outputs,
-        )
+        rank = k if self.rank is None else min(k, as_count(self.rank, "rank"))
+        outputs = self._outputs
 
-        # A = PP' - NN', since the least |P|² + |N|² of such factors is the nuclear norm. So the
-        # model is a network whose first units are linear and whose others square their input.
+        # Write A = PP' - NN'. The least |P|² + |N|² over such factors is the nuclear norm of A. So
+        # the model is a network whose first units are linear and whose others square their input.
         def activation(A: Array) -> tuple[Array, Array]:
             H, slopes = A * A, 2 * A
             H[:, :outputs], slopes[:, :outputs] = A[:, :outputs], 1
@@ -222,18 +214,16 @@ class CompressiveQuadraticClassifier(Halfspace):
         start = new_layers(k, np.vstack([np.eye(outputs), signs]), 0.1, rng)
         loss = mean_loss(rows, codes, log_loss, activation)
 
-        def unbiased(layers: Layers) -> tuple[float, Layers]:
+        def loss_without_biases(layers: Layers) -> tuple[float, Layers]:
             value, gradient = loss(layers)
-            return value, gradient._replace(b=start.b)  # keeps b at 0, or it would add to w
+            return value, gradient._replace(b=start.b)  # b stays 0, or it would add to w
 
         decay = np.repeat([1.0, 2.0], [outputs, len(signs)])
-        W, _, _, self.intercept_ = self._train(start, [unbiased], rows, decay=decay)
+        W, _, _, self.intercept_ = self._train(start, [loss_without_biases], rows, decay=decay)
         self.mean_, self.weights_ = rows.mean, W[:, :outputs].T / rows.scale
         factors = W[:, outputs:] / rows.scale
         if np.abs(factors).max(initial=0) > 1e150:
-            raise ValueError(
-                f"X has a spread of {rows.scale:.0e}, too small to square; rescale it."
-            )
+            raise ValueError(f"X has a spread of {rows.scale:.0e}, too small to square; rescale X.")
         self.matrices_ = np.array([product(factors * column, factors.T) for column in signs.T])
         return self._count_errors(Z, codes, k * (k + 3) // 2)
 
@@ -248,7 +238,7 @@ class CompressiveQuadraticClassifier(Halfspace):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TwoLayers(Trained):
+class TwoLayers(GradientTrained):
     """A network with a bounded activation and a limit on the 1-norm of its output weights."""
 
     n_hidden: int = 64
@@ -270,12 +260,7 @@ class TwoLayers(Trained):
         return new_layers(d, V, 1, rng)._replace(b=rng.uniform(-1, 1, units)), limit
 
     def _fit_network(
-        self,
-        Z: Matrix,
-        targets: Array,
-        loss: _network.LossWithGradient,
-        outputs: int,
-        rng: np.random.Generator,
+        self, Z: Matrix, targets: Array, loss: Loss, outputs: int, rng: np.random.Generator
     ) -> Layers:
         rows = ScaledRows(Z, Team(self._workers))
         start, limit = self._network_start(rows.d, outputs, rng)

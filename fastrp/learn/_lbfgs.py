@@ -15,12 +15,12 @@ from fastrp._learning.linalg import dot
 HISTORY = 20  # steps that are remembered
 _FLAT = 1e-10  # no entry of the gradient is larger at a minimum
 _ROUNDING = float(np.finfo(float).eps)
-# The strong Wolfe conditions: a step wins this share of the fall that the first slope promises,
-_LEAST_FALL = 1e-4
-_MOST_SLOPE = 0.9  # and leaves at most this share of that slope.
-_MOST_TRIES = 20  # lengths that one line search tries
-_GROWTH = 4  # of the length, until it has passed a minimum
-_CLEARANCE = 0.1  # of a bracket, between the next length and either end, so that it always shrinks
+# The strong Wolfe conditions, at their usual values: a step achieves at least the first share of
+# the decrease that the starting slope predicts, and leaves at most the second share of that slope.
+_LEAST_FALL, _MOST_SLOPE = 1e-4, 0.9
+_MOST_TRIALS = 20  # lengths that one line search tries
+_GROWTH = 4  # the factor by which the length grows, until it has passed a minimum
+_CLEARANCE = 0.1  # the next length stays this share of the bracket from its ends, so it shrinks
 
 Objective = Callable[[Array], tuple[float, Array]]  # gives the value and the gradient
 
@@ -35,11 +35,11 @@ class Minimum(NamedTuple):
 
 class _Step(NamedTuple):
     move: Array
-    change: Array  # in the gradient
-    curvature: float  # their inner product
+    change: Array  # of the gradient during the move
+    curvature: float  # the inner product of the move and the change
 
 
-class _Try(NamedTuple):
+class _Trial(NamedTuple):
     """The objective at some length along a direction."""
 
     length: float
@@ -57,9 +57,9 @@ def minimize(objective: Objective, x: Array, max_iter: int, tol: float) -> Minim
         if n_steps == max_iter:
             return Minimum(x, n_steps, False)
         direction = _direction(gradient, history)
-        start = _Try(0, value, dot(gradient, direction), gradient)
+        start = _Trial(0, value, dot(gradient, direction), gradient)
         end = _search_line(objective, x, direction, start) if start.slope < 0 else start
-        if end is start:  # nothing lower, so start afresh; if this was afresh, rounding is all
+        if end is start:  # no lower point: retry along the gradient, and stop if that fails too
             if not history:
                 break
             history.clear()
@@ -89,13 +89,13 @@ def _direction(gradient: Array, history: deque[_Step]) -> Array:
     return direction
 
 
-def _search_line(objective: Objective, x: Array, direction: Array, start: _Try) -> _Try:
-    """Return a try that meets the strong Wolfe conditions, or else the best, perhaps `start`."""
+def _search_line(objective: Objective, x: Array, direction: Array, start: _Trial) -> _Trial:
+    """Return a trial that meets the strong Wolfe conditions, or else the best, perhaps `start`."""
     best, length = start, 1.0
-    beyond: _Try | None = None  # a minimum lies between this and the best
-    for _ in range(_MOST_TRIES):
+    beyond: _Trial | None = None  # a minimum lies between this and the best
+    for _ in range(_MOST_TRIALS):
         value, gradient = objective(x + length * direction)
-        tried = _Try(length, value, dot(gradient, direction), gradient)
+        tried = _Trial(length, value, dot(gradient, direction), gradient)
         if not (value < best.value and value <= start.value + _LEAST_FALL * length * start.slope):
             beyond = tried
         elif abs(tried.slope) <= _MOST_SLOPE * -start.slope:
@@ -108,10 +108,10 @@ def _search_line(objective: Objective, x: Array, direction: Array, start: _Try) 
     return best
 
 
-def _between(best: _Try, beyond: _Try) -> float:
+def _between(best: _Trial, beyond: _Trial) -> float:
     """Return the lowest length on the parabola through both values and the best one's slope."""
     width = beyond.length - best.length
-    fall = -best.slope * width  # that the slope promises across the bracket
+    fall = -best.slope * width  # the decrease that the slope predicts across the bracket
     bend = beyond.value - best.value + fall
     share = fall / (2 * bend) if bend > 0 else 0.5
     return best.length + width * min(max(share, _CLEARANCE), 1 - _CLEARANCE)

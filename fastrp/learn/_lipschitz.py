@@ -73,8 +73,8 @@ class LipschitzClassifier(Classifier):
         scores = self._scores(self._rows(X))
         return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
 
-    def _raise(self, best: Array, Z: Matrix, code: int, team: Team) -> None:
-        """Raise `best` to one class's scores, in units of the constant."""
+    def _raise_to_class(self, best: Array, Z: Matrix, code: int, team: Team) -> None:
+        """Raise each entry of `best` to one class's score over the constant, if that is higher."""
         X, heights = self._points, self.margins_ / float(self.constant)
         members = np.flatnonzero(self._codes == code)
         if sparse.issparse(X):
@@ -87,12 +87,12 @@ class LipschitzClassifier(Classifier):
     def _is_stored(self, Z: Matrix) -> Array:
         return nearest(self._points, Z, workers=self._workers).distances[:, 0] == 0
 
-    def _winners(self, Z: Matrix) -> Array:
+    def _predict_codes(self, Z: Matrix) -> Array:
         best, winners = np.full(Z.shape[0], -np.inf), np.zeros(Z.shape[0], np.intp)
         team, constant = Team(self._workers), float(self.constant)
         for code in range(len(self.classes_)):
-            before = best * constant  # rounded as the scores are, so that the same ones tie
-            self._raise(best, Z, code, team)
+            before = best * constant  # rounded as in `_scores`, so that the same classes tie
+            self._raise_to_class(best, Z, code, team)
             winners[best * constant > before] = code
         return winners
 
@@ -100,6 +100,6 @@ class LipschitzClassifier(Classifier):
         scores = allocate((Z.shape[0], len(self.classes_)), FLOAT64, "pass fewer rows at a time")
         scores[:], team = -np.inf, Team(self._workers)
         for code, best in enumerate(scores.T):
-            self._raise(best, Z, code, team)
+            self._raise_to_class(best, Z, code, team)
         scores *= float(self.constant)
         return scores

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,15 +16,21 @@ from fastrp._core.memory import allocate
 from fastrp._core.recall import recall
 from fastrp._core.scalars import Rng, as_count, as_seed
 from fastrp._core.seeds import MAX_TRIALS, Purpose, trial_seeds
-from fastrp._sklearn import all_or_nothing, estimator_rows
+from fastrp._sklearn import estimator_rows
 from fastrp.learn._base import Classifier, Predictor
-from fastrp.learn._searching import ByCount, ByRadius, GraphTransformer, Searching, Weighing
+from fastrp.learn._searching import (
+    GraphTransformer,
+    KNeighborsBase,
+    NeighborsBase,
+    RadiusNeighborsBase,
+    WeightedNeighborsBase,
+)
 from fastrp.learn._votes import Tally, tally
 from fastrp.neighbors import nearest
 from fastrp.projection import Projection
 
 
-class _MigratesMetric(Searching):
+class _MigratesMetric(NeighborsBase):
     """Opens pickles without a "_format", in which "euclidean" with a power stands for "minkowski".
 
     Renaming the metric keeps a clone or a refit at the distance that the pickle was made with.
@@ -42,7 +47,7 @@ class _MigratesMetric(Searching):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class NearestNeighbors(ByCount, ByRadius):
+class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
     """Find the exact nearest training rows, or all those within a radius.
 
     Parameters
@@ -73,14 +78,9 @@ class NearestNeighbors(ByCount, ByRadius):
     array([1, 2])
     """
 
-    @all_or_nothing
-    def fit(self, X: Matrix, y: Any = None) -> Self:
-        """Project and index the rows of X."""
-        return self._fit(X, None)
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsClassifier(_MigratesMetric, Weighing, Classifier):
+class KNeighborsClassifier(_MigratesMetric, WeightedNeighborsBase, Classifier):
     """Predict by a vote of the exact nearest training rows, in the projected space if there is one.
 
     Parameters
@@ -112,11 +112,6 @@ class KNeighborsClassifier(_MigratesMetric, Weighing, Classifier):
         """Whether it was fitted on several labels a row."""
         return self._codes.ndim == 2
 
-    @all_or_nothing
-    def fit(self, X: Matrix, y: ArrayLike) -> Self:
-        """Project and index the rows of X. y has one label a row, or a column for each output."""
-        return self._fit(X, y)
-
     def _remember_targets(self, y: Any, n: int) -> None:
         classes, codes = zip(*(self._labels(each, n) for each in label_columns(y)), strict=True)
         self.classes_: Any = classes[0] if len(codes) == 1 else list(classes)
@@ -124,7 +119,7 @@ class KNeighborsClassifier(_MigratesMetric, Weighing, Classifier):
 
     def predict(self, X: Matrix | None) -> Array:
         """Return each row's class, the first on a tie. None leaves each training row out."""
-        labels = [classes[shares.winners()] for classes, shares in self._polls(self._queries(X))]
+        labels = [classes[shares.winners()] for classes, shares in self._votes(self._queries(X))]
         if not self.outputs_2d_:
             return labels[0]
         # NumPy would turn integers into floats or text, to go with another column.
@@ -137,35 +132,35 @@ class KNeighborsClassifier(_MigratesMetric, Weighing, Classifier):
 
         None leaves each training row out.
         """
-        tables = [_table(shares, len(classes)) for classes, shares in self._polls(self._queries(X))]
+        tables = [_table(shares, len(classes)) for classes, shares in self._votes(self._queries(X))]
         return tables if self.outputs_2d_ else tables[0]
 
-    def _polls(self, Z: Matrix | None) -> list[tuple[Array, Tally]]:
-        """Return each output's classes, and the share of each row's vote that they have."""
-        indices, weights = self._weighed_neighbors(Z)
-        polls, totals, found = np.arange(len(indices))[:, None], weights.sum(axis=1), []
+    def _votes(self, Z: Matrix | None) -> list[tuple[Array, Tally]]:
+        """Return for each output its classes, and their shares of each row's vote."""
+        indices, weights = self._weighted_neighbors(Z)
+        rows, totals, found = np.arange(len(indices))[:, None], weights.sum(axis=1), []
         outputs = self.classes_ if self.outputs_2d_ else [self.classes_]
         for classes, codes in zip(outputs, np.atleast_2d(self._codes.T), strict=True):
-            votes = tally(polls, codes[indices], len(classes), weights)
-            found.append((classes, votes._replace(totals=votes.totals / totals[votes.polls])))
+            votes = tally(rows, codes[indices], len(classes), weights)
+            found.append((classes, votes._replace(totals=votes.totals / totals[votes.rows])))
         return found
 
-    def _only_poll(self, Z: Matrix) -> Tally:
+    def _only_vote(self, Z: Matrix) -> Tally:
         if self.outputs_2d_:
             raise ValueError(
                 f"y had {len(self.classes_)} columns, but distortion and certificates need one "
                 "label a row; fit a classifier on each column."
             )
-        return self._polls(Z)[0][1]
+        return self._votes(Z)[0][1]
 
     def _is_stored(self, Z: Matrix) -> Array:
         return self._search(Z, 1).distances[:, 0] == 0
 
-    def _winners(self, Z: Matrix) -> Array:
-        return self._only_poll(Z).winners()
+    def _predict_codes(self, Z: Matrix) -> Array:
+        return self._only_vote(Z).winners()
 
     def _scores(self, Z: Matrix) -> Array:
-        return _table(self._only_poll(Z), len(self.classes_))
+        return _table(self._only_vote(Z), len(self.classes_))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -174,15 +169,16 @@ class KNeighborsClassifier(_MigratesMetric, Weighing, Classifier):
 
 
 def _table(shares: Tally, n_classes: int) -> Array:
-    n_polls = int(shares.polls.max(initial=-1)) + 1
-    table = allocate((n_polls, n_classes), FLOAT64, "pass fewer rows at a time")
+    """Return the tally as a dense array, with a column for each class."""
+    n_rows = int(shares.rows.max(initial=-1)) + 1
+    table = allocate((n_rows, n_classes), FLOAT64, "pass fewer rows at a time")
     table[:] = 0
-    table[shares.polls, shares.codes] = shares.totals
+    table[shares.rows, shares.codes] = shares.totals
     return table
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsRegressor(RegressorMixin, Weighing, Predictor):
+class KNeighborsRegressor(RegressorMixin, WeightedNeighborsBase, Predictor):
     """Predict the weighted mean of the targets of the exact nearest training rows.
 
     The parameters are those of `KNeighborsClassifier`, and the attributes of `NearestNeighbors`.
@@ -193,13 +189,8 @@ class KNeighborsRegressor(RegressorMixin, Weighing, Predictor):
     array([1.5])
     """
 
-    @all_or_nothing
-    def fit(self, X: Matrix, y: ArrayLike) -> Self:
-        """Project and index the rows of X. y has one number a row, or a column for each output."""
-        return self._fit(X, y)
-
     def _remember_targets(self, y: Any, n: int) -> None:
-        self._check_given(y)
+        self._require_targets(y)
         targets = as_array(y, "y")
         if targets.ndim not in (1, 2) or len(targets) != n or targets.size == 0:
             raise ValueError(
@@ -214,7 +205,7 @@ class KNeighborsRegressor(RegressorMixin, Weighing, Predictor):
         return self._scores(self._queries(X)).reshape(-1, *self._targets.shape[1:])
 
     def _scores(self, Z: Matrix | None) -> Array:
-        indices, weights = self._weighed_neighbors(Z)
+        indices, weights = self._weighted_neighbors(Z)
         targets = self._targets.reshape(len(self._targets), -1)
         sums = np.zeros((len(indices), targets.shape[1]))
         for rank in range(indices.shape[1]):  # all at once would hold every neighbour's targets
@@ -223,7 +214,7 @@ class KNeighborsRegressor(RegressorMixin, Weighing, Predictor):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsTransformer(_MigratesMetric, GraphTransformer, ByCount):
+class KNeighborsTransformer(_MigratesMetric, GraphTransformer, KNeighborsBase):
     """Turn rows into a sparse graph of their exact nearest training rows.
 
     The graph feeds TSNE, DBSCAN, Isomap and others with `metric="precomputed"`. Its indices are
@@ -280,7 +271,7 @@ class KNeighborsTransformer(_MigratesMetric, GraphTransformer, ByCount):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class RadiusNeighborsTransformer(GraphTransformer, ByRadius):
+class RadiusNeighborsTransformer(GraphTransformer, RadiusNeighborsBase):
     """Turn rows into a sparse graph of the training rows that are at most `radius` from them.
 
     The graph feeds DBSCAN and others with `metric="precomputed"`.

@@ -24,8 +24,8 @@ from fastrp._learning.linalg import dot, gram, product, whitener
 from fastrp.learn import _lbfgs
 
 _BLOCK = 2048  # rows; fixed, so that sums do not depend on the number of threads
-_MOST_WHITENED = 1024  # features
-_GRAM_ROUNDING = 1e-5  # as a share of the trace, more than float32 sums can be off by
+_MOST_WHITENED = 1024  # features; whitening takes cubic time in them
+_GRAM_ROUNDING = 1e-5  # bounds the error of a float32 Gram matrix, as a share of its trace
 
 
 class Layers(NamedTuple):
@@ -40,7 +40,7 @@ class Layers(NamedTuple):
 # An activation that also gives its slopes.
 WithSlopes = Callable[[Array], tuple[Array, Any]]
 # Gives the summed loss of some rows' scores and targets, and its gradient in the scores.
-LossWithGradient = Callable[[Array, Array], tuple[float, Array]]
+Loss = Callable[[Array, Array], tuple[float, Array]]
 Term = Callable[[Layers], tuple[float, Layers]]
 
 
@@ -72,9 +72,9 @@ def squared_loss(scores: Array, targets: Array) -> tuple[float, Array]:
 class ScaledRows:
     """Training rows, centred and scaled to a mean squared norm of 1, in blocks.
 
-    Sparse rows stay sparse, and `shift` is subtracted from them inside each product. It is small,
-    since they are first moved by a typical row. Dense blocks are also kept transposed, because
-    the products read along rows.
+    Centring would make sparse rows dense. So they are only moved by a `typical_row`, and `shift`,
+    the small remainder of their mean, is subtracted inside each product. Dense blocks are also
+    kept transposed, because the products read along rows. `like` lends its centre and scale.
     """
 
     def __init__(self, Z: Matrix, team: Team, like: ScaledRows | None = None) -> None:
@@ -109,18 +109,22 @@ class ScaledRows:
         self._blocks, self._transposes = zip(*team.map(scaled, self.slices), strict=True)
 
     def total(self, W: Array, part: Callable[[Array, slice], Sequence[Any]]) -> list[Any]:
-        """Sum, over the blocks, what `part` makes of their products with W.
+        """Return the sums over the blocks of `part(block @ W, rows)`, which gives a list of arrays.
 
-        It returns the gradient in those products first, which comes back as the gradient in W.
+        The first array is a gradient in the products, and is turned into the gradient in W.
         """
         weights = W.astype(self.dtype, order="F")  # as each product reads it
         offset = product(W.T, self.shift).astype(self.dtype)
-        lone_team = self.team if len(self.slices) == 1 else None  # else the threads take blocks
+        team = self.team if len(self.slices) == 1 else None  # or threads take whole blocks
 
         def one(at: int) -> list[Any]:
-            products = product(self._blocks[at], weights, lone_team) - offset
+            products = product(self._blocks[at], weights, team) - offset
             gradient, *rest = part(products, self.slices[at])
-            return [product(self._transposes[at], gradient, lone_team), gradient.sum(axis=0), *rest]
+            return [
+                product(self._transposes[at], gradient, team),
+                gradient.sum(axis=0),
+                *rest,
+            ]
 
         parts = self.team.map(one, range(len(self.slices)))
         pulled, sums, *rest = (np.sum(each, 0, FLOAT64) for each in zip(*parts, strict=True))
@@ -133,7 +137,7 @@ class ScaledRows:
         moments = sum(gram(each, self.team).astype(FLOAT64) for each in self._transposes) / self.n
         damping = max(damping, _GRAM_ROUNDING * np.trace(moments))
         mean = sum(each.sum(axis=1, dtype=FLOAT64) for each in self._transposes) / self.n
-        cross = np.outer(mean - self.shift / 2, self.shift)  # moves the moments to the shift
+        cross = np.outer(mean - self.shift / 2, self.shift)  # centres the moments at the shift
         return whitener(moments - cross - cross.T + damping * np.eye(self.d), damping, self.team)
 
     def unscaled(self, layers: Layers) -> Layers:
@@ -143,7 +147,7 @@ class ScaledRows:
 
 
 def _squares(block: Matrix, centre: Array) -> Array:
-    """Return each row's squared length about a centre that is no further out than the rows are."""
+    """Return each row's squared distance from a centre, which must be small or sums cancel."""
     if sparse.issparse(block):
         sums = block.power(2).sum(axis=1) - 2 * product(block, centre) + dot(centre, centre)
         return np.maximum(sums, 0)
@@ -164,9 +168,7 @@ def forward(
     return product(H, V) + c, backward
 
 
-def mean_loss(
-    rows: ScaledRows, targets: Array, loss: LossWithGradient, activation: WithSlopes
-) -> Term:
+def mean_loss(rows: ScaledRows, targets: Array, loss: Loss, activation: WithSlopes) -> Term:
     """Return the term that is the mean loss of the rows."""
 
     def term(layers: Layers) -> tuple[float, Layers]:
@@ -182,9 +184,9 @@ def mean_loss(
 
 
 def new_layers(d: int, V: Array, spread: float, rng: np.random.Generator) -> Layers:
-    """Return starting weights, whose first layer gives products of about this spread."""
+    """Return starting weights, whose products with scaled rows have about this deviation."""
     units, outputs = V.shape
-    room = 3 * _lbfgs.HISTORY  # copies of W that the solver holds
+    room = 3 * _lbfgs.HISTORY  # copies of W that the solver holds, which must fit in memory
     allocate((room, d, units), FLOAT64, "set or lower n_components")
     return Layers(spread * rng.standard_normal((d, units)), np.zeros(units), V, np.zeros(outputs))
 
@@ -203,7 +205,8 @@ def train(
     V stays as it starts, unless each of its columns is given a `limit` on its 1-norm. Such a column
     is limit * 2 p q / (|p|² + |q|²) for free vectors p and q, which fills that ball smoothly.
     """
-    whiten = rows.whitening(20 * float(np.min(decay)) + 0.1 / rows.d)  # only speeds the solver up
+    # The solver moves W in whitened coordinates. The damping sets its speed, not the objective.
+    whiten = rows.whitening(20 * float(np.min(decay)) + 0.1 / rows.d)
     whiten_back = None if whiten is None else np.ascontiguousarray(whiten.T)
     free = [np.zeros_like(start.W), start.b, start.c]  # the first is how far W has moved
     if limit is not None:

@@ -25,10 +25,10 @@ from fastrp.neighbors._metrics import as_net_metric
 from fastrp.nets import gamma_net, separated_subset
 
 _PROBES = 256  # rows whose distances set the candidate scales
-_MOST_HELD = 5000
-_RADII = 20
-# Shares of the rows that have another class within each candidate separation.
-_CROWDED = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
+_MOST_HELD = 5000  # held-out rows, which give an error rate a standard error of at most 0.7%
+_RADII = 20  # candidates for gamma
+# Each candidate separation is such that this share of the rows have another class within it.
+_CONFLICT_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
 
 _Options = dict[str, Any]
 
@@ -41,9 +41,12 @@ class _Prototypes(Classifier):
 
     _searches = True
 
-    def _checked_options(self) -> _Options:
-        """Return the keywords of every search and net in one fit."""
-        return {"metric": as_net_metric(self.metric), "workers": self._workers}
+    def _begin(self, X: Matrix, y: Any) -> tuple[Matrix, Array, np.random.Generator, _Options]:
+        """Return the projected rows, their classes, a generator and each search's keywords."""
+        options = {"metric": as_net_metric(self.metric), "workers": self._workers}
+        Z, rng = self._start(X)
+        self._curve: dict[str, Array] | None = None
+        return Z, self._encode(y, Z.shape[0]), rng, options
 
     def _keep(self, Z: Matrix, rows: Array, codes: Array, options: _Options) -> Self:
         self.prototype_indices_, self._codes = rows, codes
@@ -71,11 +74,11 @@ class _Prototypes(Classifier):
     def _is_stored(self, Z: Matrix) -> Array:
         return self._search(Z).distances[:, 0] == 0
 
-    def _winners(self, Z: Matrix) -> Array:
+    def _predict_codes(self, Z: Matrix) -> Array:
         return self._codes[self._search(Z).indices[:, 0]]
 
     def _scores(self, Z: Matrix) -> Array:
-        return self._winners(Z)[:, None] == np.arange(len(self.classes_))
+        return self._predict_codes(Z)[:, None] == np.arange(len(self.classes_))
 
     def predict(self, X: Matrix) -> Array:
         """Return the label of each row's nearest prototype, the earliest on a tie."""
@@ -105,6 +108,7 @@ class _Validation:
         self.queries, self._answers, self.options = Z[held], codes[held], options
 
     def errors(self, prototypes: Array, codes: Array) -> int:
+        """Count the held-out errors of some prototypes. An empty set is worse than any other."""
         if len(prototypes) == 0:
             return len(self._answers) + 1
         found = nearest(self.rows[prototypes], self.queries, **self.options).indices[:, 0]
@@ -156,16 +160,13 @@ class MarginNearestNeighbor(_Prototypes):
 
         `groups` has a label for each row, such as its patient. "auto" holds out whole groups.
         """
-        options = self._checked_options()
-        Z, rng = self._start(X)
-        codes = self._encode(y, Z.shape[0])
-        self._curve: dict[str, Array] | None = None
+        Z, codes, rng, options = self._begin(X, y)
         if isinstance(self.margin, str):
             as_choice(self.margin, "margin, unless a number,", ["auto"])
             margins = self._ranked_margins(_Validation(Z, codes, groups, rng, options))
         else:
             margins = [as_real(self.margin, "margin", 0, ends="[)")]
-        for margin in margins:  # the best may leave nothing of all the rows, but 0 cannot
+        for margin in margins:  # on all the rows, a margin above 0 may leave none
             kept = separated_subset(Z, codes, 2 * margin, **options)
             if len(kept):
                 self.margin_ = margin
@@ -181,7 +182,7 @@ class MarginNearestNeighbor(_Prototypes):
         probes = split.queries[:_PROBES]
         own = codes[nearest(rows, probes, **options).indices[:, 0]]
         others = nearest(rows, probes, groups=codes, query_groups=own, **options)
-        levels = np.quantile(others.distances, _CROWDED)
+        levels = np.quantile(others.distances, _CONFLICT_SHARES)
         separations = np.unique([0, *levels])[::-1]
         subsets = separated_subset(rows, codes, separations, **options)
         errors = [split.errors(kept, codes[kept]) for kept in subsets]
@@ -231,11 +232,8 @@ class GammaNetClassifier(_Prototypes):
         `groups` has a label for each row, such as its patient. "auto" holds out whole groups.
         Grouped rows are not independent, so `certificate()` and gamma="certificate" refuse them.
         """
-        options = self._checked_options()
-        Z, rng = self._start(X)
-        codes = self._encode(y, Z.shape[0])
+        Z, codes, rng, options = self._begin(X, y)
         order = np.arange(len(codes))
-        self._curve: dict[str, Array] | None = None
         if not isinstance(self.gamma, str):
             self.gamma_ = as_real(self.gamma, "gamma", 0, ends="(]")
         elif as_choice(self.gamma, "gamma, unless a number,", ["auto", "certificate"]) == "auto":
@@ -250,7 +248,7 @@ class GammaNetClassifier(_Prototypes):
         net = gamma_net(ordered, self.gamma_, **options)
         labels = self._vote(net.assignment, codes[order])
         wrong, is_distinct = labels[net.assignment] != codes[order], self._is_first_copy(ordered)
-        wrong[net.indices], is_distinct[net.indices] = False, True  # as `sample_compression` counts
+        wrong[net.indices], is_distinct[net.indices] = False, True  # the bound omits members
         self._split = False
         self._evidence = count_errors(wrong) if groups is None else None
         self._evidence_without_copies = count_errors(wrong[is_distinct])
@@ -309,7 +307,7 @@ class GammaNetClassifier(_Prototypes):
             if risk(np.zeros(len(codes), bool), len(members)) >= least:
                 break  # a net this large would lose even without errors
             cells = nearest(Z[members], Z, **options).indices[:, 0]
-            cells[members] = np.arange(len(members))  # as in a net, even for a zero row's cosine
+            cells[members] = np.arange(len(members))  # a zero row's cosine ties with every member
             labels = self._vote(cells, codes)
             wrong = labels[cells] != codes
             if (value := risk(wrong, len(members))) < least:
@@ -318,18 +316,9 @@ class GammaNetClassifier(_Prototypes):
                 self._evidence, self._evidence_without_copies = evidence(wrong)
         return self._keep(Z, *best, options)
 
-    def _training_bounds(self, delta: float, n_choices: int) -> list[bounds.Bound]:
-        if self._evidence is None:
-            raise ValueError(
-                "The rows of a group are not independent, so they cannot certify the model; "
-                "pass one held-out row from each of some new groups as certificate(X, y)."
-            )
-        bound = bounds.split_compression if self._split else bounds.sample_compression
-        n_choices *= _RADII if self._split else 1
-        sizes = len(self._codes), len(self.classes_)
-        # An older pickle has only the first count.
-        without_copies = getattr(self, "_evidence_without_copies", self._evidence)
-        return [
-            bound(errors, n, *sizes, delta=delta, n_choices=n_choices)
-            for errors, n in (self._evidence, without_copies)
-        ]
+    def _training_bound(self, *evidence: int, **options: Any) -> bounds.Bound:
+        counts = *evidence, len(self._codes), len(self.classes_)
+        if not self._split:  # it is True if the net was placed on some rows and scored on the rest
+            return bounds.sample_compression(*counts, **options)
+        options["n_choices"] *= _RADII
+        return bounds.split_compression(*counts, **options)

@@ -41,7 +41,7 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
 
     This is objective (45) of Kabán and Reeve (2024) in its practical form: the mean loss plus twice
     the distortion. The distortion is the mean total-variation distance by which a projection would
-    move a row's class probabilities, so it pushes the boundary away from crowded regions. The
+    move a row's class probabilities, so it pushes the boundary away from dense regions. The
     model itself sees every feature, and `projection_` is None. A low objective certifies nothing.
 
     The objective alone can be least with every unlabelled row in one class. So training first fits
@@ -92,14 +92,14 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
         joined = X
         if X_unlabeled is not None:
             more = self._unlabelled_rows(X_unlabeled)
-            self._digests = [*self._digests, digest_of(more, team)]  # they shape the model too
+            self._digests = [*self._digests, digest_of(more, team)]  # it is not held out either
             joined = _stacked(X, more)
         everything = ScaledRows(joined, team)
         labelled = ScaledRows(joined[: X.shape[0]], team, like=everything)
         start, limit, activation = self._untrained(X.shape[1], rng)
         terms = [mean_loss(labelled, codes, log_loss, activation)]
         layers = self._train(start, terms, labelled, limit=limit)
-        if self.n_components is not None and weight:  # not convex, so it starts from that fit
+        if self.n_components is not None and weight:  # it is not convex, so start from that fit
             shape = everything.n, 1 + len(start.b)
             noise = rng.standard_normal(shape) / math.sqrt(self.n_components)
             terms.append(regularizer(everything, noise, layers, weight, activation))

@@ -28,7 +28,7 @@ _WEIGHTS = ("uniform", "distance")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Searching(Learner):
+class NeighborsBase(Learner):
     """A learner that indexes all its training rows."""
 
     algorithm: str = "auto"
@@ -64,9 +64,14 @@ class Searching(Learner):
         as_count(self.leaf_size, "leaf_size")
 
     def _remember_targets(self, y: Any, n: int) -> None:
-        """Check and keep the targets of n rows, if this learner has any use for them."""
+        """Check and keep the targets of n rows. A learner that does not predict ignores them."""
 
-    def _fit(self, X: Matrix, y: Any) -> Self:
+    @all_or_nothing
+    def fit(self, X: Matrix, y: ArrayLike | None = None) -> Self:
+        """Project and index the rows of X.
+
+        A learner that predicts needs y: one target a row, or a column for each output.
+        """
         metric = estimator_metric(self.metric, self.p, self.metric_params)
         self._check_parameters(metric)
         Z, _ = self._start(X)
@@ -81,14 +86,14 @@ class Searching(Learner):
 
 
 @dataclass(eq=False, repr=False)
-class ByCount(Searching):
+class KNeighborsBase(NeighborsBase):
     """A learner that finds a fixed number of neighbours."""
 
     n_neighbors: int = 5
 
     def _check_parameters(self, metric: Metric) -> None:
         super()._check_parameters(metric)
-        if self.n_neighbors is not None:  # each call must then give it
+        if self.n_neighbors is not None:  # with None, each query must pass its own
             as_count(self.n_neighbors, "n_neighbors")
 
     def _search(self, Z: Matrix | None, n_neighbors: int | None = None) -> Neighbors:
@@ -122,14 +127,14 @@ class ByCount(Searching):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ByRadius(Searching):
+class RadiusNeighborsBase(NeighborsBase):
     """A learner that finds the neighbours within a distance."""
 
     radius: float = 1.0
 
     def _check_parameters(self, metric: Metric) -> None:
         super()._check_parameters(metric)
-        if self.radius is not None:  # each call must then give it
+        if self.radius is not None:  # with None, each query must pass its own
             _check_radius(self.radius, metric)
 
     def _within(self, X: Matrix | None, radius: Any, sort: bool) -> sparse.csr_array:
@@ -192,7 +197,7 @@ def _by_row(values: Array, starts: Array) -> Array:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Searching):
+class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
     """A transformer whose output has a column for each training row."""
 
     mode: str = "distance"
@@ -201,11 +206,9 @@ class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
         super()._check_parameters(metric)
         as_choice(self.mode, "mode", _MODES)
 
-    @all_or_nothing
-    def fit(self, X: Matrix, y: Any = None) -> Self:
-        """Project and index the rows of X."""
-        self._n_features_out = self._fit(X, None).n_samples_fit_
-        return self
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
 
     @all_or_nothing
     def fit_transform(self, X: Matrix, y: Any = None) -> Matrix:
@@ -214,7 +217,7 @@ class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Search
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Weighing(ByCount):
+class WeightedNeighborsBase(KNeighborsBase):
     """A learner that predicts from its neighbours' targets, each with a weight."""
 
     weights: str | Callable[[Array], ArrayLike] | None = "uniform"
@@ -227,11 +230,12 @@ class Weighing(ByCount):
         if self.weights is None or callable(self.weights):
             return False
         name = as_choice(self.weights, "weights, unless a function,", _WEIGHTS)
-        if name == "distance" and not metric.for_nets():  # a function is judged by its values
+        # A user's function passes this test, and is refused if it returns a negative distance.
+        if name == "distance" and not metric.for_nets():
             raise _negative_distances(metric)
         return name == "distance"
 
-    def _weighed_neighbors(self, Z: Matrix | None) -> tuple[Array, Array]:
+    def _weighted_neighbors(self, Z: Matrix | None) -> tuple[Array, Array]:
         """Return each row's neighbours and their weights, which have a positive sum."""
         distances, indices = self._search(Z)
         if callable(self.weights):
@@ -257,7 +261,7 @@ def _negative_distances(metric: Metric) -> ValueError:
 
 
 def _checked_weights(returned: Any, shape: tuple[int, ...]) -> Array:
-    """Check what a user's function gave. Infinite weights, as of exact matches, alone decide."""
+    """Check a user's weights. Where some are infinite, as for exact matches, only those count."""
     weights = as_array(returned, "The result of weights").astype(np.float64)
     if weights.shape != shape:
         raise ValueError(

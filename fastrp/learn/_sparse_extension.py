@@ -1,4 +1,4 @@
-"""The Lipschitz extension of `_learning.lipschitz_extension`, for sparse anchors.
+"""The Lipschitz extension of `_learning`, for sparse anchors.
 
 Inner products bound each distance from below, which rules most anchors out. They cancel far from
 the origin, so the exact kernel measures every distance that counts.
@@ -18,7 +18,7 @@ from fastrp._learning.linalg import sparse_product
 from fastrp.neighbors import rerank
 
 _QUERIES, _ANCHORS = 256, 1024  # compared at a time, so that their bounds take 2 MiB
-_PAIR_SECONDS = 3e-8
+_PAIR_SECONDS = 3e-8  # to bound the distance of one pair
 # For rows of m entries, rounding moves |q|² + |x|² - 2 q·x and the exact sum apart by less than
 # this times (m + 4)(|q|² + |x|²), and by less than _UNDERFLOW where squares underflow.
 _ROUNDING = 8 * float(np.finfo(float).eps)
@@ -48,8 +48,8 @@ def _raise_tile(
             np.maximum.at(best, which[pairs], heights[anchors[pairs]] - found.distances[:, 0])
         ceilings[which, anchors] = -np.inf
 
-    hopeful = np.flatnonzero(ceilings.max(axis=1) > best)
-    measure(hopeful, ceilings.argmax(axis=1)[hopeful])  # near the origin, this settles a query
+    unsettled = np.flatnonzero(ceilings.max(axis=1) > best)
+    measure(unsettled, ceilings.argmax(axis=1)[unsettled])  # near the origin, no other is needed
     measure(*np.nonzero(ceilings > best[:, None]))
 
 

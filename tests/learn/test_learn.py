@@ -30,7 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 def few_scales(monkeypatch):
     """These tests fit hundreds of times, and none is about how well a scale is chosen."""
     monkeypatch.setattr(_prototypes, "_RADII", 4)
-    monkeypatch.setattr(_prototypes, "_CROWDED", (0.1,))
+    monkeypatch.setattr(_prototypes, "_CONFLICT_SHARES", (0.1,))
 
 
 QUICK = {"tol": 1e-3, "random_state": 0}

@@ -65,7 +65,7 @@ def test_groups_are_routed_as_metadata(learner):
 
 
 def test_grouped_rows_certify_nothing():
-    with pytest.raises(ValueError, match="not independent"):
+    with pytest.raises(ValueError, match="fitted without groups"):
         GammaNetClassifier(0.5).fit(VISITS, DIAGNOSES, PATIENTS).certificate()
     with pytest.raises(ValueError, match="needs independent rows"):
         GammaNetClassifier("certificate").fit(VISITS, DIAGNOSES, PATIENTS)

@@ -8,7 +8,7 @@ import pytest
 from sklearn import neighbors
 
 from fastrp import learn
-from fastrp.learn._searching import Searching
+from fastrp.learn._searching import NeighborsBase
 
 OURS = [name for name in learn.__all__ if hasattr(neighbors, name)]
 # Each with what it expects.
@@ -44,10 +44,12 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    used, fit, queries = [], Searching._fit, Searching._queries
+    used, check, queries = [], NeighborsBase._check_parameters, NeighborsBase._queries
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Searching, "_fit", lambda *given: used.append(1) or fit(*given))
-        patch.setattr(Searching, "_queries", lambda *given: used.append(1) or queries(*given))
+        patch.setattr(
+            NeighborsBase, "_check_parameters", lambda *given: used.append(1) or check(*given)
+        )
+        patch.setattr(NeighborsBase, "_queries", lambda *given: used.append(1) or queries(*given))
         try:
             yield
         except ValueError as error:
