@@ -69,7 +69,7 @@ def estimator_rows(estimator: Any, X: Any, *, reset: bool = False) -> Matrix:
 
 
 def as_estimator_matrix(X: Any) -> Matrix:
-    """Return a shared `as_matrix` result with a row at least. An array is neither copied nor read.
+    """Return a shared `as_matrix` result with a row at least. An array is not copied.
 
     scikit-learn's validation would round large integers and turn dates and text into numbers, so
     it converts only what has been checked.
@@ -85,6 +85,8 @@ def as_estimator_matrix(X: Any) -> Matrix:
             with short_messages():  # if scikit-learn refuses it too, callers expect its wording
                 check_array(array, ensure_all_finite=False)
         raise
+    if isinstance(rows, np.ndarray) and rows.dtype.kind != "f":  # a projection would round these
+        check_values(rows, "X")
     return rows
 
 
