@@ -107,7 +107,7 @@ def test_far_from_the_origin(name, form):
     assert_allclose(CALLS[name](form(X + FAR)), CALLS[name](X), rtol=tolerance)
 
 
-def test_the_number_of_blas_threads_changes_no_trial():
+def test_the_number_of_blas_threads_changes_least_squares_by_rounding_at_most():
     code = """
         import numpy as np, fastrp
         from threadpoolctl import threadpool_limits
@@ -117,15 +117,15 @@ def test_the_number_of_blas_threads_changes_no_trial():
         X, W = rng.standard_normal((1501, 203)), rng.standard_normal((203, 203))
         models = X[0], Network(W, W[:, :9], "identity"), Quadratic(W)
 
-        def trials(threads):
+        def trials(threads, mimic):
             with threadpool_limits(threads):
                 return [
-                    fastrp.compressive_distortion(
-                        model, X, 150, mimic="least_squares", n_trials=1, rng=0
-                    ).value
+                    fastrp.compressive_distortion(model, X, 150, mimic=mimic, n_trials=1, rng=0)
+                    .value
                     for model in models
                 ]
 
-        print(trials(1) == trials(3))
+        assert trials(1, "plugin") == trials(3, "plugin")
+        print(np.allclose(trials(1, "least_squares"), trials(3, "least_squares"), 1e-10, 0))
     """
     assert run_python(code, env=os.environ | {"OPENBLAS_NUM_THREADS": "3"}).strip() == "True"

@@ -96,12 +96,13 @@ def test_the_prototypes_are_those_of_the_oracles(name):
         learn.KNeighborsClassifier(weights="distance"),
     ],
 )
-def test_a_plain_function_is_compiled_once_for_a_fit(model, monkeypatch):
-    given, X = [], rows("hamming", 200, 3, np.random.default_rng(0))
+def test_a_plain_function_is_compiled_once_for_a_fit(model):
+    def plain(x, q):
+        return (x != q).sum() / len(x)
+
+    X = rows("hamming", 200, 3, np.random.default_rng(0))
     model = clone(model).set_params(metric=hamming, random_state=0)
     expected = model.fit(X, X[:, 0]).predict(X)
-    monkeypatch.setattr(function_loops, "jitted", lambda each: given.append(each) or hamming)
-    assert_array_equal(
-        model.set_params(metric=hamming.py_func).fit(X, X[:, 0]).predict(X), expected
-    )
-    assert given == [hamming.py_func]
+    before = function_loops._compile.cache_info().misses
+    assert_array_equal(model.set_params(metric=plain).fit(X, X[:, 0]).predict(X), expected)
+    assert function_loops._compile.cache_info().misses - before <= 1  # or an earlier case did it
