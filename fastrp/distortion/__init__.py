@@ -3,6 +3,12 @@
 The compressive distortion of Kabán and Reeve (2024, Def 1) is the mean change under the best
 stand-in, or mimic, on the projected data. Any particular mimic can only do worse, so what is
 measured here is an upper estimate.
+
+`_models` has the public model classes, and turns any argument into the `Model` of `_interface`.
+Those are in `_layered` and `_by_distance`; `_fitted`, `_learners` and `_labelling` read them from
+estimators, and `_weights` checks their arrays. A model runs its trials through `_mimics`, which
+scores them by `_change`, and finds its bound through `_model_bound`. `_pointwise` has the losses
+and activations, and `_rademacher` the trials of `rademacher_complexity`.
 """
 
 from __future__ import annotations
@@ -10,23 +16,27 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._core.arrays import Array, Matrix, check_rows
+from fastrp._core.arrays import FLOAT64, Array, Matrix, check_rows
 from fastrp._core.blocks import as_rows
 from fastrp._core.column_names import check_column_names, check_row_order, column_names
 from fastrp._core.directions import TINY
 from fastrp._core.estimate import Estimate
+from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
-from fastrp._core.seeds import MAX_K, MAX_TRIALS, check_kind
+from fastrp._core.seeds import MAX_K, MAX_TRIALS, Purpose, check_kind, trial_seeds
 from fastrp._learning.least_squares import check_solvable
-from fastrp.distortion._change import change_by_guessing, check_targets
-from fastrp.distortion._interface import Model
-from fastrp.distortion._mimics import Fitting, distortion_samples
+from fastrp.bounds import Bound
+from fastrp.distortion._change import change_by_guessing, check_targets, measure
+from fastrp.distortion._interface import Model, check_features
+from fastrp.distortion._mimics import Trials
+from fastrp.distortion._model_bound import BoundFactory
 from fastrp.distortion._models import (
     Linear,
     Lipschitz,
@@ -62,6 +72,32 @@ class LowerEstimate(Estimate):
     """An `Estimate` whose true mean is at most the quantity of interest."""
 
 
+class _Options(TypedDict, total=False):
+    """The keywords of `distortion_bound`, for its overloads."""
+
+    y: ArrayLike | None
+    loss: Any
+    mimic: str
+    density: float | None
+    nonzeros: int | None
+    workers: int | None
+    progress: bool
+
+
+class _TrialOptions(_Options, total=False):
+    X_fit: Matrix | None
+    n_trials: int
+    rng: Rng
+
+
+@overload
+def compressive_distortion(
+    model: Any, X: Matrix, k: int, kind: str = ..., **options: Unpack[_TrialOptions]
+) -> UpperEstimate: ...
+@overload
+def compressive_distortion(
+    model: Any, X: Matrix, k: Iterable[int], kind: str = ..., **options: Unpack[_TrialOptions]
+) -> list[UpperEstimate]: ...
 def compressive_distortion(
     model: Any,
     X: Matrix,
@@ -78,7 +114,7 @@ def compressive_distortion(
     rng: Rng = None,
     workers: int | None = None,
     progress: bool = False,
-) -> Any:
+) -> UpperEstimate | list[UpperEstimate]:
     """Estimate, from above, how much a model's loss changes when its input is projected.
 
     Each trial draws a projection R, builds a mimic of the model that sees only Rx, and averages
@@ -139,28 +175,40 @@ def compressive_distortion(
     n_trials, seed = as_count(n_trials, "n_trials", 1, MAX_TRIALS), as_seed(rng)
     loss = as_loss(loss)
     model = as_model(model, rows, X, counts_errors=is_zero_one(loss))
-    model.check_mimic(mimic)
-    samples = distortion_samples(
-        model,
-        rows,
-        ks,
-        y=y,
-        loss=loss,
-        fitting=_fitting(mimic, rows, X, X_fit, ks),
-        kind_options={"kind": kind, "density": density, "nonzeros": nonzeros},
-        n_trials=n_trials,
-        seed=seed,
-        team=team,
-    )
+    as_choice(mimic, "mimic, for this model,", model.mimics)
+    fit_rows = _rows_to_fit(mimic, rows, X, X_fit, ks)
+    samples = allocate((len(ks), n_trials), FLOAT64, "lower n_trials")
+    predictions = model.predict(rows, team.workers)
+    with team.bar("Distortion", samples.size) as advance:
+        trials = Trials(
+            X=rows,
+            loss=loss,
+            change=measure(predictions, loss, y, model.classes),
+            X_fit=fit_rows,
+            split=mimic == "least_squares" and X_fit is None,
+            kind_options={"kind": kind, "density": density, "nonzeros": nonzeros},
+            seed=seed,
+            seeds=trial_seeds(seed, Purpose.DISTORTION, n_trials).tolist(),
+            team=team,
+            advance=advance,
+        )
+        run = model.trial_runner(trials, predictions)
+        for found, each in zip(samples, ks, strict=True):
+            found[:] = run(each)
     estimates = [_estimate(found, model, loss) for found in samples]
     return estimates if np.iterable(k) else estimates[0]
 
 
 def _estimate(samples: Array, model: Model, loss: Loss | None) -> UpperEstimate:
     """Return the trials with the upper limit that the model and the loss set, if they set one."""
+    if not np.isfinite(samples).all():
+        raise ValueError(
+            "The model or the loss gave NaN or infinity on the mimic's input, which can lie far "
+            "outside the range of X; define them everywhere, or rescale X."
+        )
     ceiling, slope = (math.inf, 1.0) if loss is None else (loss.ceiling, loss.lipschitz)
     if max(slope, model.largest_change) < math.inf:
-        # Rounding, or a wrong constant for one's own function, can take a trial past that.
+        # A trial can pass slope * largest_change by rounding, or if a user's constant is wrong.
         ceiling = min(ceiling, max(slope * model.largest_change, float(samples.max())))
     return UpperEstimate(np.minimum(samples, ceiling), limits=(0, ceiling))
 
@@ -184,27 +232,31 @@ def _dimensions(k: Any) -> list[int]:
     return [as_count(each, "k", 1, MAX_K) for each in (k if several else [k])]
 
 
-def _fitting(
-    mimic: str, X: Matrix, given: Any, X_fit: Matrix | None, ks: list[int]
-) -> Fitting | None:
-    """Check the rows that the mimic fits on. The plug-in has none."""
+def _rows_to_fit(mimic: str, X: Matrix, given: Any, X_fit: Matrix | None, ks: list[int]) -> Matrix:
+    """Return the checked rows that the mimic fits on, or None for the plug-in."""
     if mimic == "plugin":
         if X_fit is not None:
             raise ValueError("The plug-in fits nothing; pass mimic='least_squares' with X_fit.")
         return None
+    check_solvable(max(ks, default=1))
     if X_fit is None:
         check_rows(X, "X", 2)
-        fitting = Fitting(X, split=True)
-    else:
-        rows = _as_rows_to_project(X_fit, "X_fit")
-        if rows.shape[1] != X.shape[1]:
-            raise ValueError(f"X_fit has {rows.shape[1]} columns but X has {X.shape[1]}.")
-        check_column_names(column_names(X_fit), column_names(given), "X_fit", "X")
-        fitting = Fitting(rows, split=False)
-    check_solvable(max(ks, default=1))
-    return fitting
+        return X
+    rows = _as_rows_to_project(X_fit, "X_fit")
+    if rows.shape[1] != X.shape[1]:
+        raise ValueError(f"X_fit has {rows.shape[1]} columns but X has {X.shape[1]}.")
+    check_column_names(column_names(X_fit), column_names(given), "X_fit", "X")
+    return rows
 
 
+@overload
+def distortion_bound(
+    model: Any, X: Matrix, k: int, kind: str = ..., **options: Unpack[_Options]
+) -> Bound: ...
+@overload
+def distortion_bound(
+    model: Any, X: Matrix, k: Iterable[int], kind: str = ..., **options: Unpack[_Options]
+) -> list[Bound]: ...
 def distortion_bound(
     model: Any,
     X: Matrix,
@@ -218,7 +270,7 @@ def distortion_bound(
     nonzeros: int | None = None,
     workers: int | None = None,
     progress: bool = False,
-) -> Any:
+) -> Bound | list[Bound]:
     """Bound a model's mean distortion on the rows of X, by the best result that applies to it.
 
     It reads the norms from the model and the moments or spectrum from X, and draws nothing.
@@ -243,8 +295,6 @@ def distortion_bound(
     >>> distortion_bound([1, 0], [[1, 0], [0, 1]], 150)
     Bound(at most 0.1; plugin=0.1)
     """
-    from fastrp.distortion._model_bound import Bounder  # only this call needs to load fastrp.bounds
-
     team = Team(workers, progress)
     rows, ks = as_rows(X, "X"), _dimensions(k)
     densities = [check_kind(rows.shape[1], each, kind, density, nonzeros)[1] for each in ks]
@@ -258,18 +308,15 @@ def distortion_bound(
     loss = as_loss(loss)
     given = as_model(model, rows, X, counts_errors=is_zero_one(loss))
     model = given.for_bounds()
+    check_features(rows, model.n_features)
     if y is not None and not model.several_outputs:
         check_targets(loss, y, rows.shape[0], given.classes)
-    bounder = Bounder(
-        rows, best=best, largest_k=max(ks, default=1), workers=team.workers, progress=progress
-    )
-    bound_at = bounder.of_loss(model, loss)
+    factory = BoundFactory(rows, best=best, largest_k=max(ks, default=1), team=team)
+    bound_at = partial(model.loss_bound(factory, loss), kind=kind, nonzeros=nonzeros)
     guessing = change_by_guessing(model.predict(rows, team.workers), loss)
     found = [
-        replace(
-            bound_at(each, kind=kind, density=checked_density, nonzeros=nonzeros), guessing=guessing
-        )
-        for each, checked_density in zip(ks, densities, strict=True)
+        replace(bound_at(each, density=checked), guessing=guessing)
+        for each, checked in zip(ks, densities, strict=True)
     ]
     return found if np.iterable(k) else found[0]
 

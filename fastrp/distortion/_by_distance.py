@@ -4,42 +4,33 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastrp._core.arrays import Array, Matrix
 from fastrp._core.parallel import Team
-from fastrp._core.scalars import as_choice
 from fastrp._learning.lipschitz_extension import raise_to_extension
-from fastrp.distortion._interface import Model
+from fastrp.distortion._interface import Model, check_features
+from fastrp.distortion._mimics import TrialRunner, Trials
+from fastrp.distortion._model_bound import BoundAt, BoundFactory
 from fastrp.neighbors import nn_margin
 from fastrp.projection import Projection
 from fastrp.width import distance_ratios
 
-if TYPE_CHECKING:
-    from fastrp.distortion._mimics import TrialRunner, Trials
-    from fastrp.distortion._model_bound import BoundAt, Bounder
-
 _SLOPE_ROUNDING = 1e-6  # a measured slope may exceed a true constant by this share, in rounding
 
 
-class _DistanceModel(Model):
-    """A model that reads no products x @ W, so that least squares has nothing to restore."""
-
-    def check_mimic(self, mimic: Any) -> None:
-        as_choice(mimic, "mimic, for a Lipschitz or NearestNeighbor model,", ["plugin"])
-
-
-class NeighborModel(_DistanceModel):
+class NeighborModel(Model):
     """The 1-NN margin among `points`, whose `codes` are positions among two `classes`."""
+
+    mimics: tuple[str, ...] = ("plugin",)
 
     def __init__(self, points: Matrix, codes: Array, classes: Array) -> None:
         self.points, self.codes, self.classes = points, codes, classes
         self.n_features = points.shape[1]
 
     def predict(self, X: Matrix, workers: int | None) -> Array:
-        self.check_features(X)
+        check_features(X, self.n_features)
         return nn_margin(self.points, self.codes, X, workers=workers)
 
     def trial_runner(self, trials: Trials, predictions: Array) -> TrialRunner:
@@ -49,12 +40,14 @@ class NeighborModel(_DistanceModel):
 
         return partial(trials.one_by_one, mimic)
 
-    def prediction_bound(self, bounder: Bounder) -> BoundAt:
-        return bounder.neighbor(self.points)
+    def prediction_bound(self, factory: BoundFactory) -> BoundAt:
+        return factory.neighbor(self.points)
 
 
-class LipschitzModel(_DistanceModel):
+class LipschitzModel(Model):
     """Another model, taken as a Lipschitz function. A `constant` of None is measured."""
+
+    mimics = ("plugin",)
 
     def __init__(self, inner: Model, constant: float | None) -> None:
         self.inner, self.constant = inner, constant
@@ -70,9 +63,9 @@ class LipschitzModel(_DistanceModel):
         mimic = partial(_extension, trials.X, predictions, constant, trials.team)
         return partial(trials.one_by_one, mimic)
 
-    def prediction_bound(self, bounder: Bounder) -> BoundAt:
-        predictions = self.predict(bounder.X, bounder.workers)
-        return bounder.lipschitz(self._constant_on(bounder.X, predictions, bounder.workers))
+    def prediction_bound(self, factory: BoundFactory) -> BoundAt:
+        predictions = self.predict(factory.X, factory.workers)
+        return factory.lipschitz(self._constant_on(factory.X, predictions, factory.workers))
 
     def _constant_on(self, X: Matrix, values: Array, workers: int) -> float:
         """Return the constant, after checking it against the model's values on the rows of X."""
@@ -92,7 +85,7 @@ class LipschitzModel(_DistanceModel):
 
 def _extension(X: Matrix, values: Array, constant: float, team: Team, R: Projection) -> Array:
     """Return, at each projected row, the largest values[z] - constant |Rz - Rx| over the rows z."""
-    order = np.argsort(-values, kind="stable")  # lets whole tiles of rows finish early
+    order = np.argsort(-values, kind="stable")  # so that the search can stop early
     Y, falling = R(X, dtype=np.float64, workers=team.workers)[order], values[order]
     best = falling.copy()  # each row is its own first candidate
     raise_to_extension(

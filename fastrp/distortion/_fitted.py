@@ -12,7 +12,7 @@ import numpy as np
 from fastrp._core.arrays import Array, Matrix
 from fastrp._core.column_names import check_column_names, column_names
 from fastrp.distortion._interface import Model, check_features
-from fastrp.distortion._labelling import LabelModel, names_the_predicted_class, sample_rows
+from fastrp.distortion._labelling import class_indicators, names_the_predicted_class, sample_rows
 from fastrp.distortion._layered import FunctionModel, LinearModel, as_network
 from fastrp.distortion._learners import explicit_model, margin_model
 from fastrp.distortion._weights import as_linear_layer
@@ -26,7 +26,7 @@ def from_estimator(estimator: Any, X: Matrix, given: Any, *, counts_errors: bool
 
     With `counts_errors`, a classifier's model gives the class that `predict` does.
     """
-    check_features(X, getattr(estimator, "n_features_in_", X.shape[1]))
+    check_features(X, getattr(estimator, "n_features_in_", None))
     predict = partial(_ask, estimator, "predict", given)
     labels = predict(sample_rows(X, 1))  # also lets the estimator check the columns' names
     if hasattr(estimator, "feature_names_in_"):  # not every estimator that has them checks them
@@ -38,7 +38,8 @@ def from_estimator(estimator: Any, X: Matrix, given: Any, *, counts_errors: bool
     model = _by_weights(estimator, X, given, classes)
     if counts_errors and classes is not None and len(classes):
         if model is None or not names_the_predicted_class(model, predict, classes, X):
-            return LabelModel(predict, classes, partial(explicit_model, estimator))
+            indicators = partial(class_indicators, predict, classes)
+            model = FunctionModel(indicators, partial(explicit_model, estimator))
     elif model is None:
         model = margin_model(estimator) or _as_function(estimator, given, classes)
     model.classes = classes
@@ -64,7 +65,7 @@ def _by_weights(estimator: Any, X: Matrix, given: Any, classes: Array | None) ->
     d, method = X.shape[1], _score_method(estimator)
     if method is None or np.shape(getattr(estimator, "coef_", 0.0))[-1:] != (d,):
         return None
-    # Link functions, built-in scaling and one-against-one votes all hide behind a coef_.
+    # A coef_ proves nothing: the estimator may add a link function, scaling or pairwise votes.
     linear = LinearModel(*as_linear_layer(estimator.coef_, getattr(estimator, "intercept_", 0.0)))
     probe = np.vstack(
         [np.random.default_rng(0).random((_PROBE_ROWS, d)), sample_rows(X, _PROBE_ROWS)]

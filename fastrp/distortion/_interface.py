@@ -8,32 +8,21 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
 
 from fastrp._core.arrays import Array, Matrix
-from fastrp._core.scalars import as_choice
-
-if TYPE_CHECKING:
-    from fastrp.distortion._mimics import TrialRunner, Trials
-    from fastrp.distortion._model_bound import BoundAt, Bounder
+from fastrp.distortion._mimics import TrialRunner, Trials
+from fastrp.distortion._model_bound import BoundAt, BoundFactory, scaled_bound
+from fastrp.distortion._pointwise import Loss, is_zero_one
 
 
 class Model(ABC):
     """A fitted model, with its mimics and its bounds. Every X has been checked by `as_rows`."""
 
     classes: Array | None = None  # a classifier's labels, one for each sign or output
-    n_features: int | None = None  # None if only a call can tell
-    several_outputs = False  # False too if only a call can tell
+    n_features: int | None = None  # None if it is not known without calling the model
+    several_outputs = False  # False also if it is not known without calling the model
     largest_change = math.inf  # the furthest that a mimic's prediction can lie from the model's
-
-    def check_features(self, X: Matrix) -> None:
-        """Refuse data that the model was not fitted for."""
-        if self.n_features is not None:
-            check_features(X, self.n_features)
-
-    def check_mimic(self, mimic: Any) -> None:
-        """Refuse a mimic that the model does not have."""
-        as_choice(mimic, "mimic", ("plugin", "least_squares"))
+    mimics: tuple[str, ...] = ("plugin", "least_squares")
 
     @abstractmethod
     def predict(self, X: Matrix, workers: int | None) -> Array:
@@ -48,17 +37,31 @@ class Model(ABC):
         return self
 
     @abstractmethod
-    def prediction_bound(self, bounder: Bounder) -> BoundAt:
-        """Choose how `bounder` bounds the mean change in the prediction."""
+    def prediction_bound(self, factory: BoundFactory) -> BoundAt:
+        """Choose how `factory` bounds the mean change in the prediction."""
 
-    def zero_one_bound(self, bounder: Bounder) -> BoundAt | None:
-        """Choose how `bounder` bounds the share of rows that change class, if any result does."""
+    def zero_one_bound(self, factory: BoundFactory) -> BoundAt | None:
+        """Choose how `factory` bounds the share of rows that change class, if any result does."""
         return None
 
+    def loss_bound(self, factory: BoundFactory, loss: Loss | None) -> BoundAt:
+        """Bound the mean change in the loss, or without one in the prediction."""
+        if loss is None:
+            return self.prediction_bound(factory)
+        if is_zero_one(loss) and (of_flips := self.zero_one_bound(factory)):
+            return of_flips
+        if loss.lipschitz == math.inf or self.several_outputs:
+            raise ValueError(
+                f"No bound covers this model with {loss!r}: it needs one output and a Lipschitz "
+                "loss, or a two-class linear model and 'zero_one'. Give 'squared' a ceiling, give "
+                "your own Loss its lipschitz constant, or pass loss=None."
+            )
+        return scaled_bound(self.prediction_bound(factory), loss.lipschitz, loss.ceiling)
 
-def check_features(X: Matrix, d: int) -> None:
-    """Refuse data that does not have the d columns that a model takes."""
-    if X.shape[1] != d:
+
+def check_features(X: Matrix, d: int | None) -> None:
+    """Refuse data that does not have the d columns that a model takes, if d is known."""
+    if d not in (None, X.shape[1]):
         raise ValueError(
             f"X has {X.shape[1]} columns but the model takes {d}; "
             "pass the data as the model saw it, before any projection."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,27 +11,17 @@ from scipy import sparse
 from fastrp._core.arrays import Array, Matrix
 from fastrp._core.blocks import BLOCK
 from fastrp.distortion._interface import Model
-from fastrp.distortion._layered import FunctionModel
 
 Predict = Callable[[Array], Any]
 
 _CHECKED_ROWS = 1024  # of X, on which the scores are compared with `predict`
-_SEGMENTS = 4  # of each sort, that are searched for a place where the class changes
+_SEGMENTS = 4  # between rows of X, and as many between far points, to search for a boundary
 _FAR = 100  # times the largest value in X: random points so far out fall in different classes
-_HALVINGS = 30  # of a segment: close to the boundary, yet well clear of its rounding
+_HALVINGS = 30  # of a segment; its ends are then near the boundary, but not within rounding
 
 
-class LabelModel(FunctionModel):
-    """The predicted class: -1 or 1 for two classes, and otherwise a 1 in that class's column."""
-
-    def __init__(
-        self, predict: Predict, classes: Array, explicit: Callable[[], Model | None]
-    ) -> None:
-        super().__init__(partial(_indicators, predict, classes), explicit)
-        self.classes = classes
-
-
-def _indicators(predict: Predict, classes: Array, rows: Array) -> Array:
+def class_indicators(predict: Predict, classes: Array, rows: Array) -> Array:
+    """Return the predicted class: -1 or 1 for two classes, and otherwise a flag for each class."""
     is_class = np.asarray(predict(rows)).reshape(len(rows), 1) == np.asarray(classes)
     if not is_class.any(axis=1).all():
         raise ValueError(

@@ -3,52 +3,28 @@
 from __future__ import annotations
 
 import math
-from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix, as_array, check_values
 from fastrp._core.blocks import blocks
 from fastrp._core.cached_property import cached_property
 from fastrp._core.products import multiplier
-from fastrp.distortion._interface import Model
+from fastrp.distortion._interface import Model, check_features
+from fastrp.distortion._mimics import Layers, TrialRunner, Trials
+from fastrp.distortion._model_bound import BoundAt, BoundFactory
 from fastrp.distortion._pointwise import Activation, activation_loop
 from fastrp.distortion._weights import as_hidden_layer, as_later_layer, as_linear_layer
 
-if TYPE_CHECKING:
-    from fastrp.distortion._mimics import TrialRunner, Trials
-    from fastrp.distortion._model_bound import BoundAt, Bounder
 
-
-class LayeredModel(Model):
-    """The model head(x @ first). A `first` of None stands for the identity."""
-
-    later_width = 1  # the most values a row that `head` holds
-
-    def __init__(self, first: Array | None) -> None:
-        self.first = first
-        self.n_features = None if first is None else len(first)
-
-    @abstractmethod
-    def head(self, products: Array) -> Array:
-        """Return the predictions, given X @ first, which it may overwrite."""
-
-    def n_products(self, d: int) -> int:
-        """Return the length of x @ first, for x of length d."""
-        return d if self.first is None else self.first.shape[1]
-
-    def first_layer(self) -> Callable[[Matrix], Array]:
-        """Return the map from a block of rows to a fresh, dense block @ first."""
-        if self.first is not None:
-            return multiplier(self.first)
-        return lambda rows: (rows.toarray() if sparse.issparse(rows) else rows).astype(np.float64)
+class LayeredModel(Layers, Model):
+    """A `Model` whose mimics are linear maps from Rx to its first layer's products."""
 
     def predict(self, X: Matrix, workers: int | None) -> Array:
-        self.check_features(X)
+        check_features(X, self.n_features)
         width = max(self.later_width, self.n_products(X.shape[1]))
         products = self.first_layer()
         with np.errstate(over="ignore", invalid="ignore"):
@@ -79,11 +55,11 @@ class LinearModel(LayeredModel):
             return partial(trials.flips, self.first.T, self.bias)
         return super().trial_runner(trials, predictions)
 
-    def prediction_bound(self, bounder: Bounder) -> BoundAt:
-        return bounder.linear(self.first)
+    def prediction_bound(self, factory: BoundFactory) -> BoundAt:
+        return factory.linear(self.first)
 
-    def zero_one_bound(self, bounder: Bounder) -> BoundAt | None:
-        return None if self.several_outputs else bounder.halfspace(self.first[:, 0], self.bias[0])
+    def zero_one_bound(self, factory: BoundFactory) -> BoundAt | None:
+        return None if self.several_outputs else factory.halfspace(self.first[:, 0], self.bias[0])
 
 
 class NetworkModel(LayeredModel):
@@ -104,7 +80,7 @@ class NetworkModel(LayeredModel):
 
     @cached_property
     def _activate(self) -> Callable[[Array, Array], None]:
-        """The loop, which may need compiling, and which a bound never uses."""
+        """The activation's loop. It is made on first use, since it may need compiling."""
         return activation_loop(self.activation)
 
     @cached_property
@@ -119,9 +95,9 @@ class NetworkModel(LayeredModel):
             Z, bias = multiply(Z), next_bias
         return _squeezed(Z + bias)
 
-    def prediction_bound(self, bounder: Bounder) -> BoundAt:
+    def prediction_bound(self, factory: BoundFactory) -> BoundAt:
         later = [weights for weights, _ in self.layers]
-        return bounder.network(self.first, later, self.activation.lipschitz)
+        return factory.network(self.first, later, self.activation.lipschitz)
 
 
 class QuadraticModel(LayeredModel):
@@ -137,8 +113,8 @@ class QuadraticModel(LayeredModel):
         form = np.einsum("ij,j", np.square(products[:, :-1]), self.eigenvalues)  # not BLAS
         return form + products[:, -1] + self.bias
 
-    def prediction_bound(self, bounder: Bounder) -> BoundAt:
-        return bounder.quadratic(self.eigenvalues, np.ascontiguousarray(self.first[:, -1:]))
+    def prediction_bound(self, factory: BoundFactory) -> BoundAt:
+        return factory.quadratic(self.eigenvalues, np.ascontiguousarray(self.first[:, -1:]))
 
 
 class FunctionModel(LayeredModel):
@@ -166,7 +142,7 @@ class FunctionModel(LayeredModel):
             )
         return _squeezed(found.astype(np.float64).reshape(n, -1))
 
-    def prediction_bound(self, bounder: Bounder) -> BoundAt:
+    def prediction_bound(self, factory: BoundFactory) -> BoundAt:
         raise ValueError(
             "No bound covers a model that is only a function. If it is a Pipeline, pass the last "
             "step and the data that it sees; else wrap it in fastrp.distortion.Lipschitz."

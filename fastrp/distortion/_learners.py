@@ -6,7 +6,7 @@ That package lies above this one, so its learners are recognised by their fitted
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,16 +14,14 @@ from fastrp._core.arrays import Array
 from fastrp.distortion._by_distance import NeighborModel
 from fastrp.distortion._interface import Model
 from fastrp.distortion._layered import FunctionModel, LinearModel, QuadraticModel, as_network
+from fastrp.distortion._mimics import TrialRunner, Trials
+from fastrp.distortion._model_bound import BoundAt, BoundFactory
 from fastrp.distortion._weights import as_linear_layer
 from fastrp.projection import Projection
 
-if TYPE_CHECKING:
-    from fastrp.distortion._mimics import TrialRunner, Trials
-    from fastrp.distortion._model_bound import BoundAt, Bounder
-
 
 def _is_ours(estimator: Any) -> bool:
-    """A subclass is not, since it may predict something else from the same attributes."""
+    """Say whether it is a fastrp learner. A user's subclass is not: it may predict otherwise."""
     return type(estimator).__module__.startswith("fastrp.learn.")
 
 
@@ -69,8 +67,8 @@ class _SeveralOutputs(FunctionModel):
         super().__init__(lambda rows: np.column_stack([part.predict(rows, 1) for part in parts]))
         self.parts = parts
 
-    def prediction_bound(self, bounder: Bounder) -> BoundAt:
-        return bounder.total([part.prediction_bound(bounder) for part in self.parts])
+    def prediction_bound(self, factory: BoundFactory) -> BoundAt:
+        return factory.total([part.prediction_bound(factory) for part in self.parts])
 
 
 def margin_model(learner: Any) -> Model | None:
@@ -80,7 +78,7 @@ def margin_model(learner: Any) -> Model | None:
         and hasattr(learner, "index_")
         and isinstance(getattr(learner, "classes_", None), np.ndarray)  # so it has one label a row
         and learner.index_.metric == "euclidean"
-        and getattr(learner, "n_neighbors", 1) == 1  # the learners on prototypes have no other
+        and getattr(learner, "n_neighbors", 1) == 1  # prototype learners always use one
         and len(learner.classes_) == len(np.unique(learner._codes)) == 2
     )
     if not is_one_neighbor:
@@ -91,12 +89,12 @@ def margin_model(learner: Any) -> Model | None:
 
 
 class _Margin(NeighborModel):
-    """A 1-NN margin that, like any estimator's score, can also be fed least squares' rows."""
+    """A 1-NN margin that also has the least-squares mimic, as every estimator does."""
 
-    check_mimic = Model.check_mimic
+    mimics = Model.mimics
 
     def trial_runner(self, trials: Trials, predictions: Array) -> TrialRunner:
-        if trials.fitting is None:
+        if trials.X_fit is None:
             return super().trial_runner(trials, predictions)
         function = FunctionModel(partial(self.predict, workers=trials.team.workers))
         return function.trial_runner(trials, predictions)
@@ -109,5 +107,5 @@ class _ProjectedMargin(FunctionModel):
         super().__init__(lambda rows: margin.predict(P(rows, workers=1), workers=1))
         self.P = P
 
-    def prediction_bound(self, bounder: Bounder) -> BoundAt:
-        return bounder.linear(self.P.matrix().T.astype(np.float64))
+    def prediction_bound(self, factory: BoundFactory) -> BoundAt:
+        return factory.linear(self.P.matrix().T.astype(np.float64))

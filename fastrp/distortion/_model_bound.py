@@ -1,4 +1,4 @@
-"""The distortion bounds of fitted models: their inputs, found from the weights and the rows."""
+"""Finds the norms, moments and widths that `fastrp.bounds` needs, from weights and rows."""
 
 from __future__ import annotations
 
@@ -19,8 +19,6 @@ from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import KR, smallest
 from fastrp.bounds._intercept import flip_bounds
 from fastrp.bounds._spectrum import Spectrum, mean_square
-from fastrp.distortion._interface import Model
-from fastrp.distortion._pointwise import Loss, is_zero_one
 from fastrp.flips._geometry import row_lengths
 
 # Takes k, and the projection's kind, density and nonzeros by keyword.
@@ -31,45 +29,33 @@ BoundAt = Callable[..., Bound]
 _MOST_EIGENVALUES = 256
 
 
-class Bounder:
+def scaled_bound(bound_at: BoundAt, slope: float, ceiling: float) -> BoundAt:
+    """Turn a bound on the change in a prediction into one on a loss with these constants."""
+
+    def at(k: int, **kind_options: Any) -> Bound:
+        bound = bound_at(k, **kind_options)
+        terms = {name: slope * term for name, term in bound.terms.items()}
+        details = {name: slope * term for name, term in bound.details.items()}
+        return summed(terms, bound.source, ceiling, 1.0, math.inf, **details)
+
+    return at
+
+
+class BoundFactory:
     """Bounds distortions on the rows X: of the plug-in, or with `best` of the best mimic.
 
     Each public method does the work that every k shares, and returns the bound as a function of k.
     """
 
-    def __init__(
-        self, X: Matrix, *, best: bool, largest_k: int, workers: int, progress: bool
-    ) -> None:
-        self.X, self.workers = X, workers
-        self._best, self._largest_k, self._progress = best, largest_k, progress
+    def __init__(self, X: Matrix, *, best: bool, largest_k: int, team: Team) -> None:
+        self.X, self.workers = X, team.workers
+        self._best, self._largest_k, self._progress = best, largest_k, team.shows_progress
         self._trace = mean_square(X)  # also refuses rows whose moments would leave float64's range
 
     @cached_property
     def _spectrum(self) -> Spectrum:
         count = min(self._largest_k, _MOST_EIGENVALUES)
         return bounds.spectrum(self.X, count, progress=self._progress)
-
-    def of_loss(self, model: Model, loss: Loss | None) -> BoundAt:
-        """Bound the change in a model's loss, or without one in its prediction."""
-        model.check_features(self.X)
-        if is_zero_one(loss) and (of_flips := model.zero_one_bound(self)):
-            return of_flips
-        if loss is not None and (loss.lipschitz == math.inf or model.several_outputs):
-            raise ValueError(
-                f"No bound covers this model with {loss!r}: it needs one output and a Lipschitz "
-                "loss, or a two-class linear model and 'zero_one'. Give 'squared' a ceiling, give "
-                "your own Loss its lipschitz constant, or pass loss=None."
-            )
-        of_prediction = model.prediction_bound(self)
-        slope, ceiling = (1.0, math.inf) if loss is None else (loss.lipschitz, loss.ceiling)
-
-        def at(k: int, **kind_options: Any) -> Bound:
-            bound = of_prediction(k, **kind_options)
-            terms = {name: slope * term for name, term in bound.terms.items()}
-            details = {name: slope * term for name, term in bound.details.items()}
-            return summed(terms, bound.source, ceiling, 1.0, math.inf, **details)
-
-        return at
 
     def halfspace(self, weights: Array, intercept: float) -> BoundAt:
         """Bound the share of rows for which x @ weights + intercept changes sign."""
@@ -97,13 +83,7 @@ class Bounder:
 
     def linear(self, W: Array) -> BoundAt:
         """Bound the change in x @ W."""
-        return self._layered(
-            W,
-            gains=np.ones(W.shape[1]),
-            gain=1.0,
-            by_norm=bounds.linear_distortion,
-            source=f"{KR}, Prop 9",
-        )
+        return self._layered(W, np.ones(W.shape[1]), 1.0, bounds.linear_distortion, "Prop 9")
 
     def network(self, W: Array, later: list[Array], slope: float) -> BoundAt:
         """Bound the change in a network, given its weights and its activation's constant."""
@@ -111,22 +91,19 @@ class Bounder:
             raise ValueError("A bound needs the activation's constant; give Activation lipschitz.")
         second, *rest = (weights * slope for weights in later)
         onward = math.prod(float(np.linalg.norm(weights, 2)) for weights in rest)
-        return self._layered(
-            W,
-            gains=onward * np.hypot.reduce(second, axis=1, initial=0),
-            gain=onward * float(np.linalg.norm(second, 2)),
-            by_norm=bounds.network_distortion,
-            source=f"{KR}, Prop 10",
-        )
+        gains = onward * np.hypot.reduce(second, axis=1, initial=0)
+        gain = onward * float(np.linalg.norm(second, 2))
+        return self._layered(W, gains, gain, bounds.network_distortion, "Prop 10")
 
     def _layered(
-        self, W: Array, *, gains: Array, gain: float, by_norm: Callable[..., Bound], source: str
+        self, W: Array, gains: Array, gain: float, by_norm: Callable[..., Bound], result: str
     ) -> BoundAt:
         """Bound the change in a function of x @ W.
 
         It moves by at most `gains[i]` per unit of product i, and `gain` per unit of them all.
+        `by_norm` is the function of `fastrp.bounds` for the paper's `result` on such a model.
         """
-        X, units = self.X, np.abs(W).max(axis=0)
+        X, units, source = self.X, np.abs(W).max(axis=0), f"{KR}, {result}"
         W = W / np.where(units > 0, units, 1)  # the squares of tiny weights would underflow
 
         def through(errors: Any) -> float:
@@ -204,10 +181,10 @@ def _farthest_square(block: Matrix, centre: Array) -> float:
     """Return the greatest squared distance from a row to the centre."""
     if not sparse.issparse(block):
         return float(squared_norms(block - centre).max())
-    # Where most rows have an entry the centre may dwarf their spread, so subtract it from each row.
+    # In a column that most rows store, the centre may dwarf the spread, so it is subtracted first.
     is_common = 2 * np.bincount(block.indices, minlength=len(centre)) > block.shape[0]
     common, rare = block[:, is_common], block[:, ~is_common]
     squares, rest = squared_norms(common.toarray() - centre[is_common]), centre[~is_common]
-    # Elsewhere most rows lie the whole of the centre away, so the farthest row loses no digits.
+    # In the others a zero lies `rest` from the centre, and each stored entry corrects that sum.
     rare.data = np.square(rare.data - rest[rare.indices]) - np.square(rest[rare.indices])
     return float((squares + rare.sum(axis=1)).max() + np.square(rest).sum())

@@ -15,10 +15,6 @@ from fastrp._core.scalars import as_choice, as_real
 from fastrp._learning.activations import ACTIVATIONS
 
 
-def _zero_one(predictions: Array, y: Array) -> Array:
-    return (predictions * y <= 0).astype(np.float64)
-
-
 def _hinge(predictions: Array, y: Array) -> Array:
     return np.maximum(1 - predictions * y, 0)
 
@@ -27,28 +23,20 @@ def _log_loss(predictions: Array, y: Array) -> Array:
     return np.log1p(np.exp(-np.abs(predictions))) + np.maximum(-predictions * y, 0)
 
 
-def _absolute(predictions: Array, y: Array) -> Array:
-    return np.abs(predictions - y)
-
-
-def _squared(predictions: Array, y: Array) -> Array:
-    return np.square(predictions - y)
-
-
 class _BuiltInLoss(NamedTuple):
     function: Callable[[Array, Array], Array]
-    lipschitz: float
-    ceiling: float
     labels: bool  # whether y is -1 or 1
+    lipschitz: float = math.inf
+    ceiling: float = math.inf
 
 
 _LOSSES = {
-    "zero_one": _BuiltInLoss(_zero_one, lipschitz=math.inf, ceiling=1.0, labels=True),
-    "ramp": _BuiltInLoss(_hinge, lipschitz=1.0, ceiling=1.0, labels=True),
-    "hinge": _BuiltInLoss(_hinge, lipschitz=1.0, ceiling=math.inf, labels=True),
-    "logistic": _BuiltInLoss(_log_loss, lipschitz=1.0, ceiling=math.inf, labels=True),
-    "absolute": _BuiltInLoss(_absolute, lipschitz=1.0, ceiling=math.inf, labels=False),
-    "squared": _BuiltInLoss(_squared, lipschitz=math.inf, ceiling=math.inf, labels=False),
+    "zero_one": _BuiltInLoss(lambda p, y: 1.0 * (p * y <= 0), labels=True, ceiling=1.0),
+    "ramp": _BuiltInLoss(_hinge, labels=True, lipschitz=1.0, ceiling=1.0),
+    "hinge": _BuiltInLoss(_hinge, labels=True, lipschitz=1.0),
+    "logistic": _BuiltInLoss(_log_loss, labels=True, lipschitz=1.0),
+    "absolute": _BuiltInLoss(lambda p, y: np.abs(p - y), labels=False, lipschitz=1.0),
+    "squared": _BuiltInLoss(lambda p, y: np.square(p - y), labels=False),
 }
 
 
