@@ -1,4 +1,4 @@
-"""A Monte Carlo mean with its error."""
+"""A Monte Carlo mean with its error, and its confidence intervals."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrp._core.arrays import Array, as_array, as_vector
-from fastrp._core.betting import lower_confidence_bound
 from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_choice, as_real
 
 _ROUNDING = 1e-15  # trials that differ by less than this share of their size show no spread
+_LEAST_SHIFT = 1e-15  # of the largest trial; a smaller shift could gain no more than that
 
 
 class Estimate:
@@ -94,9 +94,9 @@ class Estimate:
         # In halves, since the limits may be further apart than the largest float.
         low, high, halves = self.limits[0] / 2, self.limits[1] / 2, self.samples / 2
         if low > -math.inf:
-            low += lower_confidence_bound(halves - low, tail)
+            low += _betting_lower_bound(halves - low, tail)
         if high < math.inf:
-            high -= lower_confidence_bound(high - halves, tail)
+            high -= _betting_lower_bound(high - halves, tail)
         return 2 * low, 2 * high
 
     def _student_interval(self, tail: float) -> tuple[float, float]:
@@ -176,5 +176,34 @@ class WidthEstimate(Estimate):
             # normal. The third risk is that n such normals all fall below `score`.
             score = float(ndtri_exp(log_risk / n))
             radius = max(float(self.samples.max()), 0.0) / score if score > 0 else math.inf
-        reach = radius * math.sqrt(-2 * log_risk / n)  # the mean is radius/√n-Lipschitz in the g
-        return max(self.value - reach, 0.0), max(self.value + reach, 0.0)
+        half_width = radius * math.sqrt(
+            -2 * log_risk / n
+        )  # the mean is radius/√n-Lipschitz in the g
+        return max(self.value - half_width, 0.0), max(self.value + half_width, 0.0)
+
+
+def _betting_lower_bound(samples: Array, tail: float) -> float:
+    """Return a number that exceeds the true mean of non-negative trials with a chance of `tail`.
+
+    If the trials x have mean m, the product of (x + shift) / (m + shift) reaches 1 / tail with at
+    most that chance, even for the best shift (Ming, Shen and Wang, arXiv:2603.10329v1, Theorem 1).
+    That rules out each m under tail^(1/n) G - shift, where G is the geometric mean of x + shift.
+    """
+    from scipy.optimize import brentq
+
+    largest = float(samples.max())
+    if largest == 0:
+        return 0.0
+    shares, nats_per_trial = samples / largest, -math.log(tail) / len(samples)
+
+    def slope(log_shift: float) -> float:
+        """Return a falling function with the sign of the bound's derivative in the shift."""
+        shifted = shares + math.exp(log_shift)
+        return float(np.log(shifted).mean() + np.log((1 / shifted).mean())) - nats_per_trial
+
+    # By Kantorovich's inequality the slope is negative from a shift of 1 / √nats_per_trial on.
+    log_shift = math.log(_LEAST_SHIFT)
+    if slope(log_shift) > 0:
+        log_shift = brentq(slope, log_shift, -math.log(nats_per_trial) / 2, xtol=1e-6)
+    shift = math.exp(log_shift)
+    return largest * max(0.0, shift * math.expm1(np.log1p(shares / shift).mean() - nats_per_trial))
