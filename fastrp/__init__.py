@@ -20,7 +20,13 @@ from fastrp.flips import FlipRate, cosines, flip_probability, flip_rate
 from fastrp.neighbors import NeighborIndex, Neighbors, class_distances, nearest, nn_margin, rerank
 from fastrp.nets import Net, farthest_first, gamma_net, separated_subset
 from fastrp.projection import Projection, project
-from fastrp.width import distance_ratios, gaussian_width, secant_width, support_width
+from fastrp.width import (
+    DistanceRatios,
+    distance_ratios,
+    gaussian_width,
+    secant_width,
+    support_width,
+)
 from fastrp_ext import numba_hook as _numba_hook
 
 if TYPE_CHECKING:
@@ -46,6 +52,7 @@ _LAZY_NAMES: dict[str, str] = {
 }
 
 __all__ = [
+    "DistanceRatios",
     "Estimate",
     "FlipRate",
     "NeighborIndex",

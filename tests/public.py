@@ -22,6 +22,7 @@ RESULTS = {
     fastrp.FlipRate: lambda: fastrp.flip_rate([[1, 1]], [1, 0], 2, n_trials=9, rng=0),
     datasets.ErmTrap: lambda: datasets.make_erm_trap(5, D, rng=0),
     datasets.Minimax: lambda: datasets.make_minimax(5, D, 2, 0.5, rng=0),
+    fastrp.DistanceRatios: None,
     report.Option: None,
     **dict.fromkeys([fastrp.Neighbors, fastrp.Net, fastrp.Report, bounds.Bound, datasets.Dataset]),
 }

@@ -71,7 +71,7 @@ class LipschitzModel(Model):
         """Return the constant, after checking it against the model's values on the rows of X."""
         if values.ndim != 1:
             raise ValueError(f"Lipschitz needs a model with one output, not {values.shape[1]}.")
-        least = distance_ratios(X, values[:, None], workers=workers)[1] if np.ptp(values) else 0.0
+        least = distance_ratios(X, values[:, None], workers=workers).high if np.ptp(values) else 0.0
         if self.constant is None:
             return least
         only_rounding = math.isclose(least, self.constant, rel_tol=_SLOPE_ROUNDING)

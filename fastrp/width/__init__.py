@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from fastrp._core.arrays import Array, Matrix, as_matrix, check_rows, check_values
 from fastrp._core.column_names import check_row_order
@@ -20,6 +21,13 @@ from fastrp.width._support import as_supports, check_d_fits, support_trials
 
 _SECANT_BYTES = 1200  # for each row: its float32 products with one pass of trials, and indices
 _RATIO_BYTES = 100  # for each row: the indices that find its copies, and its limits of doubt
+
+
+class DistanceRatios(NamedTuple):
+    """The least and the greatest factor by which an embedding scales a distance."""
+
+    low: float
+    high: float
 
 
 def gaussian_width(
@@ -150,7 +158,7 @@ def support_width(
 
 def distance_ratios(
     X: Matrix, Y: Matrix, *, workers: int | None = None, progress: bool = False
-) -> tuple[float, float]:
+) -> DistanceRatios:
     """Return the least and greatest ‖y - y'‖ / ‖x - x'‖ over all pairs of rows with x ≠ x'.
 
     Row i of Y is the embedding of row i of X. These are ratios of lengths, not of squares, and
@@ -159,7 +167,7 @@ def distance_ratios(
     Examples
     --------
     >>> distance_ratios([[0, 0], [3, 4], [3, 0]], [[0], [3], [3]])
-    (0.0, 1.0)
+    DistanceRatios(low=0.0, high=1.0)
     """
     team = Team(workers, progress)
     check_row_order(X, Y=Y)
@@ -173,4 +181,4 @@ def distance_ratios(
         )
     check_values(X, "X", team)
     check_values(Y, "Y", team)
-    return extreme_ratios(X, Y, team)
+    return DistanceRatios(*extreme_ratios(X, Y, team))

@@ -131,7 +131,8 @@ def test_extreme_scale(form, dtype, power):
 
 def test_pairs_too_close_to_square():
     X = np.array([[0, 0], [1e-200, 0], [0, 1]])
-    assert_allclose(distance_ratios(X, X * [7, 1]), (1, 7))
+    ratios = distance_ratios(X, X * [7, 1])
+    assert_allclose([*ratios, ratios.low, ratios.high], [1, 7, 1, 7])
     expected = secant_width([[0, 0], [1e-9, 0], [0, 1]], rng=0).samples
     assert_allclose(secant_width(X, rng=0).samples, expected, atol=1e-8)
 
