@@ -281,7 +281,7 @@ def make_manifold(
 
 
 def _generator(rng: Rng) -> np.random.Generator:
-    # The key keeps these draws apart from the caller's own default_rng(seed).
+    # Without a key, the data would repeat the draws of the caller's own default_rng(seed).
     return np.random.default_rng(np.random.SeedSequence(as_seed(rng), spawn_key=(0xDA7A,)))
 
 

@@ -10,6 +10,11 @@ may fail, and `ceiling` the largest value of the loss. `kind`, `density` and `no
 `Projection`, and a kind for which a result is not proven is refused.
 """
 
+# `_bound` has the result, and `_conditions` checks the arguments. `_certificates` bounds a trained
+# classifier's risk. `_parametric` (with `_spectrum` and `_intercept`) and `_metric` bound
+# distortions. `_risk` turns those into bounds on risk, which `_model_risk` applies to each model,
+# and `_dimension` gives target dimensions.
+
 from fastrp.bounds._bound import Bound
 from fastrp.bounds._certificates import halfspace, holdout, sample_compression, split_compression
 from fastrp.bounds._dimension import network_dim, network_output_dim

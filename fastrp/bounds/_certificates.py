@@ -52,9 +52,9 @@ def holdout(
     0.03047
     """
     errors, n = _counts(errors, n)
-    delta, price = _price(delta, n_choices)
-    risk = _binomial_limit(errors, n, price)
-    return _certificate(risk, errors, n, delta, price, "Clopper-Pearson limit", guessing)
+    delta, nats = _nats(delta, n_choices)
+    risk = _binomial_limit(errors, n, nats)
+    return _certificate(risk, errors, n, delta, nats, "Clopper-Pearson limit", guessing)
 
 
 def halfspace(
@@ -95,10 +95,10 @@ def halfspace(
     """
     errors, n = _counts(errors, n)
     freedom = min(as_count(k, "k") + has_intercept(intercept), n)  # at n, the bound is already 1
-    delta, price = _price(delta, n_choices)
+    delta, nats = _nats(delta, n_choices)
     ghosts = _GHOSTS * n
     pooled = n + ghosts
-    price += math.log(2) + _log_tail(lambda i: _log_choose(pooled, i), 0, freedom)
+    nats += math.log(2) + _log_tail(lambda i: _log_choose(pooled, i), 0, freedom)
 
     def unlikely(total: int) -> bool:
         """Say whether so few of `total` pooled errors would hardly fall in the sample."""
@@ -107,11 +107,11 @@ def halfspace(
             max(0, total - ghosts),
             errors,
         )
-        return bool(log_ways - _log_choose(pooled, total) <= -price)
+        return bool(log_ways - _log_choose(pooled, total) <= -nats)
 
     total = bisect_left(range(ghosts + errors), True, (1 + _GHOSTS) * errors, key=unlikely)
     source = "Ghost sample, hypergeometric tail and Sauer's lemma"
-    return _certificate((total - errors) / ghosts, errors, n, delta, price, source, guessing)
+    return _certificate((total - errors) / ghosts, errors, n, delta, nats, source, guessing)
 
 
 def sample_compression(
@@ -150,12 +150,12 @@ def sample_compression(
     n = as_count(n, "n", 1, _MOST_ROWS)
     kept = as_count(n_prototypes, "n_prototypes", 1, n)
     errors = as_count(errors, "errors", 0, n - kept)
-    delta, price = _price(delta, n_choices)
-    price += _log_choose(n, kept) + _log_labellings(kept, n_classes) + math.log(kept * (kept + 1))
-    risk = _binomial_limit(errors, n - kept, price)
+    delta, nats = _nats(delta, n_choices)
+    nats += _log_choose(n, kept) + _log_labellings(kept, n_classes) + math.log(kept * (kept + 1))
+    risk = _binomial_limit(errors, n - kept, nats)
     source = "Sample compression, with a binomial tail"
     guessing = 1 - 1 / n_classes if guessing is None else guessing
-    return _certificate(risk, errors, n - kept, delta, price, source, guessing)
+    return _certificate(risk, errors, n - kept, delta, nats, source, guessing)
 
 
 def split_compression(
@@ -190,13 +190,11 @@ def split_compression(
     0.0347
     """
     errors, n = _counts(errors, n)
-    delta, price = _price(delta, n_choices)
-    price += _log_labellings(as_count(n_prototypes, "n_prototypes", 1, _MOST_ROWS), n_classes)
+    delta, nats = _nats(delta, n_choices)
+    nats += _log_labellings(as_count(n_prototypes, "n_prototypes", 1, _MOST_ROWS), n_classes)
     source = "Clopper-Pearson limit, with a union over the prototypes' labels"
     guessing = 1 - 1 / n_classes if guessing is None else guessing
-    return _certificate(
-        _binomial_limit(errors, n, price), errors, n, delta, price, source, guessing
-    )
+    return _certificate(_binomial_limit(errors, n, nats), errors, n, delta, nats, source, guessing)
 
 
 def _counts(errors: int, n: int) -> tuple[int, int]:
@@ -204,8 +202,8 @@ def _counts(errors: int, n: int) -> tuple[int, int]:
     return as_count(errors, "errors", 0, n), n
 
 
-def _price(delta: float, n_choices: int) -> tuple[float, float]:
-    """Return delta, and minus the logarithm of each choice's share of it."""
+def _nats(delta: float, n_choices: int) -> tuple[float, float]:
+    """Return delta, and -ln(delta / n_choices): how unlikely each choice's failure must be."""
     delta = as_real(delta, "delta", 0, 1)
     return delta, math.log(as_count(n_choices, "n_choices")) - math.log(delta)
 
@@ -215,12 +213,12 @@ def _log_labellings(n_prototypes: int, n_classes: int) -> float:
 
 
 def _certificate(
-    risk: float, errors: int, n: int, delta: float, price: float, source: str, guessing: float
+    risk: float, errors: int, n: int, delta: float, nats: float, source: str, guessing: float
 ) -> Bound:
     rate = errors / max(n, 1)
     terms = {"error_rate": rate, "deviation": risk - rate}
     guessing = as_real(guessing, "guessing", 0, 1, "[]")
-    return Bound(risk, terms, source, 1 - delta, details={"nats": float(price)}, guessing=guessing)
+    return Bound(risk, terms, source, 1 - delta, details={"nats": float(nats)}, guessing=guessing)
 
 
 def _log_choose(n: int, j: Any) -> Any:
@@ -245,15 +243,15 @@ def _log_tail(log_term: Callable[[Array], Array], first: int, last: int) -> floa
     return float(peak + math.log(total))
 
 
-def _binomial_limit(errors: int, n: int, price: float) -> float:
-    """Return the largest p with ln P(Binomial(n, p) <= errors) >= -price."""
+def _binomial_limit(errors: int, n: int, nats: float) -> float:
+    """Return the largest p with ln P(Binomial(n, p) <= errors) >= -nats."""
     if errors == n:
         return 1.0
-    if price < 30:
-        return float(betainccinv(errors + 1, n - errors, math.exp(-price)))
+    if nats < 30:  # beyond this SciPy's inverse is not relied on, and the tail is bisected
+        return float(betainccinv(errors + 1, n - errors, math.exp(-nats)))
     low, high = errors / n, 1.0
     while low < (p := (low + high) / 2) < high:
-        if _log_binomial_tail(errors, n, p) >= -price:
+        if _log_binomial_tail(errors, n, p) >= -nats:
             low = p
         else:
             high = p

@@ -89,11 +89,11 @@ def neighbor_distortion(
     diameter = as_amount(diameter, "diameter")
     candidates = {}
     if secant_width is not None:
-        reach = diameter * (as_amount(secant_width, "secant_width") + _BOTH_SIDES)
-        candidates["secant_width"] = (reach, f"{KR}, Prop 12, corrected")
+        change = diameter * (as_amount(secant_width, "secant_width") + _BOTH_SIDES)
+        candidates["secant_width"] = (change, f"{KR}, Prop 12, corrected")
     if width is not None:
-        reach = as_amount(width, "width") + _UNNORMALISED * diameter
-        candidates["width"] = (reach, f"{KR}, Prop 12, without normalising")
+        change = as_amount(width, "width") + _UNNORMALISED * diameter
+        candidates["width"] = (change, f"{KR}, Prop 12, without normalising")
     if not candidates:
         raise ValueError("This bound needs a Gaussian width; pass secant_width, width or both.")
     slope = 1 / as_real(margin, "margin", 0)

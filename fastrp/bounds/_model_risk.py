@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from fastrp._core.scalars import as_choice, as_real
 from fastrp.bounds._bound import Bound, summed
@@ -270,18 +271,12 @@ def neighbor_risk(
     >>> neighbor_risk(0.5, 2.0, 60000, 10, secant_width=3.0, form="uniform").vacuous
     True
     """
+    options: dict[str, Any] = {"width": width, "density": density, "nonzeros": nonzeros}
     distortion = neighbor_distortion(
-        margin,
-        diameter,
-        k,
-        kind,
-        secant_width=secant_width,
-        width=width,
-        density=density,
-        nonzeros=nonzeros,
+        margin, diameter, k, kind, secant_width=secant_width, **options
     )
-    reach = _projected_diameter(form, projected_diameter, diameter, k, secant_width, width)
-    rademacher = _lipschitz_rademacher(reach / float(margin), n, k, 1.0)
+    span = _projected_diameter(form, projected_diameter, diameter, k, secant_width, width)
+    rademacher = _lipschitz_rademacher(span / float(margin), n, k, 1.0)
     source = f"{KR}, Cor 22, corrected"
     return _apply(form, source, distortion, rademacher, n, baseline, delta, 1.0, COIN)
 
@@ -319,20 +314,19 @@ def lipschitz_risk(
     True
     """
     ceiling = as_real(ceiling, "ceiling", 0)
+    options: dict[str, Any] = {"width": width, "density": density, "nonzeros": nonzeros}
     distortion = lipschitz_distortion(
         constant,
         diameter,
         k,
         kind,
-        width=width,
         outliers=outliers,
         lipschitz=lipschitz,
         ceiling=ceiling,
-        density=density,
-        nonzeros=nonzeros,
+        **options,
     )
-    reach = _projected_diameter(form, projected_diameter, diameter, k, None, width)
-    rademacher = _lipschitz_rademacher(reach * float(constant) * float(lipschitz), n, k, ceiling)
+    span = _projected_diameter(form, projected_diameter, diameter, k, None, width)
+    rademacher = _lipschitz_rademacher(span * float(constant) * float(lipschitz), n, k, ceiling)
     rademacher += distortion.terms["outliers"] / 2
     source = f"{KR}, Cor 24, corrected"
     return _apply(form, source, distortion, rademacher, n, baseline, delta, ceiling)
@@ -351,7 +345,7 @@ def _apply(
 ) -> Bound:
     theorem = _FORMS[as_choice(form, "form", _FORMS)]
     distortion = as_amount(distortion, "distortion")
-    summed({"rademacher": rademacher}, source, ceiling)  # the user never passed what may overflow
+    summed({"rademacher": rademacher}, source, ceiling)  # refuses a complexity that overflowed
     bound = theorem(distortion, rademacher, n, baseline=baseline, delta=delta, ceiling=ceiling)
     return replace(bound, source=source, guessing=guessing)
 
@@ -360,9 +354,9 @@ def _rate(n: int, k: int, intercept: bool) -> float:
     return math.sqrt((as_size(k, "k") + has_intercept(intercept)) / as_size(n, "n"))
 
 
-def _unit_rademacher(reach: float, lipschitz: float, n: int, k: int, intercept: bool) -> float:
-    """Return the complexity of the loss of one hidden unit with values from -reach to reach."""
-    span = 2 * product(activation_ceiling=reach, lipschitz=lipschitz)
+def _unit_rademacher(largest: float, lipschitz: float, n: int, k: int, intercept: bool) -> float:
+    """Return the complexity of the loss of one hidden unit with values within ±largest."""
+    span = 2 * product(activation_ceiling=largest, lipschitz=lipschitz)
     return _LEMMA_17 * span * _rate(n, k, intercept)
 
 

@@ -162,6 +162,7 @@ def spectral_distortion(
     if k < 4:
         raise ValueError(f"This bound needs k of at least 4, not {k}; use linear_distortion.")
     known = len(found.eigenvalues)
+    # The paper's p is `spare`, and k - p is `kept`.
     kept = np.arange(2, min(k - 2, max(known, 2)) + 1)
     if p is not None:
         kept = np.array([k - as_count(p, "p", 2, k - 2)])
@@ -421,14 +422,8 @@ def least_squares_distortion(
             signal += np.square(targets).sum() / X.shape[0]
             residual += np.square(errors).sum() / X.shape[0]
     terms = {"least_squares": scale * math.sqrt(residual)}
-    return summed(
-        terms,
-        f"{K19}, eqs. 15 and 18",
-        ceiling,
-        1.0,
-        scale * math.sqrt(signal),
-        residual=residual * unit**2,
-    )
+    source, guessing = f"{K19}, eqs. 15 and 18", scale * math.sqrt(signal)
+    return summed(terms, source, ceiling, 1.0, guessing, residual=residual * unit**2)
 
 
 def _weights_and_rows(W: Any, X: Any) -> tuple[Array, Matrix]:

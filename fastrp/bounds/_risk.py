@@ -304,6 +304,7 @@ def _unprojected(
     events: float,
     source: str,
 ) -> Bound:
+    """Return Thm 4, whose last term is `deviations` of Hoeffding's, each at delta / events."""
     delta, ceiling = as_real(delta, "delta", 0, 1), as_real(ceiling, "ceiling", 0)
     terms = {
         "baseline": as_real(baseline, "baseline", 0, ceiling, "[]"),

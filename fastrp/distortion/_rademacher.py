@@ -13,7 +13,9 @@ from fastrp._core.parallel import Team
 from fastrp._core.seeds import Purpose, trial_seeds
 from fastrp.projection import Projection
 
-_SIGN_ROWS = 64  # a square, so that the projection's scale is a power of two
+_SIGN_ROWS = (
+    64  # draws of the signs in one projection; 64, so that the projection's scale is a power of two
+)
 
 
 def rademacher_samples(losses: Matrix, n_trials: int, seed: int, team: Team) -> Array:

@@ -1,4 +1,8 @@
-"""How often a projection changes the side of a hyperplane that a point is on."""
+"""How often a projection changes the side of a hyperplane that a point is on.
+
+`_geometry` checks the hyperplane and finds cosines. For `flip_rate`, `_sides` places the points,
+`_vectors` draws each trial's RᵀRh, and `_trials` counts the flips.
+"""
 
 from __future__ import annotations
 
@@ -20,13 +24,16 @@ from fastrp._core.column_names import column_names
 from fastrp._core.estimate import Estimate
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
-from fastrp._core.scalars import Rng, as_real, as_seed
-from fastrp._core.seeds import projection_spec
-from fastrp._core.trials import padded_trials
+from fastrp._core.scalars import Rng, as_count, as_real, as_seed
+from fastrp._core.seeds import MAX_TRIALS, projection_spec
 from fastrp.flips._geometry import normal_vector, row_cosines
-from fastrp.flips._probability import LARGEST_COSINE, LARGEST_K, flip_chances
 from fastrp.flips._trials import count_flips
 
+__all__ = ["FlipRate", "cosines", "flip_probability", "flip_rate"]
+
+LARGEST_COSINE = 1 + 1e-6  # rounding may put a cosine just past 1
+LARGEST_K = np.float64(2**53)  # float64 holds every whole number up to here
+_BETA_SECONDS = 1e-6  # roughly, for one incomplete beta
 _COSINE_BYTES = 16  # for each row: its float64 cosine, before and after clipping
 _FLIP_BYTES = 48  # for each row: its side, score, slack and counts
 
@@ -82,6 +89,8 @@ def flip_probability(
     >>> flip_probability([0, 0.5, -1], 2)
     array([0.5 , 0.25, 0.  ])
     """
+    from fastrp_ext.montecarlo.chances import fill_chances  # which loads scipy.special
+
     team = Team(workers)
     c, dims = as_array(cosine, "cosine"), as_array(k, "k")
     check_values(c, "cosine")
@@ -92,13 +101,14 @@ def flip_probability(
     if dims.dtype == bool or not whole.all():
         wrong = dims.flat[whole.argmin()]
         raise ValueError(f"k must hold whole numbers from 1 to 2**53, not {wrong}.")
-    if not _can_broadcast(c.shape, dims.shape):
+    axes = zip(c.shape[::-1], dims.shape[::-1], strict=False)
+    if not all(a == b or 1 in (a, b) for a, b in axes):
         raise ValueError(f"cosine {c.shape} and k {dims.shape} have shapes that do not broadcast.")
-    return flip_chances(np.minimum(c, 1), dims, log, team)
-
-
-def _can_broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
-    return all(a == b or 1 in (a, b) for a, b in zip(first[::-1], second[::-1], strict=False))
+    c, dims = np.broadcast_arrays(np.minimum(c, 1), dims.astype(np.float64))
+    shape, c, dims, found = c.shape, c.flatten(), dims.flatten(), np.empty(c.size)
+    seconds = c.size * _BETA_SECONDS
+    team.split(lambda part: fill_chances(c[part], dims[part], log, found[part]), c.size, seconds)
+    return found.reshape(shape)[()]
 
 
 def flip_rate(
@@ -151,7 +161,7 @@ def flip_rate(
     d = X.shape[1]
     check_room(X, "X", _FLIP_BYTES)
     spec = projection_spec(d, k, kind, density, nonzeros, as_seed(rng))
-    trials = range(padded_trials(n_trials))
+    n_trials = as_count(n_trials, "n_trials", 1, MAX_TRIALS)
     normal, exponent = normal_vector(h, d, names)
     given = as_array(intercept, "intercept")
     shift = as_real(
@@ -159,5 +169,4 @@ def flip_rate(
     )
     with np.errstate(over="ignore"):
         shift = float(np.ldexp(shift, -exponent))
-    flips = count_flips(X, normal, shift, spec, trials, int(n_trials), team)
-    return FlipRate(flips.per_trial, flips.per_point, flips.tie_rate)
+    return FlipRate(*count_flips(X, normal, shift, spec, n_trials, team))

@@ -26,7 +26,7 @@ _LEAST_SHORT = 0.05  # or more than this share of few bits
 
 
 class Sides(NamedTuple):
-    """The points, and an array for each of three facts about them, all in the trials' type."""
+    """The points and their places relative to the hyperplane, in the type that the trials use."""
 
     points: Operand
     signs: Array  # of h·x + intercept; 0 for a zero row, which never flips

@@ -11,21 +11,13 @@ from fastrp._core.arrays import Array, Matrix
 from fastrp._core.memory import allocate
 from fastrp._core.parallel import TILE_SECONDS, Team
 from fastrp._core.seeds import MatrixSpec, Purpose, trial_seeds
-from fastrp._core.trials import Operand
+from fastrp._core.trials import Operand, padded_trials
 from fastrp.flips._sides import Sides, original_sides
 from fastrp.flips._vectors import DrawnVectors, GaussianVectors, Vectors
 from fastrp_ext.montecarlo.flips import tally
 
-_BLOCKS_A_THREAD = 4  # fewer whole blocks would not keep the threads equally busy
-_HELD_COUNTS = 1 << 22  # of points' flips, from blocks that are yet to be added up
-
-
-class FlipShares(NamedTuple):
-    """What a `FlipRate` holds."""
-
-    per_trial: Array
-    per_point: Array
-    tie_rate: float
+_BLOCKS_PER_THREAD = 4  # fewer whole blocks would not keep the threads equally busy
+_HELD_COUNTS = 1 << 22  # the most per-point counts that wait to be added up
 
 
 class _Counts(NamedTuple):
@@ -37,15 +29,10 @@ class _Counts(NamedTuple):
 
 
 def count_flips(
-    X: Matrix,
-    h: Array,
-    intercept: float,
-    spec: MatrixSpec,
-    padded: range,
-    n_trials: int,
-    team: Team,
-) -> FlipShares:
-    """Run the first `n_trials` of the `padded` trials. The values of X are checked on the way."""
+    X: Matrix, h: Array, intercept: float, spec: MatrixSpec, n_trials: int, team: Team
+) -> tuple[Array, Array, float]:
+    """Check the values of X. Return the flip rate of each trial and each point, and of ties."""
+    padded = range(padded_trials(n_trials))
     sides = original_sides(X, h, intercept, spec, team)
     n, seeds = X.shape[0], trial_seeds(spec.seed, Purpose.FLIP_TRIAL, len(padded))
     source = GaussianVectors if spec.kind == "gaussian" else DrawnVectors
@@ -70,13 +57,13 @@ def count_flips(
             for counts in outer.map(partial(run, inner), blocks[first : first + step]):
                 per_point += counts.per_point
                 ties += counts.ties
-    return FlipShares(per_trial, per_point / n_trials, ties / (n * n_trials))
+    return per_trial, per_point / n_trials, ties / (n * n_trials)
 
 
 def _threads_take_whole_blocks(points: Operand, blocks: list[range], team: Team) -> bool:
     """With few rows a block is only one tile of work, and best stays in one thread's cache."""
     block_seconds = len(blocks[0]) * points.trial_seconds
-    return len(blocks) >= _BLOCKS_A_THREAD * team.workers and block_seconds < TILE_SECONDS
+    return len(blocks) >= _BLOCKS_PER_THREAD * team.workers and block_seconds < TILE_SECONDS
 
 
 def _tally_block(

@@ -20,7 +20,7 @@ from fastrp_ext.montecarlo.flips import hadamard_transform, listed_gram, sign_gr
 _UNIFORM_BITS = 52  # of a seed; with a half added they are still exact in float64
 
 # These two set the order of the sums, and so the last bits of a vector.
-_TRANSFORM_COST = 4  # of both Hadamard transforms for each place, in entries of S that are drawn
+_TRANSFORM_COST = 4  # two Hadamard transforms cost as much per value as drawing 4 entries of S
 _BAND_ENTRIES = 1 << 16  # of S drawn at a time, which stay in cache for both products
 
 # These only size the threads' tiles.

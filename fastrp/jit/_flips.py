@@ -9,8 +9,7 @@ from numba import types
 from numba.core.errors import TypingError
 from numba.extending import overload
 
-from fastrp.flips import flip_probability
-from fastrp.flips._probability import LARGEST_COSINE, LARGEST_K
+from fastrp.flips import LARGEST_COSINE, LARGEST_K, flip_probability
 from fastrp.jit._calls import in_python, kernel
 
 _flip_chance = kernel("fastrp_ext.montecarlo.chances", "flip_chance", types.float64)

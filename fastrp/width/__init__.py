@@ -1,4 +1,9 @@
-"""Gaussian widths, and the distortion of distances that an embedding causes."""
+"""Gaussian widths, and the distortion of distances that an embedding causes.
+
+`_extremes` finds the trials of `gaussian_width`, `_secants` those of `secant_width`, and `_support`
+those of `support_width`. `_ratios` does the work of `distance_ratios`. It and `_secants` walk over
+all pairs of rows through `_pairs`.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +22,14 @@ from fastrp._core.trials import normals, padded_trials
 from fastrp.width._extremes import half_ranges
 from fastrp.width._ratios import extreme_ratios
 from fastrp.width._secants import largest_secant_products
-from fastrp.width._support import as_supports, check_d_fits, support_trials
+from fastrp.width._support import as_supports, support_trials
+
+__all__ = ["DistanceRatios", "distance_ratios", "gaussian_width", "secant_width", "support_width"]
 
 _SECANT_BYTES = 1200  # for each row: its float32 products with one pass of trials, and indices
-_RATIO_BYTES = 100  # for each row: the indices that find its copies, and its limits of doubt
+_RATIO_BYTES = (
+    100  # for each row: the indices that find its copies, and its two thresholds of accuracy
+)
 
 
 class DistanceRatios(NamedTuple):
@@ -147,9 +156,8 @@ def support_width(
     """
     team = Team(workers, progress)
     if callable(support) and not jit:
-        team = Team(1, progress)  # it would hold the GIL, and may keep state, as a solver does
+        team = Team(1, progress)  # a Python function holds the GIL, and may not be thread-safe
     d, n_trials = as_count(d, "d", 1, MAX_D), as_count(n_trials, "n_trials", 1, MAX_TRIALS)
-    check_d_fits(d, n_trials, team)
     variates = normals(as_seed(rng), Purpose.SUPPORT_WIDTH)
     supports = as_supports(support, d, nonzeros, jit)
     samples = support_trials(supports, callable(support), d, variates, n_trials, team)

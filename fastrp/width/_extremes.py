@@ -24,7 +24,7 @@ from fastrp_ext.core.geometry import DEPTH
 from fastrp_ext.core.memory import readable
 from fastrp_ext.montecarlo.widths import extremes
 
-# The squares are taken about the centre, so near a larger one they could hide a value out of range.
+# Squares about the centre show that the values are in range only if the centre is under this.
 _SAFE_CENTRE = 1e140
 
 
@@ -101,5 +101,5 @@ def product_extremes(
 
 
 def _fits_span_tile(points: Operand) -> bool:
-    """That tile stores no product, but needs each dense row whole in one sliver."""
+    """Say whether the kernel that stores no products applies. It needs short, dense rows."""
     return not points.sparse and len(points.columns) <= DEPTH and readable(points.X)

@@ -19,12 +19,13 @@ from fastrp._core.products import empty_padded
 from fastrp_ext.core.geometry import LEAF, strip_width, tile_height
 from fastrp_ext.core.products import Strips
 
-NO_PAIR = "X has fewer than two distinct rows, so no two points are apart; pass more data."
+TOO_FEW_ROWS = "X has fewer than two distinct rows, so no two points are apart; pass more data."
 
-# A tile's columns are whole leaves. Long rows take more of them, to repay gathering each run.
-_VALUES_A_LEAF = 32  # of a row, for each leaf
+# A tile's columns come in leaves of LEAF rows. Longer rows take more leaves, because each run of
+# rows is copied once for each tile.
+_VALUES_PER_LEAF = 32  # a tile has one leaf for every so many values of a row
 _FEWEST_LEAVES, _MOST_LEAVES = 4, 16
-_PACKED_VALUES = 1 << 22  # but the packed columns stay under this, unless one leaf takes more
+_PACKED_VALUES = 1 << 22  # the most in a tile's columns, unless a single leaf has more
 _RUN_ROWS = 384  # halved in a wider tile, so that a run's distances stay in cache
 _FEWEST_RUNS = 4  # in a tile, to repay packing its columns
 
@@ -35,7 +36,7 @@ _CANCELLED = 1e-5  # under this share of a squared norm, a sparse distance has l
 # In multiply-adds of the product tile. They only size the tiles.
 _SPARSE_PAIR_COST = 400  # SciPy's product, and three passes over its result
 _DENSE_PAIR_COST = 20  # storing one distance
-_BYTES_A_MULTIPLY = 3  # of a dense row; a float32 takes a subtraction as well
+_BYTES_PER_MULTIPLY = 3  # of a dense row; a float32 takes a subtraction as well
 
 
 class PairTile(NamedTuple):
@@ -45,7 +46,7 @@ class PairTile(NamedTuple):
     runs: list[slice]
 
 
-def clean(X: Matrix) -> Matrix:
+def gatherable(X: Matrix) -> Matrix:
     """Return a checked matrix in a form whose rows can be gathered."""
     return row_block(X, 0, X.shape[0], working_type(X)) if sparse.issparse(X) else X
 
@@ -55,10 +56,10 @@ def differences(X: Matrix, i: Array, j: Array) -> Matrix:
     return X[i].astype(np.float64) - X[j].astype(np.float64)
 
 
-def triangle(n: int, side: int, seconds_a_pair: float) -> list[PairTile]:
+def pair_tiles(n: int, side: int, seconds_per_pair: float) -> list[PairTile]:
     """Cover the pairs j < i by tiles: `side` values of j, with some runs of values of i."""
     height = _RUN_ROWS if side <= _FEWEST_LEAVES * LEAF else _RUN_ROWS // 2
-    span = height * max(int(TILE_SECONDS / (seconds_a_pair * side * height)), _FEWEST_RUNS)
+    span = height * max(int(TILE_SECONDS / (seconds_per_pair * side * height)), _FEWEST_RUNS)
     return [
         PairTile(
             columns=slice(j, min(j + side, n)),
@@ -69,25 +70,25 @@ def triangle(n: int, side: int, seconds_a_pair: float) -> list[PairTile]:
     ]
 
 
-def area(tiles: list[PairTile]) -> int:
-    """Count the pairs in the tiles of a `triangle`."""
+def count_pairs(tiles: list[PairTile]) -> int:
+    """Count the pairs in the result of `pair_tiles`."""
     return sum((j.stop - j.start) * (runs[-1].stop - runs[0].start) for j, runs in tiles)
 
 
 def _tile_side(row_values: int) -> int:
     """Return the columns in a tile, for rows of so many stored values."""
-    wanted = min(max(row_values // _VALUES_A_LEAF, _FEWEST_LEAVES), _MOST_LEAVES)
+    wanted = min(max(row_values // _VALUES_PER_LEAF, _FEWEST_LEAVES), _MOST_LEAVES)
     fit = max(1, _PACKED_VALUES // (LEAF * max(row_values, 1)))
     return LEAF * min(wanted, fit)
 
 
 class Pairs:
-    """Distances in `dtype` among the `rows` of a `clean` matrix, times 2**-exponent.
+    """Distances in `dtype` among the `rows` of a `gatherable` matrix, times 2**-exponent.
 
     Dense ones come from direct differences, so their relative error is a few epsilons unless they
     underflow. Sparse ones come from the norms and products of `centred` rows, since merging each
     pair's columns is far slower. Those cancel for close pairs, so the caller measures every pair
-    under `doubtful` from its own difference; the others keep about 10 digits.
+    under `accuracy_limits` from its own difference. The others keep about 10 digits.
     """
 
     def __init__(self, X: Matrix, rows: Array, dtype: np.dtype[Any]) -> None:
@@ -103,7 +104,7 @@ class Pairs:
             self._norms = self._compact.power(2).sum(axis=1)
         row_values = X.size // X.shape[0]
         self.side = _tile_side(row_values)
-        dense_cost = row_values * dtype.itemsize / _BYTES_A_MULTIPLY + _DENSE_PAIR_COST
+        dense_cost = row_values * dtype.itemsize / _BYTES_PER_MULTIPLY + _DENSE_PAIR_COST
         self.seconds = (_SPARSE_PAIR_COST if self.sparse else dense_cost) * MULTIPLY_SECONDS
 
     def gather(self, rows: Array) -> Array:
@@ -111,7 +112,7 @@ class Pairs:
         block = contiguous(self.X[rows], self.dtype)
         return np.ldexp(block, -self.exponent, out=block) if self.exponent else block
 
-    def doubtful(self) -> Array:
+    def accuracy_limits(self) -> Array:
         """Return for each of `rows` the squared distance under which its own are unreliable."""
         if self.sparse:
             return self._norms[self.rows] * _CANCELLED + self.tiny

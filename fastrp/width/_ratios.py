@@ -11,21 +11,29 @@ from fastrp._core.blocks import pieces
 from fastrp._core.directions import unit_rows
 from fastrp._core.duplicates import first_copies
 from fastrp._core.parallel import Team, checkpoint
-from fastrp.width._pairs import NO_PAIR, Pairs, PairTile, area, clean, differences, triangle
+from fastrp.width._pairs import (
+    TOO_FEW_ROWS,
+    Pairs,
+    PairTile,
+    count_pairs,
+    differences,
+    gatherable,
+    pair_tiles,
+)
 
 _RATIO_SECONDS = 3e-9  # roughly, for NumPy's passes over one pair's two distances
 
 
 def extreme_ratios(X: Matrix, Y: Matrix, team: Team) -> tuple[float, float]:
     """Return the extremes of ‖y - y'‖ / ‖x - x'‖ over the pairs with x ≠ x', for checked rows."""
-    X, Y = clean(X), clean(Y)
+    X, Y = gatherable(X), gatherable(Y)
     same_x, same_y = first_copies(X, team), first_copies(Y, team)
     _, distinct = np.unique(same_x * X.shape[0] + same_y, return_index=True)
     rows = np.sort(distinct)
     before, after = Pairs(X, rows, FLOAT64), Pairs(Y, rows, FLOAT64)
-    doubt_x, doubt_y = before.doubtful()[:, None], after.doubtful()[:, None]
+    limit_x, limit_y = before.accuracy_limits()[:, None], after.accuracy_limits()[:, None]
 
-    def doubtful_ratios(i: Array, j: Array) -> list[float]:
+    def close_ratios(i: Array, j: Array) -> list[float]:
         apart = (i > j) & (same_x[i] != same_x[j])
         merged = apart & (same_y[i] == same_y[j])
         found = _direct_ratios(X, Y, i[apart & ~merged], j[apart & ~merged])
@@ -37,15 +45,15 @@ def extreme_ratios(X: Matrix, Y: Matrix, team: Team) -> tuple[float, float]:
         for run in tile.runs:
             checkpoint()
             squared_x, squared_y = in_x(run), in_y(run)
-            doubt = (squared_x < doubt_x[run]) | (squared_y < doubt_y[run])
-            if doubt.any():
-                i, j = np.nonzero(doubt)
+            too_close = (squared_x < limit_x[run]) | (squared_y < limit_y[run])
+            if too_close.any():
+                i, j = np.nonzero(too_close)
                 squared_x[i, j] = np.nan
-                found += doubtful_ratios(rows[run][i], rows[tile.columns][j])
+                found += close_ratios(rows[run][i], rows[tile.columns][j])
             squared_y /= squared_x
             if not (before.sparse or after.sparse):
                 found += _extreme_roots(squared_y, exponent=after.exponent - before.exponent)
-            elif not doubt.all():  # sparse distances only pick the pairs to measure
+            elif not too_close.all():  # sparse distances only pick the pairs to measure
                 i, j = _extreme_places(squared_y)
                 extreme_pairs.append([rows[run][i], rows[tile.columns][j]])
             advance(squared_y.size)
@@ -54,11 +62,11 @@ def extreme_ratios(X: Matrix, Y: Matrix, team: Team) -> tuple[float, float]:
         return [min(found), max(found)] if found else []
 
     seconds = before.seconds + after.seconds + _RATIO_SECONDS
-    tiles = triangle(len(rows), min(before.side, after.side), seconds)
-    with team.bar("Pairs", area(tiles)) as advance:
+    tiles = pair_tiles(len(rows), min(before.side, after.side), seconds)
+    with team.bar("Pairs", count_pairs(tiles)) as advance:
         ratios = [ratio for ends in team.map(scan, tiles) for ratio in ends]
     if not ratios:
-        raise ValueError(NO_PAIR)
+        raise ValueError(TOO_FEW_ROWS)
     if math.isinf(max(ratios)):
         raise ValueError("A ratio of distances overflows float64; bring X and Y to similar scales.")
     return min(ratios), max(ratios)

@@ -17,7 +17,15 @@ from fastrp._core.parallel import Advance, Team, checkpoint
 from fastrp._core.trials import Operand
 from fastrp.neighbors._search import nearby_order
 from fastrp.width._extremes import product_extremes
-from fastrp.width._pairs import NO_PAIR, Pairs, PairTile, area, clean, differences, triangle
+from fastrp.width._pairs import (
+    TOO_FEW_ROWS,
+    Pairs,
+    PairTile,
+    count_pairs,
+    differences,
+    gatherable,
+    pair_tiles,
+)
 from fastrp_ext.core.draws import Variates
 from fastrp_ext.core.geometry import TRIAL_BATCH
 from fastrp_ext.core.products import Strips
@@ -28,13 +36,13 @@ _PRODUCTS = 1 << 24  # of points and trials held at a time, unless the shortest 
 _TRIAL_SECONDS = 1e-11  # roughly, for one pair in one trial; most pairs are skipped
 
 _CENTRE_SAMPLE = 31  # rows, about, whose medians are the centre: outliers do not move it
-_SORT_BEYOND = 1024  # rows; fewer make too few leaves to repay sorting
+_SORT_BEYOND = 1024  # rows; with fewer, sorting them by position costs more than it saves
 
 # A product's error grows with the row's distance from the centre, not from its pair. So a pair is
 # measured directly if its squared distance is under this share of the row's from the centre.
 _CLOSE_FLOAT32, _CLOSE_FLOAT64 = 1e-5, 1e-11
-_FEWEST_DIRECT = 48  # pairs measured at a time, to repay drawing the normals again
-# That is slow, so float32 gives way to float64 past a hundredth of the pairs and this many more.
+_FEWEST_DIRECT = 48  # pairs measured at a time, since each batch draws the normals again
+# Measuring directly is slow, so past this share of the pairs plus this many, float64 takes over.
 _TOLERATED_SHARE, _TOLERATED_PAIRS = 0.01, 10_000
 
 
@@ -44,7 +52,7 @@ class _TooClose(Exception):
 
 def largest_secant_products(X: Matrix, variates: Variates, trials: range, team: Team) -> Array:
     """Return each trial's largest product with a unit secant of a checked X."""
-    X = clean(X)
+    X = gatherable(X)
     distinct = np.flatnonzero(first_copies(X, team) == np.arange(X.shape[0]))
     largest, dtype = None, FLOAT64 if sparse.issparse(X) else working_type(X)
     with suppress(_TooClose):
@@ -52,7 +60,7 @@ def largest_secant_products(X: Matrix, variates: Variates, trials: range, team: 
     if largest is None:
         largest = _Scan(X, distinct, FLOAT64, variates, team).run(trials)
     if not largest.any():
-        raise ValueError(NO_PAIR)
+        raise ValueError(TOO_FEW_ROWS)
     return largest
 
 
@@ -64,11 +72,11 @@ class _Scan:
     ) -> None:
         self.pairs, self.variates, self.team = Pairs(X, rows, dtype), variates, team
         self.centre = None if self.pairs.sparse else _median_row(self.pairs)
-        if len(rows) > _SORT_BEYOND:  # rows that lie together bound each other's products tightly
+        if len(rows) > _SORT_BEYOND:  # neighbouring rows have similar products, so more is skipped
             sketch = self._products(range(TRIAL_BATCH))  # random coordinates to sort by
             np.nan_to_num(sketch, copy=False, posinf=0, neginf=0)  # X may have been edited since
             self.pairs.rows = rows[nearby_order(sketch, team)]
-        self.close = self.pairs.doubtful()
+        self.close = self.pairs.accuracy_limits()
         if self.centre is not None:
             self.close += _lost_to_rounding(self.pairs, self.centre)
 
@@ -77,8 +85,8 @@ class _Scan:
         n = len(self.pairs.rows)
         step = _PASS_TRIALS * max(1, _PRODUCTS // n // _PASS_TRIALS)
         passes = [trials[start : start + step] for start in range(0, len(trials), step)]
-        tiles = triangle(n, self.pairs.side, self.pairs.seconds + len(passes[0]) * _TRIAL_SECONDS)
-        with self.team.bar("Pairs", len(passes) * area(tiles)) as advance:
+        tiles = pair_tiles(n, self.pairs.side, self.pairs.seconds + len(passes[0]) * _TRIAL_SECONDS)
+        with self.team.bar("Pairs", len(passes) * count_pairs(tiles)) as advance:
             return np.concatenate([self._pass(some, tiles, advance) for some in passes])
 
     def _products(self, trials: range) -> Array:
@@ -102,7 +110,7 @@ class _Scan:
 
     def _pass(self, trials: range, tiles: list[PairTile], advance: Advance) -> Array:
         pairs, products = self.pairs, self._products(trials)
-        known = np.zeros(len(trials), pairs.dtype)  # some pair has reached these; a mere head start
+        known = np.zeros(len(trials), pairs.dtype)  # the best so far, which lets tiles skip pairs
         close_counts: list[int] = []
 
         def scan(tile: PairTile) -> Array:

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from fastrp._core.arrays import FLOAT64, Array
-from fastrp._core.memory import memory_limit
+from fastrp._core.memory import allocate
 from fastrp._core.parallel import TILE_SECONDS, Team, checkpoint
 from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_choice, as_count, as_real
-from fastrp.width._sets import BALLS, SETS_WITH_NONZEROS
 from fastrp_ext.core.draws import ROW_STEP, Variates
 
 # Takes one vector a row, which it may overwrite, and gives the support at each.
@@ -25,37 +24,62 @@ _VALUE_SECONDS = 5e-9  # to draw a value and pass it through a ready-made set
 _BLOCK_COPIES = 3  # the vectors, a set's sums or sorted values, and the numbers of the columns
 # The cost of a user's function is unknown. So that a slow one is still shared among the threads,
 # its trials are cut into this many tiles, or into the smallest that can be drawn.
-_LEAST_OWN_TILES = 256
+_LEAST_USER_TILES = 256
 
 
-def check_d_fits(d: int, n_trials: int, team: Team) -> None:
-    """Refuse a d at which the threads cannot hold their smallest blocks."""
-    n_vectors = min(n_trials, ROW_STEP * team.workers)
-    size = n_vectors * d * FLOAT64.itemsize * _BLOCK_COPIES
-    if size > memory_limit():
-        raise ValueError(
-            f"d={d} takes {size / 1e9:,.1f} GB, more than memory holds; pass a smaller d or fewer "
-            "workers."
-        )
+def _l1_ball(G: Array) -> Array:
+    return np.abs(G, out=G).max(axis=1)
+
+
+def _l2_ball(G: Array) -> Array:
+    return np.sqrt(np.square(G, out=G).sum(axis=1))
+
+
+def _sparse_unit_vectors(G: Array, nonzeros: int) -> Array:
+    np.abs(G, out=G).partition(-nonzeros, axis=1)
+    # Sorted, since the order that a partition leaves, and so the sum's bits, vary with the CPU.
+    return _l2_ball(np.sort(G[:, -nonzeros:], axis=1))
+
+
+def _l1_descent_cone(G: Array, nonzeros: int) -> Array:
+    """Take the part in the unit ball of the cone at a point whose leading entries are positive.
+
+    Its support is the distance from g to the polar cone. That holds the vectors whose first
+    `nonzeros` entries all equal some level ≥ 0, and whose others are no larger in magnitude. The
+    nearest one's level is the mean of g's leading entries and of the other magnitudes above the
+    level. So it is the largest of the means that take in those magnitudes from the top down.
+    """
+    leading, others = G[:, :nonzeros], G[:, nonzeros:]
+    np.abs(others, out=others).sort(axis=1)
+    sums = np.column_stack([leading.sum(axis=1), others[:, ::-1]])
+    np.cumsum(sums, axis=1, out=sums)
+    sums /= np.arange(nonzeros, G.shape[1] + 1)
+    G -= sums.max(axis=1, initial=0, keepdims=True)
+    np.maximum(others, 0, out=others)
+    return _l2_ball(G)
+
+
+_BALLS = {"l1_ball": _l1_ball, "l2_ball": _l2_ball}
+_SPARSE_SETS = {"sparse_unit_vectors": _sparse_unit_vectors, "l1_descent_cone": _l1_descent_cone}
 
 
 def as_supports(support: Any, d: int, nonzeros: int | None, jit: bool) -> Supports:
     """Check a set's name and its option, or prepare the user's function."""
     if not callable(support):
-        name = as_choice(support, "support, if it is no function,", BALLS | SETS_WITH_NONZEROS)
-        if name in SETS_WITH_NONZEROS:
+        name = as_choice(support, "support, if it is no function,", _BALLS | _SPARSE_SETS)
+        if name in _SPARSE_SETS:
             if nonzeros is None:
                 raise ValueError(f"support={name!r} needs nonzeros, from 1 to d={d}.")
             count = as_count(nonzeros, "nonzeros", 1, d)
-            return lambda G: SETS_WITH_NONZEROS[name](G, count)
+            return lambda G: _SPARSE_SETS[name](G, count)
     if nonzeros is not None:
-        owners = " and ".join(map(repr, SETS_WITH_NONZEROS))
+        owners = " and ".join(map(repr, _SPARSE_SETS))
         raise ValueError(
             f"nonzeros={quoted(nonzeros)} belongs to {owners}, not to support={quoted(support)}; "
             "leave it out."
         )
     if not callable(support):
-        return BALLS[support]
+        return _BALLS[support]
     return _compiled(support) if jit else partial(_called_from_python, support)
 
 
@@ -74,7 +98,7 @@ def _compiled(support: Callable[[Array], float]) -> Supports:
 
 
 def _in_short_runs(loop: Supports, G: Array) -> Array:
-    """Come back to Python, where Ctrl-C can stop it, after each slow call or run of quick ones."""
+    """Run the loop a few rows at a time, since Ctrl-C cannot stop compiled code."""
     values, done, run = np.empty(len(G)), 0, 1
     while done < len(G):
         checkpoint()
@@ -95,13 +119,15 @@ def _called_from_python(support: Callable[[Array], float], G: Array) -> Array:
 
 
 def support_trials(
-    supports: Supports, is_own: bool, d: int, variates: Variates, n_trials: int, team: Team
+    supports: Supports, by_user: bool, d: int, variates: Variates, n_trials: int, team: Team
 ) -> Array:
-    """Return the support at each trial's vector. `is_own` says that the function is the user's."""
+    """Return the support at each trial's normal vector."""
+    n_held = _BLOCK_COPIES * min(n_trials, ROW_STEP * team.workers)
+    allocate((n_held, d), FLOAT64, "pass a smaller d or fewer workers")  # refuses what cannot fit
     values, columns = np.empty(n_trials), np.arange(d)
     most = _BLOCK_VALUES // d
-    if is_own:
-        most = min(most, n_trials // _LEAST_OWN_TILES)
+    if by_user:
+        most = min(most, n_trials // _LEAST_USER_TILES)
 
     def tile(trials: slice) -> None:
         G = np.empty((trials.stop - trials.start, d))
