@@ -191,8 +191,7 @@ def make_spectrum(
     ----------
     n : int
     eigenvalues : array_like of shape (d,)
-    noise : float in [0, 1/2]
-        The probability that a label is flipped.
+    noise : float, as in `make_low_rank`
 
     Examples
     --------
@@ -222,8 +221,7 @@ def make_margin(n: int, d: int, cosine: float, *, noise: float = 0.0, rng: Rng =
     n : int
     d : int, at least 2
     cosine : float in (0, 1]
-    noise : float in [0, 1/2]
-        The probability that a label is flipped.
+    noise : float, as in `make_low_rank`
 
     Examples
     --------
@@ -257,8 +255,7 @@ def make_manifold(
     dimension : int, from 1 to d / 2
     curvature : float
         The standard deviation of those functions' coefficients, times the root of `dimension`.
-    noise : float in [0, 1/2]
-        The probability that a label is flipped.
+    noise : float, as in `make_low_rank`
 
     Examples
     --------

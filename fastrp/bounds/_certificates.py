@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -247,18 +248,16 @@ def _binomial_limit(errors: int, n: int, nats: float) -> float:
     """Return the largest p with ln P(Binomial(n, p) <= errors) >= -nats."""
     if errors == n:
         return 1.0
-    if nats < 30:  # beyond this SciPy's inverse is not relied on, and the tail is bisected
+    if nats < 30:  # a smaller chance may underflow, so its logarithm is bisected instead
         return float(betainccinv(errors + 1, n - errors, math.exp(-nats)))
+
+    def log_term(p: float, j: Array) -> Array:
+        return _log_choose(n, j) + j * math.log(p) + (n - j) * math.log1p(-p)
+
     low, high = errors / n, 1.0
     while low < (p := (low + high) / 2) < high:
-        if _log_binomial_tail(errors, n, p) >= -nats:
+        if _log_tail(partial(log_term, p), 0, errors) >= -nats:
             low = p
         else:
             high = p
     return high
-
-
-def _log_binomial_tail(errors: int, n: int, p: float) -> float:
-    return _log_tail(
-        lambda j: _log_choose(n, j) + j * math.log(p) + (n - j) * math.log1p(-p), 0, errors
-    )

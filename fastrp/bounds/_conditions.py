@@ -13,6 +13,8 @@ from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._core.seeds import KINDS, check_kind
 from fastrp.bounds._bound import Bound, summed
 
+Candidates = dict[str, tuple[float, str]]  # rival bounds by name: the value and source of each
+
 KR = "Kabán and Reeve 2024"
 K19 = "Kabán 2019"
 COIN = 0.5  # the 0-1 or ramp risk of tossing a coin between two classes, and its distortion
@@ -106,11 +108,6 @@ def product(**factors: float) -> float:
     return math.prod(as_amount(factor, name) for name, factor in factors.items())
 
 
-def as_ceiling(ceiling: float) -> float:
-    """Return the largest value of a loss that may be unbounded."""
-    return as_real(ceiling, "ceiling", 0, math.inf, "(]")
-
-
 def has_intercept(intercept: bool) -> bool:
     """Refuse an intercept's value where only its presence is asked for."""
     if not isinstance(intercept, bool | np.bool_):
@@ -121,15 +118,10 @@ def has_intercept(intercept: bool) -> bool:
     return bool(intercept)
 
 
-def smallest(
-    candidates: dict[str, tuple[float, str]],
-    scale: float,
-    ceiling: float,
-    guessing: float = math.inf,
-) -> Bound:
-    """Return `scale` times the least of several (value, source), with all of them as details."""
+def smallest(candidates: Candidates, scale: float, ceiling: float, guessing: float) -> Bound:
+    """Return `scale` times the least candidate, with all of them as details."""
     best = min(candidates, key=lambda name: candidates[name][0])
     scaled = {name: scale * value for name, (value, _) in candidates.items()}
-    return summed(
-        {best: scaled[best]}, candidates[best][1], as_ceiling(ceiling), 1.0, guessing, **scaled
-    )
+    terms, source = {best: scaled[best]}, candidates[best][1]
+    ceiling = as_real(ceiling, "ceiling", 0, ends="(]")
+    return summed(terms, source, ceiling, 1.0, guessing, **scaled)

@@ -7,6 +7,7 @@ c + offset / Z. That is monotone in Z, so on any interval of Z its value at one 
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, ndtr
 
 from fastrp._core.arrays import Array
 from fastrp._core.parallel import Team
@@ -47,8 +48,6 @@ def flip_bounds(cosines: Array, offsets: Array, k: int, team: Team) -> Array:
 
 def _intervals(k: int) -> tuple[Array, Array]:
     """Return the mass of each interval of Z, and their ends from 0 to infinity."""
-    from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, ndtr
-
     tails, floats = ndtr(-_SCORES), np.finfo(float)
     below = np.append(floats.tiny, gammaincinv(k, tails[::-1]) / k)  # these end at the median
     above = np.concatenate([below[-1:], gammainccinv(k, tails[1:]) / k, [floats.max / k / 2]])

@@ -10,15 +10,7 @@ import math
 
 from fastrp._core.scalars import as_real
 from fastrp.bounds._bound import Bound, summed
-from fastrp.bounds._conditions import (
-    COIN,
-    KR,
-    as_amount,
-    as_ceiling,
-    gaussian_only,
-    product,
-    smallest,
-)
+from fastrp.bounds._conditions import COIN, KR, as_amount, gaussian_only, product, smallest
 
 # Gordon's theorem bounds each side of a distortion by the width alone. These constants cover the
 # fluctuation of a single length, which is there even when the width is 0.
@@ -52,7 +44,7 @@ def embedding_distortion(
     """
     root = math.sqrt(gaussian_only(k, kind, density, nonzeros))
     terms = {"width": as_amount(width, "width") / root, "fluctuation": _BOTH_SIDES / root}
-    return summed(terms, f"{KR}, Lemma 21, corrected", math.inf, guessing=1.0)  # the zero map
+    return summed(terms, f"{KR}, Lemma 21, corrected", math.inf, guessing=1.0)  # mapping all to 0
 
 
 def neighbor_distortion(
@@ -135,7 +127,8 @@ def lipschitz_distortion(
     """
     root = math.sqrt(gaussian_only(k, kind, density, nonzeros))
     scale = product(constant=constant, lipschitz=lipschitz) / root
-    outliers, ceiling = as_real(outliers, "outliers", 0, 1, "[]"), as_ceiling(ceiling)
+    outliers = as_real(outliers, "outliers", 0, 1, "[]")
+    ceiling = as_real(ceiling, "ceiling", 0, ends="(]")
     if outliers and ceiling == math.inf:
         raise ValueError(f"outliers={outliers} needs a bounded loss; pass its ceiling.")
     terms = {

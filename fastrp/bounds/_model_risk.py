@@ -315,16 +315,8 @@ def lipschitz_risk(
     """
     ceiling = as_real(ceiling, "ceiling", 0)
     options: dict[str, Any] = {"width": width, "density": density, "nonzeros": nonzeros}
-    distortion = lipschitz_distortion(
-        constant,
-        diameter,
-        k,
-        kind,
-        outliers=outliers,
-        lipschitz=lipschitz,
-        ceiling=ceiling,
-        **options,
-    )
+    options |= {"outliers": outliers, "lipschitz": lipschitz, "ceiling": ceiling}
+    distortion = lipschitz_distortion(constant, diameter, k, kind, **options)
     span = _projected_diameter(form, projected_diameter, diameter, k, None, width)
     rademacher = _lipschitz_rademacher(span * float(constant) * float(lipschitz), n, k, ceiling)
     rademacher += distortion.terms["outliers"] / 2

@@ -25,7 +25,6 @@ from fastrp.bounds._conditions import (
     K19,
     KR,
     Entries,
-    as_ceiling,
     as_size,
     gaussian_only,
     has_intercept,
@@ -402,7 +401,7 @@ def least_squares_distortion(
     scale = product(
         output_norm=output_norm, activation_lipschitz=activation_lipschitz, lipschitz=lipschitz
     )
-    ceiling = as_ceiling(ceiling)
+    ceiling = as_real(ceiling, "ceiling", 0, ends="(]")
     if not isinstance(projection, Projection):
         raise TypeError(f"projection must be a fastrp.Projection, not {type(projection).__name__}.")
     weights, X = _weights_and_rows(W, X)

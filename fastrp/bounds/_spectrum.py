@@ -206,19 +206,16 @@ def _leading_squares(X: Matrix, count: int, scale: float, advance: Callable[[flo
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     n, d = X.shape
-
-    # Sparse blocks are slow to cut and small to keep; dense ones are views or passing copies.
+    # Sparse blocks are slow to cut, so they are kept. Dense ones may be large copies, so are not.
     parts = partial(iter, list(blocks(X))) if sparse.issparse(X) else partial(blocks, X)
 
-    def forward(v: Array) -> Array:
-        return np.concatenate([block @ v for _, block in parts()])
-
-    def backward(u: Array) -> Any:
-        return sum(u[rows] @ block for rows, block in parts())
-
-    def product(v: Array) -> Array:
+    def product(v: Array) -> Any:
+        """Multiply by X'X or XX', whichever is smaller."""
         advance(1)
-        return (backward(forward(v)) if d <= n else forward(backward(v))) / scale
+        if d <= n:
+            return sum((block @ v) @ block for _, block in parts()) / scale
+        row = sum(v[rows] @ block for rows, block in parts())
+        return np.concatenate([block @ row for _, block in parts()]) / scale
 
     size = min(n, d)
     start = np.random.default_rng(0).standard_normal(size)

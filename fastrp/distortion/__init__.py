@@ -5,10 +5,10 @@ stand-in, or mimic, on the projected data. Any particular mimic can only do wors
 measured here is an upper estimate.
 
 `_models` has the public model classes, and turns any argument into the `Model` of `_interface`.
-Those are in `_layered` and `_by_distance`; `_fitted`, `_learners` and `_labelling` read them from
-estimators, and `_weights` checks their arrays. A model runs its trials through `_mimics`, which
-scores them by `_change`, and finds its bound through `_model_bound`. `_pointwise` has the losses
-and activations, and `_rademacher` the trials of `rademacher_complexity`.
+Those are in `_layered` and `_by_distance`; `_fitted` and `_learners` read them from estimators, and
+`_weights` checks their arrays. A model runs its trials through `_mimics`, which scores them by
+`_change`, and finds its bound through `_model_bound`. `_pointwise` has the losses and activations,
+and `_rademacher` the trials of `rademacher_complexity`.
 """
 
 from __future__ import annotations
@@ -27,13 +27,14 @@ from fastrp._core.blocks import as_rows
 from fastrp._core.column_names import check_column_names, check_row_order, column_names
 from fastrp._core.directions import TINY
 from fastrp._core.estimate import Estimate
+from fastrp._core.labels import as_labels
 from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
 from fastrp._core.seeds import MAX_K, MAX_TRIALS, Purpose, check_kind, trial_seeds
 from fastrp._learning.least_squares import check_solvable
 from fastrp.bounds import Bound
-from fastrp.distortion._change import change_by_guessing, check_targets, measure
+from fastrp.distortion._change import as_targets, change_by_guessing, measure
 from fastrp.distortion._interface import Model, check_features
 from fastrp.distortion._mimics import Trials
 from fastrp.distortion._model_bound import BoundFactory
@@ -46,7 +47,7 @@ from fastrp.distortion._models import (
     as_model,
 )
 from fastrp.distortion._pointwise import Activation, Loss, as_loss, is_zero_one
-from fastrp.distortion._rademacher import largest_trial, rademacher_samples
+from fastrp.distortion._rademacher import run_trials
 
 __all__ = [
     "Activation",
@@ -310,7 +311,10 @@ def distortion_bound(
     model = given.for_bounds()
     check_features(rows, model.n_features)
     if y is not None and not model.several_outputs:
-        check_targets(loss, y, rows.shape[0], given.classes)
+        if loss is None:
+            as_labels(y, rows.shape[0])
+        else:
+            as_targets(loss, y, rows.shape[0], given.classes)
     factory = BoundFactory(rows, best=best, largest_k=max(ks, default=1), team=team)
     bound_at = partial(model.loss_bound(factory, loss), kind=kind, nonzeros=nonzeros)
     guessing = change_by_guessing(model.predict(rows, team.workers), loss)
@@ -341,9 +345,7 @@ def rademacher_complexity(
         Each model's loss on each point.
     n_trials : int
         Each averages the signs s and -s.
-    rng : None, int, or anything else that `numpy.random.default_rng` takes
-    workers : int, default: every core
-    progress : bool
+    rng, workers, progress : as in `compressive_distortion`
 
     Examples
     --------
@@ -354,5 +356,5 @@ def rademacher_complexity(
     team = Team(workers, progress)
     losses = as_rows(losses, "losses")
     n_trials = as_count(n_trials, "n_trials", 1, MAX_TRIALS)
-    samples, most = rademacher_samples(losses, n_trials, as_seed(rng), team), largest_trial(losses)
-    return LowerEstimate(np.minimum(samples, most), limits=(0, most))
+    samples, most = run_trials(losses, n_trials, as_seed(rng), team)
+    return LowerEstimate(samples, limits=(0, most))

@@ -23,7 +23,7 @@ def measure(original: Array, loss: Loss | None, y: Any, classes: Array | None) -
     if original.ndim == 2:
         return _class_changes(original, loss, y, classes)
     loop = loss_loop(loss)
-    choices = _targets(loss, y, len(original), classes)
+    choices = as_targets(loss, y, len(original), classes)
 
     def losses(predictions: Array, targets: Array) -> Array:
         return loop(np.ascontiguousarray(predictions), targets, 1 / loss.margin, loss.ceiling)
@@ -73,15 +73,15 @@ def _lengths(steps: Array) -> Array:
 def _class_changes(original: Array, loss: Loss, y: Any, classes: Array | None) -> Change:
     """Count the rows whose top class changes or, given y, whose correctness does."""
     n, outputs = original.shape
-    if is_zero_one(loss) and classes is not None and len(classes) != outputs:
-        raise ValueError(
-            f"The largest of this model's {outputs} outputs does not name its class, as with "
-            "several labels a row; pass loss=None."
-        )
     if not is_zero_one(loss):
         raise ValueError(
             f"A model with {outputs} outputs takes loss=None or, if each scores one class, "
             f"'zero_one'; not {loss.function!r}."
+        )
+    if classes is not None and len(classes) != outputs:
+        raise ValueError(
+            f"The largest of this model's {outputs} outputs does not name its class, as with "
+            "several labels a row; pass loss=None."
         )
     top = original.argmax(axis=1)
     truth = top if y is None else _positions(y, n, classes, outputs)
@@ -94,7 +94,7 @@ def _class_changes(original: Array, loss: Loss, y: Any, classes: Array | None) -
     return change
 
 
-def _targets(loss: Loss, y: Any, n: int, classes: Array | None) -> list[Array]:
+def as_targets(loss: Loss, y: Any, n: int, classes: Array | None) -> list[Array]:
     """Return the targets as floats; without labels, both that a row could have."""
     labels = loss.labels
     if labels is None:
@@ -106,14 +106,6 @@ def _targets(loss: Loss, y: Any, n: int, classes: Array | None) -> list[Array]:
     if y is None:
         raise ValueError(f"loss={loss.function!r} needs the targets; pass y.")
     return [as_vector(y, "y", n).copy()]
-
-
-def check_targets(loss: Loss | None, y: Any, n: int, classes: Array | None) -> None:
-    """Refuse a y that does not suit a model with one output."""
-    if loss is None:
-        as_labels(y, n)
-    else:
-        _targets(loss, y, n, classes)
 
 
 def _is_numeric(y: Any) -> bool:

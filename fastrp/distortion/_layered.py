@@ -16,7 +16,7 @@ from fastrp._core.products import multiplier
 from fastrp.distortion._interface import Model, check_features
 from fastrp.distortion._mimics import Layers, TrialRunner, Trials
 from fastrp.distortion._model_bound import BoundAt, BoundFactory
-from fastrp.distortion._pointwise import Activation, activation_loop
+from fastrp.distortion._pointwise import Activation, activation_loop, is_zero_one
 from fastrp.distortion._weights import as_hidden_layer, as_later_layer, as_linear_layer
 
 
@@ -51,7 +51,7 @@ class LinearModel(LayeredModel):
 
     def trial_runner(self, trials: Trials, predictions: Array) -> TrialRunner:
         is_halfspace = not self.several_outputs and self.first.any()
-        if is_halfspace and trials.is_zero_one_plugin():
+        if is_halfspace and is_zero_one(trials.loss) and trials.X_fit is None:
             return partial(trials.flips, self.first.T, self.bias)
         return super().trial_runner(trials, predictions)
 

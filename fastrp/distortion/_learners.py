@@ -15,7 +15,7 @@ from fastrp.distortion._by_distance import NeighborModel
 from fastrp.distortion._interface import Model
 from fastrp.distortion._layered import FunctionModel, LinearModel, QuadraticModel, as_network
 from fastrp.distortion._mimics import TrialRunner, Trials
-from fastrp.distortion._model_bound import BoundAt, BoundFactory
+from fastrp.distortion._model_bound import BoundAt, BoundFactory, summed_bound
 from fastrp.distortion._weights import as_linear_layer
 from fastrp.projection import Projection
 
@@ -68,7 +68,8 @@ class _SeveralOutputs(FunctionModel):
         self.parts = parts
 
     def prediction_bound(self, factory: BoundFactory) -> BoundAt:
-        return factory.total([part.prediction_bound(factory) for part in self.parts])
+        outputs = enumerate(self.parts)
+        return summed_bound({f"output_{i}": part.prediction_bound(factory) for i, part in outputs})
 
 
 def margin_model(learner: Any) -> Model | None:

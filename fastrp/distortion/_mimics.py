@@ -21,7 +21,7 @@ from fastrp._core.products import multiplier
 from fastrp._core.seeds import Purpose, trial_seeds
 from fastrp._learning.least_squares import LeastSquares
 from fastrp.distortion._change import Change
-from fastrp.distortion._pointwise import Loss, is_zero_one
+from fastrp.distortion._pointwise import Loss
 from fastrp.flips import flip_rate
 from fastrp.projection import Projection
 
@@ -72,10 +72,6 @@ class Trials:
     team: Team
     advance: Callable[[float], Any]
 
-    def is_zero_one_plugin(self) -> bool:
-        """Say whether the trials count the rows whose class the plug-in changes."""
-        return is_zero_one(self.loss) and self.X_fit is None
-
     def one_by_one(self, predict: Callable[[Projection], Array], k: int) -> Array:
         """Score a mimic that predicts for all the rows at once, on threads of its own."""
 
@@ -103,7 +99,8 @@ class Trials:
         """Score a linear map of the projected rows: the plug-in, or least squares."""
         W, d = model.first, self.X.shape[1]
         m = model.n_products(d)
-        if W is not None and self.X_fit is None and _pulling_back_pays(m, k):
+        # X @ (R'RW) takes m sums a row, and projecting X takes k.
+        if W is not None and self.X_fit is None and m <= max(1, k // 2):
             size = _batch_size(values_per_trial=d * m)
             return self._in_batches(partial(self._pulled_back, model, W, size), k, size, self.team)
         # Trials run one at a time for a user's function, which may not be thread-safe.
@@ -175,11 +172,6 @@ class Trials:
                 chosen = ~mask[rows] if self.split else slice(None)
                 fit.add(R(block[chosen], workers=workers), targets[chosen])
         return [multiplier(fit.solve()) for fit in fits]
-
-
-def _pulling_back_pays(n_products: int, k: int) -> bool:
-    """Say whether X @ (R'RW) clearly beats projecting X: n_products sums a row against k."""
-    return n_products <= max(1, k // 2)
 
 
 def _batch_size(values_per_trial: int) -> int:

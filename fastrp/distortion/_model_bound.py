@@ -41,6 +41,16 @@ def scaled_bound(bound_at: BoundAt, slope: float, ceiling: float) -> BoundAt:
     return at
 
 
+def summed_bound(parts: dict[str, BoundAt]) -> BoundAt:
+    """Add up some named bounds. The sum cites the source of the first."""
+
+    def at(k: int, **kind_options: Any) -> Bound:
+        found = [bound_at(k, **kind_options) for bound_at in parts.values()]
+        return summed(dict(zip(parts, map(float, found), strict=True)), found[0].source, math.inf)
+
+    return at
+
+
 class BoundFactory:
     """Bounds distortions on the rows X: of the plug-in, or with `best` of the best mimic.
 
@@ -77,7 +87,7 @@ class BoundFactory:
             candidates = {name: (value, general.source) for name, value in general.details.items()}
             chance = flip_bounds(cosines, offsets, k, Team(self.workers)).mean()
             candidates["flips"] = (chance, f"{KR}, Prop 7, with the law of a flip and an intercept")
-            return smallest(candidates, 1.0, 1.0)
+            return smallest(candidates, 1.0, 1.0, general.guessing)
 
         return at
 
@@ -130,7 +140,7 @@ class BoundFactory:
             with np.errstate(divide="ignore"):
                 errors = (X.shape[0] / signal + k / moments_at_1(**kind_options)) ** -0.5
             candidates["shrunk"] = (through(errors), f"{source}, with a shrunk plug-in")
-            return smallest(candidates, 1.0, math.inf)
+            return smallest(candidates, 1.0, math.inf, general.guessing)
 
         return best
 
@@ -139,23 +149,8 @@ class BoundFactory:
         nuclear, linear = float(np.abs(eigenvalues).sum()), self.linear(W)
         # The plug-in's bound reads only the trace.
         spectrum, mimic = (self._spectrum, "best") if self._best else ([self._trace], "plugin")
-
-        def at(k: int, **kind_options: Any) -> Bound:
-            bound = bounds.quadratic_distortion(nuclear, spectrum, k, mimic=mimic, **kind_options)
-            terms = {"quadratic": bound.value, "linear": linear(k, **kind_options).value}
-            return summed(terms, bound.source, math.inf)
-
-        return at
-
-    def total(self, outputs: list[BoundAt]) -> BoundAt:
-        """Bound the Euclidean change in several outputs by the sum of their own bounds."""
-
-        def at(k: int, **kind_options: Any) -> Bound:
-            found = [bound_at(k, **kind_options) for bound_at in outputs]
-            terms = {f"output_{i}": bound.value for i, bound in enumerate(found)}
-            return summed(terms, found[0].source, math.inf)
-
-        return at
+        of_form = partial(bounds.quadratic_distortion, nuclear, spectrum, mimic=mimic)
+        return summed_bound({"quadratic": of_form, "linear": linear})
 
     def neighbor(self, points: Matrix) -> BoundAt:
         """Bound the change in the 1-NN margin among these points."""

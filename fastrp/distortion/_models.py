@@ -125,9 +125,9 @@ class Network(_Predictor):
     ) -> None:
         self._first, self._bias = as_hidden_layer(hidden, hidden_bias)
         self._names = weight_names(hidden, by_row=True)
-        self._activation = (
-            activation if isinstance(activation, Activation) else Activation(activation)
-        )
+        if not isinstance(activation, Activation):
+            activation = Activation(activation)
+        self._activation = activation
         self._layers = [as_later_layer(output, intercept, units=len(self._bias))]
 
     def _as_model(self) -> Model:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,30 +147,26 @@ def is_zero_one(loss: Loss | None) -> bool:
 
 def loss_loop(loss: Loss) -> Callable[[Array, Array, float, float], Array]:
     """Return the map from (predictions, targets, scale, ceiling) to the losses, which keeps NaN."""
-    if isinstance(loss.function, str):
-        return partial(_built_in_losses, loss.function)
-    return _compiled(loss)
+    if not isinstance(name := loss.function, str):
+        return _compiled(loss)
+
+    def losses(predictions: Array, targets: Array, scale: float, ceiling: float) -> Array:
+        with np.errstate(all="ignore"):  # the caller refuses what is not finite
+            return np.minimum(_LOSSES[name].function(predictions * scale, targets), ceiling)
+
+    return losses
 
 
 def activation_loop(activation: Activation) -> Callable[[Array, Array], None]:
     """Return the function of (Z, bias) that sets Z to the activations of Z + bias."""
-    if isinstance(activation.function, str):
-        return partial(_built_in_activations, activation.function)
-    return _compiled(activation)
+    if not isinstance(name := activation.function, str):
+        return _compiled(activation)
 
+    def activate(Z: Array, bias: Array) -> None:
+        with np.errstate(all="ignore"):  # the caller refuses what is not finite
+            ACTIVATIONS[name].of_array(np.add(Z, bias, out=Z), out=Z)
 
-def _built_in_losses(
-    name: str, predictions: Array, targets: Array, scale: float, ceiling: float
-) -> Array:
-    with np.errstate(all="ignore"):  # the caller refuses what is not finite
-        losses = _LOSSES[name].function(predictions * scale, targets)
-    return np.minimum(losses, ceiling, out=losses)
-
-
-def _built_in_activations(name: str, Z: Array, bias: Array) -> None:
-    with np.errstate(all="ignore"):  # the caller refuses what is not finite
-        Z += bias
-        ACTIVATIONS[name].of_array(Z, out=Z)
+    return activate
 
 
 def _compiled(pointwise: Loss | Activation) -> Any:

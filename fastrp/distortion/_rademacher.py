@@ -13,13 +13,11 @@ from fastrp._core.parallel import Team
 from fastrp._core.seeds import Purpose, trial_seeds
 from fastrp.projection import Projection
 
-_SIGN_ROWS = (
-    64  # draws of the signs in one projection; 64, so that the projection's scale is a power of two
-)
+_SIGN_ROWS = 64  # draws in one projection; a power of 4, so that its scale rounds nothing
 
 
-def rademacher_samples(losses: Matrix, n_trials: int, seed: int, team: Team) -> Array:
-    """Return, for each draw s, the mean over s and -s of the largest `losses[i] @ s / n`."""
+def run_trials(losses: Matrix, n_trials: int, seed: int, team: Team) -> tuple[Array, float]:
+    """Return the trials and their upper limit. Each is a mean over the signs s and -s."""
     n = losses.shape[1]
     samples = np.empty((math.ceil(n_trials / _SIGN_ROWS), _SIGN_ROWS))
     seeds = trial_seeds(seed, Purpose.RADEMACHER, len(samples)).tolist()
@@ -32,11 +30,8 @@ def rademacher_samples(losses: Matrix, n_trials: int, seed: int, team: Team) -> 
                 high, low = np.maximum(high, sums.max(axis=0)), np.minimum(low, sums.min(axis=0))
             found[:] = (high - low) * math.sqrt(_SIGN_ROWS) / (2 * n)
             advance(1)
-    return samples.ravel()[:n_trials]
-
-
-def largest_trial(losses: Matrix) -> float:
-    """Return the most that a trial can give: half the mean range of a point's losses."""
+    # No trial can give more than half the mean range of a point's losses.
     ends = losses.max(axis=0), losses.min(axis=0)
     high, low = (end.toarray() if sparse.issparse(end) else end for end in ends)
-    return float(np.subtract(high, low, dtype=np.float64).mean()) / 2
+    most = float(np.subtract(high, low, dtype=np.float64).mean()) / 2
+    return np.minimum(samples.ravel()[:n_trials], most), most

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from scipy import sparse
 from fastrp._core.arrays import Array, Matrix, as_array, as_matrix, as_vector, check_values
 
 
-def as_weights(values: Any, name: str, vector_shape: Sequence[int]) -> Array:
+def as_weights(values: Any, name: str, vector_shape: tuple[int, int]) -> Array:
     """Return a checked float64 copy of a matrix, or of a vector in the given shape."""
-    weights = (
-        as_matrix(values, name).toarray() if sparse.issparse(values) else as_array(values, name)
-    )
+    dense = as_matrix(values, name).toarray() if sparse.issparse(values) else values
+    weights = as_array(dense, name)
     if weights.ndim not in (1, 2) or weights.size == 0:
         raise ValueError(f"{name} must be a vector or a matrix, but has shape {weights.shape}.")
     check_values(weights, name)

@@ -27,9 +27,7 @@ from fastrp.width._support import as_supports, support_trials
 __all__ = ["DistanceRatios", "distance_ratios", "gaussian_width", "secant_width", "support_width"]
 
 _SECANT_BYTES = 1200  # for each row: its float32 products with one pass of trials, and indices
-_RATIO_BYTES = (
-    100  # for each row: the indices that find its copies, and its two thresholds of accuracy
-)
+_RATIO_BYTES = 100  # for each row: the indices that find its copies, and its limits of accuracy
 
 
 class DistanceRatios(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastrp._core.arrays import FLOAT64, Array
-from fastrp._core.memory import allocate
+from fastrp._core.memory import memory_limit
 from fastrp._core.parallel import TILE_SECONDS, Team, checkpoint
 from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_choice, as_count, as_real
@@ -122,8 +122,11 @@ def support_trials(
     supports: Supports, by_user: bool, d: int, variates: Variates, n_trials: int, team: Team
 ) -> Array:
     """Return the support at each trial's normal vector."""
-    n_held = _BLOCK_COPIES * min(n_trials, ROW_STEP * team.workers)
-    allocate((n_held, d), FLOAT64, "pass a smaller d or fewer workers")  # refuses what cannot fit
+    size = _BLOCK_COPIES * min(n_trials, ROW_STEP * team.workers) * d * FLOAT64.itemsize
+    if size > memory_limit():  # the threads cannot hold even their smallest blocks
+        raise ValueError(
+            f"d={d} takes {size / 1e9:,.1f} GB, more than memory holds; lower d or workers."
+        )
     values, columns = np.empty(n_trials), np.arange(d)
     most = _BLOCK_VALUES // d
     if by_user:
