@@ -25,13 +25,17 @@ def row_units(X: Matrix, groups: ArrayLike | None, team: Team) -> Array:
     `groups` is the user's argument, unchecked. Two groups that share a row become one unit.
     """
     n, first = X.shape[0], first_copies(X, team)
-    if groups is not None:
-        codes = as_labels(groups, n, "groups")[1]
-        links = sparse.coo_array((np.ones(n, bool), (codes, codes[first])), shape=(n, n))
-        components = connected_components(links, directed=False)[1][codes]
-        _, starts, places = np.unique(components, return_index=True, return_inverse=True)
-        first = starts[places]
-    return (np.cumsum(first == np.arange(n)) - 1)[first]
+    if groups is None:
+        return renumbered(first)
+    codes = as_labels(groups, n, "groups")[1]
+    links = sparse.coo_array((np.ones(n, bool), (codes, codes[first])), shape=(n, n))
+    return renumbered(connected_components(links, directed=False)[1][codes])
+
+
+def renumbered(labels: Array) -> Array:
+    """Return the labels numbered from 0 in order of appearance."""
+    _, starts, places = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(starts))[places]
 
 
 def hold_out(

@@ -1,9 +1,25 @@
 """The result of `analyze`.
 
-`_analysis` checks the arguments, and `_run` does the work on the rows that `_sample` picks.
-`_sweep` measures one kind in detail, and `_verdict` reads a k from that. `_comparison` tries
-every method on `_splits`, `_options` prices them, and `_advice` chooses. `_content` and
-`_layout` show it all.
+Each file imports only files that are listed below it, and `_run` imports `Report` from here.
+
+    _analysis        `analyze`, which checks the arguments
+    _run             the sweep of one kind, and then the comparison of all methods
+    _figure          the plot
+    _content         what is printed, in the blocks of `_layout`, which are text or HTML
+    _advice          which option to take, and why
+    _notes           what limits the findings
+    _recommendation  the k for the one kind that the user named
+    _findings        the stored attributes of a `Report`
+    _options         `Option`, and the costs of a method
+    _comparison      the least k at which each method meets the target
+    _reductions      each method as a function to measure, and as source to advise
+    _principal       PCA
+    _sweep           one trial of the named kind, whose worst distortion `_pairs` finds
+    _linear          the linear model and its flips, and the mistakes of it and of 1-NN
+    _recall          the searches that measure recall
+    _sample          how many rows are sampled, and in what form
+    _splits          hold-out splits, and averages over independent units
+    _settings        the checked arguments
 """
 
 from __future__ import annotations
@@ -37,13 +53,12 @@ class Report(Findings):
     ----------
     options : dict of str to `Option` or None
         For "none", "pca", "first_columns" and each kind of `Projection`: the method at the least k
-        that meets the target, or None if no k tried does. Those that could not have been the
-        advice rest on fewer trials.
+        that meets the target, or None if no k tried does.
     recalls : dict of str to a list of floats, one for each k
         Each method's recall among `n_searched` rows. It is None where the method cannot give k
         columns.
     n_searched : int
-        The rows among which `recalls` and `options` count neighbours.
+        The rows among which `recalls` counts neighbours. `options` counts them among all the rows.
     k : list of int
         The dimensions that were tried, ascending.
     curves : dict of str to a list of `Estimate`, one for each k
@@ -73,6 +88,9 @@ class Report(Findings):
         The classes in the sample, or None without labels.
     n_rows, n_paired_rows : int
         The rows of the sample, and those of them whose pairs gave distortion and secant width.
+    n_units : int
+        The independent units in the sample. Equal rows are one unit, and so is a group. Each unit
+        counts once in every recall, rate and bound.
     kind, metric : str
         As given to `analyze`. A function is known by its name.
     recall : float or None
@@ -87,7 +105,8 @@ class Report(Findings):
     Notes
     -----
     A report that was pickled before `analyze` compared methods has None for `advice`,
-    `advice_reason`, `options`, `recalls` and `dtype`.
+    `advice_reason`, `options`, `recalls` and `dtype`. One pickled before it took `groups` has None
+    for `n_units`.
     """
 
     @property

@@ -5,8 +5,8 @@ from __future__ import annotations
 from fastrp._core.seeds import KINDS
 from fastrp.report._findings import Findings
 from fastrp.report._options import Option
+from fastrp.report._recall import neighbor_count
 from fastrp.report._recommendation import allowed, least_safe_k, nothing_to_lose, reason_for_k
-from fastrp.report._sweep import neighbor_count
 
 WORTHWHILE = 0.75  # the most of the data's memory that a reduction may take and still be advised
 _DEFAULT_RECALL = 0.9
@@ -28,11 +28,8 @@ def recall_target(report: Findings) -> float | None:
 def advice(report: Findings) -> Option | None:
     """Return the option with the least k among those that save memory."""
     options = report.options
-    return None if options is None else best(options)
-
-
-def best(options: dict[str, Option | None]) -> Option:
-    """Return the option with the least k among those that save memory."""
+    if options is None:
+        return None
     unreduced = options["none"]
     assert unreduced is not None
     found = [each for each in options.values() if each]
@@ -62,27 +59,35 @@ def headline(option: Option) -> str:
 def _target(report: Findings) -> str:
     recall, parts = recall_target(report), []
     if recall is not None:
-        parts.append(f"keep {100 * recall:g}% of {neighbors(report)}")
+        # A stored report without `n_units` measured its options among the searched rows.
+        n = report.shape[0] if report.n_units else report.n_searched
+        parts.append(f"keep {100 * recall:g}% of {neighbors(n)}")
     if labels_decide(report):
         parts.append(f"raise neither model's error by more than {allowed(report)}")
     return " and ".join(parts)
 
 
-def neighbors(report: Findings) -> str:
-    """Say which neighbours recall counts."""
-    count = neighbor_count(report.n_searched)
+def neighbors(n: int) -> str:
+    """Say which neighbours recall counts among n rows."""
+    count = neighbor_count(n)
     nearest = "the nearest neighbours" if count == 1 else f"a row's {count} nearest"
-    return f"{nearest} among {report.n_searched:,} rows"
+    return f"{nearest} among {n:,} rows"
 
 
 def reason_for_advice(report: Findings) -> str:
     """State the target, what the advice costs, and how the other methods fare."""
     options = report.options
-    assert options is not None and options["none"] is not None
-    chosen, unreduced = best(options), options["none"]
+    chosen, unreduced = advice(report), options and options["none"]
+    assert options and chosen and unreduced
     ignored = report.uncompressed and not labels_decide(report)
     sentences = ["The labels leave nothing to lose, so they do not count."] if ignored else []
     sentences.append(f"The target is to {_target(report)}.")
+    if report.n_units and report.n_units < report.n_rows:
+        sentences.append(
+            "Equal rows, and any group, were held out together, which leaves "
+            f"{report.n_units:,} independent units in {report.n_rows:,} rows; the figures are for "
+            "a new unit, so split the same way when you validate."
+        )
     if chosen is unreduced:
         return " ".join([*sentences, _why_no_reduction(report, options, unreduced)])
     sentences += [
@@ -147,14 +152,15 @@ def recommended_k(report: Findings) -> int | None:
 
 def reason_for_recommended_k(report: Findings) -> str:
     """Say why `recommended_k` is what it is."""
-    if report.recall is None or report.options is None or report.recalls is None:
+    if report.recall is None or report.options is None:
         return reason_for_k(report)
     option = report.options[report.kind]
-    at = -1 if option is None else report.k.index(option.k)
-    found = "No k tried meets it" if option is None else f"The least k that meets it is {option.k}"
-    recall = report.recalls[report.kind][at]
-    figure = "" if recall is None else f": at k = {report.k[at]} the recall is {recall:.1%}"
-    return f"The target is to {_target(report)}. {found}{figure}."
+    if option is None:
+        return f"The target is to {_target(report)}. No k tried meets it, up to {report.k[-1]}."
+    return (
+        f"The target is to {_target(report)}. The least k that meets it is {option.k}, where the "
+        f"recall is {option.recall:.1%}."
+    )
 
 
 def byte_size(size: int) -> str:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from fastrp._core.arrays import Matrix, check_rows
 from fastrp._core.blocks import as_rows
@@ -19,7 +18,7 @@ from fastrp.neighbors._metrics import as_metric
 from fastrp.report import Report
 from fastrp.report._run import Run
 from fastrp.report._sample import LONGEST_GRAM
-from fastrp.report._splits import Settings
+from fastrp.report._settings import Settings
 
 _LEAST_ROWS = 8  # leaves two rows to test on
 _DEFAULT_KS = [2**power for power in range(1, 11)]
@@ -30,6 +29,7 @@ def analyze(
     X: Matrix,
     y: ArrayLike | None = None,
     *,
+    groups: ArrayLike | None = None,
     metric: str | Distance = "euclidean",
     recall: float | None = None,
     k: int | Iterable[int] | None = None,
@@ -48,7 +48,7 @@ def analyze(
     Compares the five kinds of random projection, PCA and keeping the first k columns, on rows that
     had no part in fitting them. It advises the one that meets the target with the fewest columns,
     if that saves memory. It also measures one `kind` in detail, beside the bounds of the theory.
-    Large data is subsampled, and the report says so.
+    Models are fitted on a sample of large data, and the report says so.
 
     Parameters
     ----------
@@ -57,6 +57,10 @@ def analyze(
     y : array_like of shape (n,), optional
         Labels of 2 to 256 classes; bin a numeric target first. With them, the target is that
         neither a linear model's error nor that of 1-NN rises by more than `tolerance`.
+    groups : array_like of shape (n,), optional
+        A label for each row, such as its patient, if rows come in related sets. Every figure is
+        then for a new group: no split divides a group, and no query finds a row of its own. Equal
+        rows are always treated so.
     metric : {"euclidean", "cosine", "inner_product", "manhattan"} or callable
         The distance by which neighbours are found, before reduction and after it; see
         `NeighborIndex`. A function must take rows of any length.
@@ -112,15 +116,11 @@ def analyze(
         n_trials = as_count(n_trials, "n_trials", 2, _TRIALS_LIMIT)
     if recall is not None:
         recall = as_real(recall, "recall", 0, 1, "(]")
-    settings = Settings(ks, kind_options, as_metric(metric), team, _indexed(given))
+    settings = Settings(ks, kind_options, as_metric(metric), team, seed, groups is not None)
     settings.metric.prepare(X[:1], team)  # refuses rows that it cannot measure
-    return Run(X, y, settings, n_trials, seed).report(eps if y is None else tolerance, recall)
-
-
-def _indexed(X: Any) -> str:
-    if sparse.issparse(X):
-        return "X.tocsr()"
-    return "X.iloc" if hasattr(X, "iloc") else "X"
+    return Run(X, y, groups, settings, n_trials).report(
+        given, eps if y is None else tolerance, recall
+    )
 
 
 def _default_dimensions(d: int, nonzeros: int | None) -> list[int]:

@@ -1,162 +1,158 @@
-"""Finds the least k at which each method meets the target, with no more trials than that takes."""
+"""Finds the least k at which each method meets the target."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
+from fastrp._core.arrays import Array, Matrix
 from fastrp._core.estimate import Estimate
-from fastrp._core.parallel import Advance
-from fastrp._core.seeds import KINDS
-from fastrp.report._advice import WORTHWHILE, best
-from fastrp.report._options import Option, Size, memory, priced
-from fastrp.report._recommendation import is_within, paired_rises
-from fastrp.report._splits import MOST_QUERIES, Settings, Split
+from fastrp.report._linear import mistakes
+from fastrp.report._recall import Queries, neighbor_count, search, shares_found
+from fastrp.report._reductions import Reductions
+from fastrp.report._settings import Settings
+from fastrp.report._splits import Split, unit_means
 
-METHODS = ("pca", "first_columns", *KINDS)
-Findings = tuple[dict[str, Option | None], dict[str, list[float | None]]]
-
-_FEWEST_QUERIES = 100  # behind any recall that is shown
-_DEVIATIONS = 3  # from the limit, at which more trials would hardly change a verdict
-_ROW_DEVIATION = 0.5  # the most that one row's recall or error can scatter by
-_SPREAD_TRIALS = 3  # the fewest whose own spread is trusted
+# Standard errors by which an option must meet the target. All seven methods are scored on the same
+# rows, and the luckiest of seven is on average 1.35 standard errors better than it really is.
+_MARGIN = 1.5
+_CLEAR_MARGIN = 3  # standard errors from the tolerance, at which more splits would change nothing
+_FEWEST_SPLITS = 2  # before a verdict, since the rows of one split share its fitted models
 _ROWS_TO_PASS = 1000  # tested before an early pass, since fewer may all agree by luck
-# An option that cannot be advised, whatever it keeps, gets this share of the trials, or two.
-_ROUGH_SHARE, _FEWEST_ROUGH = 0.25, 2
+
+# PCA of wide rows keeps more of few rows than of many, so its test holds out only a thin share.
+_ROWS_PER_HELD, _PCA_QUERIES, _MOST_PCA_SPLITS = 12, 400, 24
 
 
-@dataclass(frozen=True)
-class Labelled:
-    """The labels of the sample, its splits, and the errors that the sweep found on them."""
+def thin_splits(units: Array, rng: np.random.Generator) -> list[Split]:
+    """Return the splits on which PCA's recall of unseen rows is measured."""
+    most_held = max(1, len(units) // _ROWS_PER_HELD)
+    count = min(2 + _PCA_QUERIES // most_held, _MOST_PCA_SPLITS)
+    return [Split(units, rng, most_held) for _ in range(count)]
+
+
+class Labels(NamedTuple):
+    """The classes of the sample, and in each split which rows the unreduced models get wrong."""
 
     codes: Array
     splits: list[Split]
-    uncompressed: dict[str, Estimate]
-    curves: dict[str, list[Estimate]]  # of the kind that the user named
+    mistakes: list[dict[str, Array]]
     tolerance: float
+
+
+class Passed(NamedTuple):
+    """The figures of a method at a k that meets the target."""
+
+    k: int
+    recall: float
+    rises: dict[str, float]
 
 
 @dataclass(eq=False)
 class Comparison:
-    """A target: a recall on the `searched` splits, a tolerance on the `labelled` ones, or both."""
+    """Measures the methods against a target: a recall, a tolerance on the labels, or both."""
 
+    reductions: Reductions
     settings: Settings
-    size: Size
-    searched: list[Split]
+    sample: Matrix
+    pca_splits: list[Split]  # of the sample, from `thin_splits`
+    searched: Queries  # among the rows that every k is measured on
+    whole: Queries  # among all the rows; the same object if those are not too many
     recall: float | None
-    labelled: Labelled | None
-    _recalls: dict[tuple[str, int], list[float]] = field(default_factory=dict)
+    labels: Labels | None
 
-    def findings(self, advance: Advance) -> Findings:
-        """Return `Report.options` and `Report.recalls`."""
-        rises = dict.fromkeys(self.labelled.uncompressed, 0.0) if self.labelled else {}
-        unreduced = priced("none", self.size.d, self.size, self.settings, 1.0, rises)
-        found: dict[str, Option | None] = {"none": unreduced}
+    def __post_init__(self) -> None:
+        self._truths = [self._neighbors(self.sample, split) for split in self.pca_splits]
 
-        def compare(method: str, k_to_beat: float) -> Option | None:
-            option = self._least(method, k_to_beat)
-            self._mean_recalls(method)
-            advance(len(self.settings.ks))
-            return option
-
-        first = ["pca", "first_columns", self.settings.kind_options["kind"]]
-        for methods in first, [kind for kind in KINDS if kind not in first]:
-            task = partial(compare, k_to_beat=best(found).k)
-            found |= zip(methods, map(task, methods), strict=True)
-        recalls = {method: self._mean_recalls(method) for method in METHODS}
-        return {method: found[method] for method in ("none", *METHODS)}, recalls
-
-    def _least(self, method: str, k_to_beat: float) -> Option | None:
-        """Return the method at the least k that meets the target, if there is one."""
+    def compare(self, method: str) -> tuple[Passed | None, list[float | None]]:
+        """Return the method at the least k that meets the target, and its recall at each k."""
+        passed: Passed | None = None
+        recalls: list[float | None] = []
         for k in self.settings.ks:
-            if not self.searched[0].allows(method, k):
-                break
-            saves = memory(method, k, self.size) <= WORTHWHILE * memory("none", k, self.size)
-            matters = (saves and k <= k_to_beat) or method == self.settings.kind_options["kind"]
-            if self._keeps_neighbors(method, k, matters):
-                rises = self._tolerable_rises(method, k, matters)
-                if rises is not None:
-                    recall = self._mean_recall(method, k)
-                    return priced(method, k, self.size, self.settings, recall, rises)
-        return None
+            if not self.reductions.allows(method, k):
+                recalls.append(None)
+                continue
+            recall = self._recall(method, k, self.searched)
+            recalls.append(recall.value)
+            if passed or not self._is_enough(recall):
+                continue
+            rises = self._tolerable_rises(method, k)
+            if rises is None:
+                continue
+            if self.whole is not self.searched:  # recall falls as rows are added
+                recall = self._recall(method, k, self.whole)
+            if self._is_enough(recall):
+                passed = Passed(k, recall.value, rises)
+        return passed, recalls
 
-    def _mean_recalls(self, method: str) -> list[float | None]:
-        """Return the mean recall at each k that the method allows."""
-        allows = self.searched[0].allows
-        return [
-            self._mean_recall(method, k) if allows(method, k) else None for k in self.settings.ks
-        ]
+    def _is_enough(self, recall: Estimate) -> bool:
+        return self.recall is None or recall.value - _MARGIN * recall.stderr >= self.recall
 
-    @property
-    def _n_queries(self) -> int:
-        return min(len(self.searched[0].held), MOST_QUERIES)
+    def _recall(self, method: str, k: int, queries: Queries) -> Estimate:
+        recall = queries.recall(self.reductions.function(method, k))
+        if method != "pca" or queries.sampled_share == 0:
+            return recall
+        return Estimate(
+            recall.samples - min(queries.sampled_share * self._optimism(k), recall.value)
+        )
 
-    def _recall_in(self, trial: int, method: str, k: int) -> float:
-        known = self._recalls.setdefault((method, k), [])
-        known += [split.recall(method, k) for split in self.searched[len(known) : trial + 1]]
-        return known[trial]
+    def _optimism(self, k: int) -> float:
+        """Return how much higher PCA's recall is on rows that it was fitted on than on others."""
+        seen, gains = self.reductions.function("pca", k)(self.sample), []
+        for split, truth in zip(self.pca_splits, self._truths, strict=True):
+            unseen = self.reductions.function("pca", k, split.kept)(self.sample)
+            high, low = (shares_found(truth, self._neighbors(Z, split)) for Z in (seen, unseen))
+            gains.append(split.mean(high - low))
+        return max(0.0, float(np.mean(gains)))
 
-    def _mean_recall(self, method: str, k: int) -> float:
-        trials = min(math.ceil(_FEWEST_QUERIES / self._n_queries), len(self.searched))
-        self._recall_in(trials - 1, method, k)
-        return float(np.mean(self._recalls[method, k]))
+    def _neighbors(self, Z: Matrix, split: Split) -> Array:
+        count = neighbor_count(len(split.kept))
+        return search(Z[split.kept], Z[split.held], count, self.settings).indices
 
-    def _keeps_neighbors(self, method: str, k: int, matters: bool) -> bool:
-        target = self.recall
-        if target is None:
-            return True
+    def _tolerable_rises(self, method: str, k: int) -> dict[str, float] | None:
+        """Return the mean rise of each model's error, or None if one is too large.
 
-        def shortfall(trial: int) -> dict[str, float]:
-            return {"recall": target - self._recall_in(trial, method, k)}
-
-        found = _settled(shortfall, 0, _most_trials(self.searched, matters), self._n_queries)
-        return (is_within(found, 0) or not matters) and self._mean_recall(method, k) >= target
-
-    def _tolerable_rises(self, method: str, k: int, matters: bool) -> dict[str, float] | None:
-        """Return the mean rise of each model's error, or None if one is too large."""
-        labelled = self.labelled
-        if labelled is None:
+        PCA must pass when fitted without the held-out rows, and also as the code fits it. The
+        second can be the worse, since one outlier can take a whole axis.
+        """
+        if self.labels is None:
             return {}
-        before, splits = labelled.uncompressed, labelled.splits
+        worst: dict[str, float] = {}
+        for refits in (True, False) if method == "pca" else (False,):
+            for name, rise in self._rises(method, k, self.labels, refits).items():
+                if rise.value + _MARGIN * rise.stderr > self.labels.tolerance:
+                    return None
+                worst[name] = max(rise.value, worst.get(name, -1))
+        return worst
 
-        def rise(trial: int) -> dict[str, float]:
-            after = splits[trial].errors(method, k, labelled.codes)
-            return {name: after[name] - before[name].samples[trial] for name in before}
+    def _rises(self, method: str, k: int, labels: Labels, refits: bool) -> dict[str, Estimate]:
+        """Test on one split after another until the verdict is clear. Each unit is one sample."""
+        changes, units = defaultdict(list), []
+        Z = self.reductions.function(method, k)(self.sample)
+        for split, before in zip(labels.splits, labels.mistakes, strict=True):
+            if refits:
+                Z = self.reductions.function(method, k, split.kept)(self.sample)
+            found = search(Z[split.kept], Z[split.held], 1, self.settings).indices
+            for name, wrong in mistakes(Z, labels.codes, split, found, self.settings.team)[
+                1
+            ].items():
+                changes[name].append(wrong.astype(float) - before[name])
+            units.append(split.held_units)
+            tested = np.concatenate(units)
+            rises = {
+                name: Estimate(unit_means(np.concatenate(each), tested))
+                for name, each in changes.items()
+            }
+            if len(units) >= _FEWEST_SPLITS and _is_clear(rises, labels.tolerance, len(tested)):
+                break
+        return rises
 
-        if method == self.settings.kind_options["kind"]:
-            at = self.settings.ks.index(k)
-            rises = paired_rises(labelled.curves, before, at)
-        else:
-            trials = _most_trials(splits, matters)
-            rises = _settled(rise, labelled.tolerance, trials, len(splits[0].held))
-        means = {name: each.value for name, each in rises.items()}
-        if not matters:  # the standard error of so few trials is mostly noise
-            return means if max(means.values()) <= labelled.tolerance else None
-        return means if is_within(rises, labelled.tolerance) else None
 
-
-def _most_trials(splits: list[Split], matters: bool) -> int:
-    return len(splits) if matters else max(_FEWEST_ROUGH, int(_ROUGH_SHARE * len(splits)))
-
-
-def _settled(
-    losses: Callable[[int], dict[str, float]], limit: float, most_trials: int, n_tested: int
-) -> dict[str, Estimate]:
-    """Run trials of `n_tested` rows until it is clear whether all the losses are within a limit."""
-    trials: list[dict[str, float]] = []
-    for count in range(1, most_trials + 1):
-        trials.append(losses(count - 1))
-        found = {name: Estimate([each[name] for each in trials]) for name in trials[0]}
-        excess = np.array([each.value - limit for each in found.values()])
-        spread = _DEVIATIONS * np.array([each.stderr for each in found.values()])
-        if excess.max() > _DEVIATIONS * _ROW_DEVIATION / math.sqrt(count * n_tested):
-            break
-        passes = count * n_tested >= _ROWS_TO_PASS and (excess <= -spread).all()
-        if count >= _SPREAD_TRIALS and (passes or (excess > spread).any()):
-            break
-    return found
+def _is_clear(rises: dict[str, Estimate], tolerance: float, n_tested: int) -> bool:
+    """Say whether one rise is far above the tolerance, or all are far below it."""
+    excess = np.array([each.value - tolerance for each in rises.values()])
+    reach = _CLEAR_MARGIN * np.array([each.stderr for each in rises.values()])
+    return bool((excess > reach).any() or (n_tested >= _ROWS_TO_PASS and (excess <= -reach).all()))

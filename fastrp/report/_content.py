@@ -9,11 +9,9 @@ from fastrp.report._advice import WORTHWHILE, byte_size, operations
 from fastrp.report._findings import Findings
 from fastrp.report._layout import Block, Code, Heading, Sentences, Table
 from fastrp.report._options import Option
-from fastrp.report._recommendation import percent
-from fastrp.report._sweep import held_rows
+from fastrp.report._recommendation import counted_units, independent_units, percent
 
-_FEW_ROWS = 200  # with fewer, one tested row moves a rate by over two points
-_SCREENED_METRICS = ("euclidean", "cosine", "inner_product")  # others may keep to the sample
+_FEW_UNITS = 200  # with fewer, one tested unit moves a rate by over two points
 _HEADINGS = {
     "distortion": "worst distortion",
     "recall": "neighbour recall",
@@ -30,7 +28,7 @@ def _subject(report: Findings) -> str:
     return f"{report.shape[0]:,} rows, {report.shape[1]:,} features{classes}{metric}"
 
 
-def _verdict(report: Findings) -> str:
+def _recommendation(report: Findings) -> str:
     """State `recommended_k`."""
     return f"Recommended k: {_advice.recommended_k(report) or 'none'}"
 
@@ -39,7 +37,7 @@ def title(report: Findings) -> str:
     """Return the data and the advice in a line."""
     advice = _advice.advice(report)
     if advice is None:
-        return f"{_subject(report)}; {report.kind} projection. {_verdict(report)}"
+        return f"{_subject(report)}; {report.kind} projection. {_recommendation(report)}"
     return f"Advice for {_subject(report)}: {_advice.headline(advice)}"
 
 
@@ -47,7 +45,7 @@ def blocks(report: Findings) -> list[Block]:
     """Return the advice and the comparison behind it, and then one kind in detail."""
     advice = _advice.advice(report)
     detail: list[Block] = [_curves(report), Sentences(_footnotes(report))]
-    for_kind = Sentences([_verdict(report), _advice.reason_for_recommended_k(report)])
+    for_kind = Sentences([_recommendation(report), _advice.reason_for_recommended_k(report)])
     if advice is None:
         header = f"{_subject(report)}; {report.kind} projection"
         return [Sentences([header, *_facts(report)]), *detail, for_kind]
@@ -58,7 +56,7 @@ def blocks(report: Findings) -> list[Block]:
         Heading("The least k at which each method meets the target"),
         _options(report),
         Sentences([_costs_key(report)]),
-        Heading(f"Recall: the percentage kept of {_advice.neighbors(report)}"),
+        Heading(f"Recall: the percentage kept of {_advice.neighbors(report.n_searched)}"),
         _recalls(report),
         Heading(f'If you use a "{report.kind}" projection'),
         for_kind,
@@ -68,25 +66,20 @@ def blocks(report: Findings) -> list[Block]:
 
 
 def _caveats(report: Findings) -> list[str]:
-    """Say where the user's own results are likely to differ."""
-    n, n_fitted, caveats = report.shape[0], report.n_rows - held_rows(report.n_rows), []
-    if report.n_searched < n - held_rows(n):
-        can_widen = _advice.recall_target(report) is None and report.metric in _SCREENED_METRICS
-        again = "; pass recall= to measure it among more" * can_widen
+    """Say what limits the advice."""
+    n, caveats = report.shape[0], []
+    if report.n_rows < n and _advice.labels_decide(report):
         caveats.append(
-            f"Recall falls as rows are added, so among all {n:,} it will be lower{again}."
+            f"The errors are those of models fitted on a sample of {report.n_rows:,} rows."
         )
-    if report.n_rows < n:
-        fitted = "PCA and the models were" if _advice.labels_decide(report) else "PCA was"
-        caveats.append(f"{fitted} fitted on {n_fitted:,} rows, and may do better on all.")
     held, advice = n * report.shape[1] * np.dtype(report.dtype).itemsize, _advice.advice(report)
     keeps_type = ("none", "first_columns")
     if advice is not None and advice.method not in keeps_type and advice.memory > WORTHWHILE * held:
         caveats.append(
             f"As {report.dtype}, X takes only {byte_size(held)}, so it gains little or no room."
         )
-    if report.n_rows < _FEW_ROWS:
-        caveats.append(f"With {report.n_rows} rows, another sample could get other advice.")
+    if independent_units(report) < _FEW_UNITS:
+        caveats.append(f"With {counted_units(report)}, another sample could get other advice.")
     return caveats
 
 
@@ -114,9 +107,9 @@ def _options(report: Findings) -> Table:
 def _costs_key(report: Findings) -> str:
     rises = "Linear and 1-NN are the rises in error, in points. " * _advice.labels_decide(report)
     return (
-        "A dash means that no k tried does. Methods that could not win had fewer trials, so their "
-        f"k may be a step off. {rises}Memory is in float32. Time is counted in operations, of "
-        "which a core does some ten billion a second; a search is one query against every row."
+        f"A dash means that no k tried does. {rises}Memory is in float32. Time is counted in "
+        "operations, of which a core does some ten billion a second; a search is one query against "
+        "every row."
     )
 
 

@@ -29,6 +29,7 @@ class Findings:
     tolerance: float
     notes: list[str]
     # An older pickle lacks these, and so takes the defaults.
+    n_units: int | None = None
     guessing_error: float | None = None
     dtype: str | None = None
     metric: str = "euclidean"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from fastrp._core.splits import UNITS_PER_HELD
 from fastrp.report._findings import Findings
-from fastrp.report._recommendation import ERRORS
-from fastrp.report._sweep import ROWS_PER_HELD
+from fastrp.report._recommendation import ERRORS, counted_units, independent_units
 
 
 def notes_on(report: Findings) -> list[str]:
@@ -15,15 +15,15 @@ def notes_on(report: Findings) -> list[str]:
     if paired < n:
         notes.append(f"Distortion and secant width cover all pairs of {paired:,} sampled rows.")
     if report.metric == "cosine":
-        notes.append("Everything was measured on rows scaled to length 1.")
+        notes.append("This part was measured on rows scaled to length 1.")
     elif report.metric != "euclidean":
         notes.append("Only recall and 1-NN use the metric; the distortion is Euclidean.")
     guessing = report.guessing_error
     if guessing is None:
         return notes
-    if n_rows * report.tolerance < ROWS_PER_HELD:  # one tested row outweighs the tolerance
+    if independent_units(report) * report.tolerance < UNITS_PER_HELD:  # one mistake exceeds it
         notes.append(
-            f"With {n_rows} rows, another sample could give quite different error rates; "
+            f"With {counted_units(report)}, another sample could give quite different error rates; "
             "the error bars cover only the projections and the splits."
         )
     for name, label in ERRORS.items():

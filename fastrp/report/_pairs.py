@@ -9,31 +9,32 @@ from fastrp._core.parallel import Team
 from fastrp._learning.linalg import gram
 from fastrp.width import distance_ratios
 
-_MOST_TABLED = 1024  # rows, whose table of pairs takes 8 MiB
+_MOST_TABLED = 1024  # rows whose distances are stored, in 8 MiB
 _CANCELLING = 1e-6  # a squared distance under this share of the squared norms has lost its digits
-_UNDERFLOWING = 1e-280  # and so has one under this
+_UNDERFLOWING = 1e-280  # a squared distance under this has lost its digits too
 
 
 class PairedRows:
-    """Keeps the rows' own distances, which take most of the time of `distance_ratios`.
+    """Stores the distances before projection, so that they are computed only once.
 
-    Inner products only pick the rows that may hold an extreme. `distance_ratios` measures those.
+    They come from inner products, which are fast but can cancel. So they only pick the rows that
+    may hold an extreme, and `distance_ratios` measures those exactly.
     """
 
     def __init__(self, X: Matrix, team: Team) -> None:
         self._X = X
-        self._always = np.arange(X.shape[0])
+        self._doubtful_rows = np.arange(X.shape[0])
         self._inverses: Array | None = None
         if X.shape[0] <= _MOST_TABLED:
             squares, norms = _squared_distances(X, team)
             doubtful = squares < _CANCELLING * (norms + norms[:, None]) + _UNDERFLOWING
-            self._always = np.flatnonzero(doubtful.sum(axis=1) > 1)  # each row doubts itself
+            self._doubtful_rows = np.flatnonzero(doubtful.sum(axis=1) > 1)  # 1 is the diagonal
             if not doubtful.all():
                 self._inverses = 1 / np.where(doubtful, np.nan, squares)
 
     def distortion(self, Z: Array, team: Team) -> float:
         """Return the largest relative change of a distance. Z starts with the rows' images."""
-        rows = self._always
+        rows = self._doubtful_rows
         if self._inverses is not None:
             ratios = _squared_distances(Z[: len(self._inverses)], team)[0]
             ratios *= self._inverses
@@ -45,7 +46,7 @@ class PairedRows:
 
 
 def _squared_distances(X: Matrix, team: Team) -> tuple[Array, Array]:
-    """Return those between all the rows, and from each to the origin."""
+    """Return the squared distances between all the rows, and the rows' squared norms."""
     squares = gram(X.astype(FLOAT64), team)
     norms = squares.diagonal().copy()
     squares *= -2

@@ -1,58 +1,71 @@
-"""PCA of dense or sparse rows, from the Gram matrix of their shorter side."""
+"""PCA as scikit-learn defines it, from the Gram matrix of the shorter side of the rows."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix
+from fastrp._core.arrays import Array, Matrix
 from fastrp._core.columns import without_empty_columns
 from fastrp._core.parallel import Team, checkpoint
 from fastrp._learning.linalg import gram, product
-from fastrp.report._sweep import ROUNDING, centred_gram
+from fastrp.report._linear import ROUNDING, centred_gram
+from fastrp.report._sample import near_origin
 
-_AXIS_VALUES = 1 << 22  # of the axes of wide data that are held at a time
+_AXIS_VALUES = 1 << 22  # of the axes of wide data that are held at a time: 32 MiB
 
 
 class PrincipalAxes:
     """The leading axes of some rows, about their mean if `centred` and else about the origin.
 
-    With fewer rows than columns it keeps each axis as a mixture of the rows, which is smaller.
+    With fewer rows than columns it stores each axis as a mixture of the rows, which is smaller.
+    It calls `rows` for them again whenever it needs them, so that many fits can be kept at once.
     """
 
-    def __init__(self, X: Matrix, fitted: Array, count: int, *, centred: bool, team: Team) -> None:
-        self._X, self._fitted, self._team = X, fitted, team
-        F = self._used_columns()[fitted].astype(FLOAT64)
-        self._mixes_rows = F.shape[0] <= F.shape[1]
-        products = centred_gram(F, team) if centred else gram(F if self._mixes_rows else F.T, team)
+    def __init__(
+        self, rows: Callable[[], Matrix], count: int, *, centred: bool, team: Team
+    ) -> None:
+        self._rows, self._centred, self._team = rows, centred, team
+        X, origin, unit = self._fitted_rows()
+        self._mean = centred * (origin + unit * X.mean(axis=0))
+        self._is_wide = is_wide = X.shape[0] <= X.shape[1]
+        products = centred_gram(X, team) if centred else gram(X if is_wide else X.T, team)
         values, vectors = eigh(products, driver="evd")
         values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count].copy()
-        if self._mixes_rows:
+        if is_wide:
             real = values > ROUNDING * max(values[0], 0)
             vectors = np.where(real, vectors, 0) / np.sqrt(np.where(real, values, 1))
             vectors -= vectors.mean(axis=0) * centred
         self._vectors = vectors
 
-    def _used_columns(self) -> Matrix:
-        """Return X; if sparse, without the columns on which no axis has any weight."""
-        if not sparse.issparse(self._X):
-            return self._X
-        X = without_empty_columns(self._X)[1]
-        return X[:, np.union1d(X[self._fitted].indices, [0])]  # at least one column
+    def _fitted_rows(self) -> tuple[Matrix, Array, float]:
+        X = self._rows()
+        if sparse.issparse(X):
+            self._columns, X = without_empty_columns(X)
+        return near_origin(X, shifts=self._centred)
 
-    def coordinates(self, k: int) -> Array:
-        """Return every row of X on the first k axes, or on all that there are.
-
-        The mean is left in, since it is taken out only where moving the rows changes nothing.
-        """
-        X, vectors = self._used_columns(), self._vectors[:, :k]
-        if not self._mixes_rows:
-            return product(X, vectors.astype(X.dtype), self._team)
-        columns = X[self._fitted].T.astype(FLOAT64)
-        Z, step = np.empty((X.shape[0], vectors.shape[1]), X.dtype), 1 + _AXIS_VALUES // X.shape[1]
-        for start in range(0, Z.shape[1], step):
+    def coordinates(self, X: Matrix, k: int) -> Array:
+        """Return float64 rows on the first k axes, or on all that there are."""
+        if sparse.issparse(X):
+            X = self._over_fitted_columns(X)
+        vectors, step, parts = self._vectors[:, :k], 1 + _AXIS_VALUES // X.shape[1], []
+        mixed = self._fitted_rows()[0] if self._is_wide else None
+        for start in range(0, vectors.shape[1], step):
             checkpoint()
-            axes = product(columns, vectors[:, start : start + step], self._team)
-            Z[:, start : start + step] = product(X, axes.astype(X.dtype), self._team)
-        return Z
+            axes = vectors[:, start : start + step]
+            if mixed is not None:
+                axes = product(mixed.T, axes, self._team)
+            # scikit-learn makes each axis's largest weight positive. A user's metric may see that.
+            axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+            parts.append(product(X, axes, self._team) - product(axes.T, self._mean))
+        return np.hstack(parts)
+
+    def _over_fitted_columns(self, X: Matrix) -> Matrix:
+        """Return `X[:, self._columns]`. SciPy would allocate an entry for each of the d columns."""
+        is_fitted = np.isin(X.indices, self._columns)
+        places = self._columns.searchsorted(X.indices) * is_fitted
+        parts = X.data * is_fitted, places, X.indptr
+        return sparse.csr_array(parts, (X.shape[0], len(self._mean)))

@@ -7,50 +7,49 @@ import math
 import numpy as np
 
 from fastrp._core.estimate import Estimate
+from fastrp._core.splits import UNITS_PER_HELD
 from fastrp.report._findings import Findings
-from fastrp.report._sweep import held_rows
 
 ERRORS = {"linear_error": "the linear model", "nn_error": "1-NN"}
 _CHANCE_DEVIATIONS = 3  # by which a model must beat guessing, which luck does once in 700
-_ROW_VARIANCE = 2  # of an error count, over the binomial's: mutual neighbours err together
+_VARIANCE_FACTOR = 2  # mutual neighbours err together, which doubles the binomial variance
 
 
-def paired_rises(
-    curves: dict[str, list[Estimate]], uncompressed: dict[str, Estimate], at: int
-) -> dict[str, Estimate]:
-    """Return how much each error rose on the same splits, at one place of the curves."""
-    return {
-        name: Estimate(curves[name][at].samples - before.samples, limits=(-1, 1))
-        for name, before in uncompressed.items()
-    }
+def independent_units(report: Findings) -> int:
+    """Return the independent units in the sample. A report stored without them took its rows so."""
+    return report.n_units or report.n_rows
 
 
-def is_within(losses: dict[str, Estimate], limit: float) -> bool:
-    """Say whether every loss is within the limit, with one standard error added."""
-    return all(each.value + each.stderr <= limit for each in losses.values())
+def counted_units(report: Findings) -> str:
+    """Return the size of the sample in words."""
+    n = independent_units(report)
+    return f"{n:,} rows" if n == report.n_rows else f"{n:,} independent units"
 
 
 def _costs(report: Findings, at: int) -> dict[str, Estimate]:
-    """Return what the tolerance limits: each error's rise, or else the distortion."""
-    rises = paired_rises(report.curves, report.uncompressed, at)
+    """Return what the tolerance limits at the k in place `at`: the errors' rises, or distortion."""
+    rises = {
+        name: Estimate(report.curves[name][at].samples - before.samples, limits=(-1, 1))
+        for name, before in report.uncompressed.items()
+    }
     return rises or {"distortion": report.curves["distortion"][at]}
 
 
 def nothing_to_lose(report: Findings) -> str | None:
-    """Say why, if even a projection that kept nothing might be within tolerance."""
+    """Return why the labels cannot judge a reduction, or None if they can."""
     if report.guessing_error is None:
         return None
-    guessing, n_rows = report.guessing_error, report.n_rows
+    guessing, n_units = report.guessing_error, independent_units(report)
     best = min(report.uncompressed.values(), key=lambda each: each.value)
-    n_tested = len(best.samples) * held_rows(n_rows)
-    variance = guessing * (1 - guessing) * (_ROW_VARIANCE / n_rows + 1 / n_tested)
+    n_tested = len(best.samples) * max(1, n_units // UNITS_PER_HELD)
+    variance = guessing * (1 - guessing) * (_VARIANCE_FACTOR / n_units + 1 / n_tested)
     found = (
         f"Without projection the better model's error is {best.value:.1%}, "
         f"and always naming the commonest class gives {guessing:.1%}."
     )
     if guessing - best.value <= _CHANCE_DEVIATIONS * math.sqrt(variance):
         return (
-            f"{found} On {n_rows:,} rows that is no better than chance, so there is "
+            f"{found} On {counted_units(report)} that is no better than chance, so there is "
             "nothing to keep. Leave y out to judge by the distances."
         )
     if guessing - best.value <= report.tolerance:
@@ -65,12 +64,12 @@ def allowed(report: Findings) -> str:
 
 
 def least_safe_k(report: Findings) -> int | None:
-    """Return the least k from which every k tried is within tolerance."""
+    """Return the least k from which every k tried is within tolerance, by a standard error."""
     if nothing_to_lose(report):
         return None
     chosen = None
     for at in reversed(range(len(report.k))):
-        if not is_within(_costs(report, at), report.tolerance):
+        if any(each.value + each.stderr > report.tolerance for each in _costs(report, at).values()):
             break
         chosen = report.k[at]
     return chosen

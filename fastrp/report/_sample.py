@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT32, FLOAT64, Array, Matrix, working_type
-from fastrp._core.blocks import blocks
+from fastrp._core.arrays import FLOAT64, Array, Matrix, working_type
 from fastrp._core.columns import without_empty_columns
 from fastrp._core.directions import unit_rows
 from fastrp._core.labels import as_labels
 from fastrp._core.offsets import moved_block, typical_row
 from fastrp._core.quoting import quoted
+from fastrp._core.splits import renumbered
 from fastrp.neighbors._metrics import Cosine, Function, Metric
 
 LONGEST_GRAM = 2048  # the side of the largest matrix that is decomposed, in cubic time
@@ -29,11 +28,10 @@ _MOST_VALUES = 1 << 24  # that the sample stores: 128 MiB in float64
 _FEWEST_SAMPLED = 200  # rows, however long they are, so that 50 are tested on
 _PAIRED_ROWS = 1000  # all their pairs are measured for each projection, in quadratic time
 
-# Recall falls as rows are added, so it is measured among more of them than models are fitted on.
+# Recall falls as rows are added, so where it is the target every k is tried among this many.
 _MOST_SEARCHED_ROWS = 1 << 17
-_MOST_SEARCHED_VALUES = 1 << 26  # before reduction or after it: 256 MiB in float32
-_SPARSE_ENTRY_VALUES = 8  # the room that an entry takes with its index, while it is standardised
-_MOST_FLOAT64_VALUES = 1 << 20  # more are compared in float32, at half the time and memory
+_MOST_SEARCHED_VALUES = 1 << 26  # 256 MiB in float32
+_SPARSE_ENTRY_VALUES = 8  # the room that a sparse entry takes in float64, with its index and a copy
 
 
 def sample_size(X: Matrix, metric: Metric) -> int:
@@ -45,13 +43,13 @@ def sample_size(X: Matrix, metric: Metric) -> int:
     return min(n, rows_for_search, rows_for_gram, rows_for_memory)
 
 
-def searched_size(X: Matrix, largest_k: int, metric: Metric) -> int:
-    """Return among how many rows recall can be measured, if that is more than `sample_size`."""
+def searched_size(X: Matrix, metric: Metric) -> int:
+    """Return among how many rows recall can be measured at every k; 0 to keep to the sample."""
     n, d = X.shape
     if not metric.screens_pay(n, d):
         return 0
     stored = _SPARSE_ENTRY_VALUES * X.nnz // n if sparse.issparse(X) else d
-    return min(n, _MOST_SEARCHED_ROWS, _MOST_SEARCHED_VALUES // max(stored, largest_k))
+    return min(n, _MOST_SEARCHED_ROWS, _MOST_SEARCHED_VALUES // max(stored, 1))
 
 
 def class_codes(y: ArrayLike, n: int, rows: Array) -> Array:
@@ -71,38 +69,41 @@ def class_codes(y: ArrayLike, n: int, rows: Array) -> Array:
     return codes
 
 
+def sampled_units(units: Array, rows: Array, has_groups: bool) -> Array:
+    """Return the units of the sampled rows, numbered from 0."""
+    units = renumbered(units[rows])
+    if has_groups and units.max() == 0:
+        raise ValueError(
+            f"groups puts all {len(rows):,} sampled rows together, once groups that hold equal "
+            "rows are joined; pass two or more groups, and drop the rows that they share."
+        )
+    return units
+
+
 def swept_rows(X: Matrix, kind: str, metric: Metric) -> Matrix:
-    """Return standardised rows for one kind of projection."""
+    """Return a copy near the origin, moved and scaled only in ways that the metric cannot see."""
+    dtype = working_type(X)
     if sparse.issparse(X) and X.nnz and kind in _ALIKE_COLUMNS:
         X = without_empty_columns(X)[1]
-    return _standardised(X, metric, working_type(X))
+    if isinstance(metric, Cosine):
+        X = unit_rows(X)
+    elif not isinstance(metric, Function):
+        X = near_origin(X, shifts=metric.ignores_shifts)[0]
+    return X.astype(dtype, copy=False)
 
 
-def compared_rows(X: Matrix, metric: Metric) -> Matrix:
-    """Return standardised rows for every method, in a type that does not depend on that of X."""
-    is_exact = X.size <= _MOST_FLOAT64_VALUES or isinstance(metric, Function)
-    return _standardised(X, metric, FLOAT64 if is_exact else FLOAT32)
+def near_origin(X: Matrix, *, shifts: bool) -> tuple[Matrix, Array, float]:
+    """Return (X - origin) / unit in float64, with the origin and the unit.
 
-
-def _standardised(X: Matrix, metric: Metric, dtype: np.dtype[Any]) -> Matrix:
-    """Return a copy near the origin, moved and scaled only in ways that the metric cannot see."""
-    if isinstance(metric, Function):
-        return X.astype(dtype)
-    if sparse.issparse(X):
-        X = unit_rows(X) if isinstance(metric, Cosine) else X.astype(FLOAT64)
-        if metric.ignores_shifts:
-            X = moved_block(X, slice(0, X.shape[0]), typical_row(X))
-        np.ldexp(X.data, -math.frexp(np.abs(X.data).max(initial=0))[1], out=X.data)
-        return X.astype(dtype, copy=False)
-    origin = typical_row(X) if metric.ignores_shifts else np.zeros(1)
-    largest = max((X.max(axis=0) - origin).max(), (origin - X.min(axis=0)).max())
-    result = np.empty(X.shape, dtype)
-    for rows, block in blocks(X):
-        if isinstance(metric, Cosine):
-            result[rows] = unit_rows(block)
-        else:
-            result[rows] = np.ldexp(block - origin, -math.frexp(largest)[1])
-    return result
+    No value then exceeds 1, so squares stay in range. The origin is a typical row if `shifts`, so
+    that centring the squares does not cancel their digits, and otherwise it is 0.
+    """
+    origin: Matrix = typical_row(X) if shifts else np.zeros((1, 1))
+    X = moved_block(X, slice(0, X.shape[0]), origin) if shifts else X.astype(FLOAT64)
+    values = X.data if sparse.issparse(X) else X
+    unit = math.ldexp(1, math.frexp(max(values.max(initial=0), -values.min(initial=0)))[1])
+    values /= unit  # exactly, since it is a power of two
+    return X, (origin.toarray() if sparse.issparse(origin) else origin)[0], unit
 
 
 def paired_rows(X: Matrix) -> int:

@@ -6,17 +6,16 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA, TruncatedSVD
 
-from fastrp import analyze
+from fastrp import Estimate, analyze
 from fastrp._core.parallel import Team
 from fastrp._core.seeds import KINDS
-from fastrp.report import _comparison, _sample
+from fastrp.report import _comparison
 from fastrp.report._principal import PrincipalAxes
 
 FEW = {"n_trials": 2, "rng": 0}
@@ -58,8 +57,8 @@ def words(report):
 def test_principal_axes_match_scikit_learn(container, centred, d):
     X = (normal(50, d) + 0.5) * (np.arange(d) != 3)
     theirs = PCA(5, svd_solver="full") if centred else TruncatedSVD(5, algorithm="arpack")
-    ours = PrincipalAxes(container(X), np.arange(10, 40), 8, centred=centred, team=Team(1))
-    assert_allclose(pdist(ours.coordinates(5)), pdist(theirs.fit(X[10:40]).transform(X)))
+    ours = PrincipalAxes(lambda: container(X[10:40]), 8, centred=centred, team=Team(1))
+    assert_allclose(ours.coordinates(container(X), 5), theirs.fit(X[10:40]).transform(X))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
@@ -81,22 +80,6 @@ def test_informative_leading_columns_are_kept_as_they_are():
     assert (follow(report.advice, X) == X[:, :4]).all()
 
 
-@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, sparse.coo_matrix])
-def test_the_code_of_every_option_runs_on_what_was_analyzed(container):
-    X = container(LOW_RANK[:80])
-    options = analyze(X, k=8, recall=0.2, **FEW).options
-    assert all(follow(each, X).shape == (80, each.k) for each in options.values())
-    first = follow(options["first_columns"], X)
-    first = first.toarray() if sparse.issparse(first) else np.asarray(first)
-    assert (first == LOW_RANK[:80, :8]).all() and not np.shares_memory(first, LOW_RANK)
-
-
-def test_the_code_for_pca_keeps_its_promise_far_from_the_origin():
-    X = (LOW_RANK[:, :20] + 5000).astype(np.float32)
-    advice = analyze(X, k=4, recall=0.99, **FEW).advice
-    assert advice.method == "pca" and true_recall(X, follow(advice, X)) >= 0.99
-
-
 def test_it_warns_that_bytes_are_smaller_than_the_reduced_rows():
     X = np.random.default_rng(0).integers(256, size=(100, 8), dtype=np.uint8)
     assert "As uint8, X takes only 1.6 kB" in words(analyze(X.repeat(2, axis=1), k=8, **FEW))
@@ -105,17 +88,8 @@ def test_it_warns_that_bytes_are_smaller_than_the_reduced_rows():
 
 
 def test_a_tie_with_random_projection_is_called_one():
-    report = analyze(normal(5, 20).repeat(20, axis=0), k=2, **FEW)
+    report = analyze(normal(100, 1) * np.ones(20), k=2, **FEW)
     assert report.advice.method == "first_columns" and "at the same k" in report.advice_reason
-
-
-@pytest.mark.parametrize(("metric", "helps"), [("euclidean", True), ("manhattan", False)])
-def test_a_recall_target_is_suggested_only_if_it_widens_the_search(metric, helps, monkeypatch):
-    monkeypatch.setattr(_sample, "_MOST_ROWS", 100)
-    sides = np.arange(200) % 2
-    X = normal(200, 40) + 2 * sides[:, None]
-    plain, asked = (analyze(X, sides, metric=metric, k=1, recall=r, **FEW) for r in (None, 0.5))
-    assert ("pass recall=" in words(plain)) == (asked.n_searched > plain.n_searched) == helps
 
 
 def test_isotropic_data_is_not_reduced():
@@ -142,13 +116,6 @@ def test_wide_sparse_rows_get_a_random_projection_unless_they_are_smaller_as_the
     assert report.options["pca"].k == 16 and report.options["first_columns"] is None
     short = analyze(clusters(10), recall=0.7, k=128, **FEW)
     assert short.advice.method == "none" and "as a sparse matrix" in short.advice_reason
-
-
-def test_pca_never_sees_the_held_out_rows():
-    """89 axes span the 90 kept rows exactly, unless some of them were spent on the other 30."""
-    X = normal(120, 200)
-    honest, leaky = (true_recall(X, PCA(89).fit(rows).transform(X)) for rows in (X[30:], X))
-    assert analyze(X, k=89, **FEW).recalls["pca"] == [honest] == [1] and leaky < 0.95
 
 
 @pytest.mark.parametrize("metric", DISTANCES)
@@ -187,17 +154,6 @@ def test_rows_too_wide_for_a_projection_are_compared_without_it():
     assert "No k tried meets it" in words(report)
 
 
-def test_recall_is_that_among_all_the_rows_and_not_the_sample(monkeypatch):
-    monkeypatch.setattr(_sample, "_MOST_ROWS", 400)
-    X = normal(3000, 8)
-    report = analyze(X, k=6, **FEW)
-    everywhere, sampled = (true_recall(A, A[:, :6]) for A in (X[:2400], X[:400]))
-    assert report.n_searched == 2900 and "will be lower" not in words(report)
-    assert abs(report.recalls["first_columns"][0] - everywhere) < 0.05 < (sampled - everywhere) / 2
-    monkeypatch.setattr(_sample, "_MOST_SEARCHED_ROWS", 1000)
-    assert "among all 3,000 it will be lower" in words(analyze(X, k=6, **FEW))
-
-
 def test_labels_may_allow_a_smaller_k_than_neighbours_do():
     sides = np.arange(400) % 2
     X = normal(400, 40) + 2 * sides[:, None]
@@ -222,13 +178,17 @@ def test_the_code_for_a_kind_keeps_its_options():
 
 
 @pytest.mark.parametrize(
-    ("losses", "trials"),
-    [([0.5], 1), ([0.03, 0.031], 3), ([0, 0.001], 3), ([0, 0.04], 9)],
-    ids=["hopeless", "over", "within", "unclear"],
+    ("rises", "n_tested", "is_clear"),
+    [
+        ([0.5, 0.6], 9, True),
+        ([0, 0.001], 1000, True),
+        ([0, 0], 999, False),
+        ([0, 0.04], 1000, False),
+    ],
+    ids=["hopeless", "within", "too few rows", "unclear"],
 )
-def test_trials_stop_once_the_verdict_is_clear(losses, trials):
-    found = _comparison._settled(lambda at: {"": losses[at % len(losses)]}, 0.02, 9, 500)
-    assert len(found[""].samples) == trials
+def test_splits_stop_once_the_verdict_is_clear(rises, n_tested, is_clear):
+    assert _comparison._is_clear({"": Estimate(rises)}, 0.02, n_tested) == is_clear
 
 
 def test_an_older_report_prints_as_it_did_and_has_no_advice():

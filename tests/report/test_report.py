@@ -21,8 +21,10 @@ from sklearn.linear_model import Ridge as TheirRidge
 from fastrp import Estimate, Projection, analyze, distance_ratios
 from fastrp._core.parallel import Team
 from fastrp.neighbors._metrics import EUCLIDEAN
-from fastrp.report import _run, _sample, _sweep
+from fastrp.report import _linear, _run, _sample, _sweep
 from fastrp.report._pairs import PairedRows
+from fastrp.report._settings import Settings
+from fastrp.report._splits import Split
 
 matplotlib.use("Agg")
 from matplotlib import pyplot
@@ -47,7 +49,7 @@ def shared_axes():
 @pytest.fixture
 def sweep_only(monkeypatch):
     """Leave out the comparison of methods, which takes most of the time."""
-    monkeypatch.setattr(_run.Run, "_compared", lambda self, report, advance: report)
+    monkeypatch.setattr(_run.Run, "_compared", lambda self, report, *_: report)
 
 
 def values(report):
@@ -64,8 +66,8 @@ def test_ridge_minimises_generalised_cross_validation(container, n):
         freedom = 2 + (squares / (squares + model.alpha)).sum()
         return np.square(model.predict(rows) - Y).sum() / max(n - freedom, 1e-9) ** 2
 
-    fits = [TheirRidge(share * squares[0]).fit(rows, Y) for share in _sweep._PENALTIES]
-    best, mine = min(fits, key=criterion), _sweep.Ridge(container(rows), y[:n], 3, Team(1))
+    fits = [TheirRidge(share * squares[0]).fit(rows, Y) for share in _linear._PENALTIES]
+    best, mine = min(fits, key=criterion), _linear.Ridge(container(rows), y[:n], 3, Team(1))
     assert_allclose(mine.weights, best.coef_.T, atol=1e-10)
     assert_array_equal(mine.predict(container(X)), best.predict(X).argmax(axis=1))
     assert_allclose(best.predict(mine.origin()[None]), 1 / 3)
@@ -73,24 +75,25 @@ def test_ridge_minimises_generalised_cross_validation(container, n):
 
 def test_a_trial_matches_brute_force():
     rows = X + np.random.default_rng(0).random(X.shape)  # no ties
-    order, R, team = np.random.default_rng(1).permutation(300), Projection(80, 12, rng=2), Team(1)
-    trial, (held, kept) = _sweep.Trial(rows, y, order, EUCLIDEAN, team), np.split(order, [75])
+    split = Split(np.arange(300), np.random.default_rng(1))
+    R, team, held, kept = Projection(80, 12, rng=2), Team(1), split.held, split.kept
+    trial = _sweep.Trial(rows, y, split, Settings([12], {}, EUCLIDEAN, team, 0, False))
     M = R.matrix()
     Z, found = rows @ M.T, trial.measure(R, PairedRows(rows[:100], team))
     before, after = (cdist(A[held], A[kept]).argsort(axis=1)[:, :10] for A in (rows, Z))
-    model = _sweep.Ridge(rows[kept], y[kept], 3, Team(1))
+    model = _linear.Ridge(rows[kept], y[kept], 3, Team(1))
     moved = (rows[held] - model.origin()) @ M.T @ M @ model.weights
     expected = {
         "distortion": np.abs(pdist(Z[:100]) / pdist(rows[:100]) - 1).max(),
         "recall": np.mean([np.isin(a, b) for a, b in zip(before, after, strict=True)]),
         "nn_error": np.mean(y[kept][after[:, 0]] != y[held]),
         "linear_error": np.mean(
-            _sweep.Ridge(Z[kept], y[kept], 3, Team(1)).predict(Z[held]) != y[held]
+            _linear.Ridge(Z[kept], y[kept], 3, Team(1)).predict(Z[held]) != y[held]
         ),
         "flip_rate": np.mean(moved.argmax(axis=1) != model.predict(rows[held])),
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
-    assert np.mean(trial.margins < 0) == trial.uncompressed["linear_error"]
+    assert ((trial.margins < 0) == trial.mistakes["linear_error"]).all()
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

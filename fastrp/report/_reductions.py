@@ -1,0 +1,211 @@
+"""Each method twice over: as a function to measure, and as the source that the report advises.
+
+The two must do the same arithmetic on the user's own rows, in the same types. So each
+function here stands beside the source that it mirrors, and the tests run both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, working_type
+from fastrp._core.containers import read_array
+from fastrp._core.directions import unit_rows
+from fastrp._core.offsets import moved_block, typical_row
+from fastrp._core.seeds import KINDS, MAX_D
+from fastrp._core.splits import UNITS_PER_HELD
+from fastrp.neighbors import nearest
+from fastrp.neighbors._metrics import Cosine
+from fastrp.projection._checks import Given
+from fastrp.projection._forward import multiply_without_warning
+from fastrp.report._principal import PrincipalAxes
+from fastrp.report._settings import Settings
+
+METHODS = ("pca", "first_columns", *KINDS)
+Reduce = Callable[[Matrix], Matrix]
+
+_MOST_ROUNDING = 1e-5  # as a share of the rows' spread; they are moved if their offset causes more
+_LARGEST_FOR_FLOAT32 = 1e30  # sums of larger values might overflow it
+_IMPORTS = {
+    "np.": "import numpy as np",
+    "sparse.": "from scipy import sparse",
+    "PCA(": "from sklearn.decomposition import PCA",
+    "TruncatedSVD(": "from sklearn.decomposition import TruncatedSVD",
+    "fastrp.": "import fastrp",
+}
+
+
+class Reductions:
+    """The methods as they apply to X, which the user holds as `given`. PCA is fitted on `rows`."""
+
+    def __init__(
+        self, given: Any, X: Matrix, rows: Array, settings: Settings, *, for_models: bool
+    ) -> None:
+        self._X, self._rows, self._settings, self._for_models = X, rows, settings, for_models
+        self._array_source = _array_source(given, X)
+        self._is_frame = hasattr(given, "columns") and not hasattr(given, "column_names")
+        values = X.data if sparse.issparse(X) else X
+        is_huge = max(float(values.max()), -float(values.min())) > _LARGEST_FOR_FLOAT32
+        self._dtype = FLOAT64 if is_huge else working_type(X)  # of the reduced rows
+        self._axes: dict[bytes, PrincipalAxes] = {}  # by the rows that they were fitted on
+
+        sample = X[rows].astype(FLOAT64)
+        around = nearest(sample, typical_row(sample), len(rows), workers=settings.team.workers)
+        self._centre = int(rows[around.indices[0, 0]])  # the row of X that is most typical
+        self._offset = float(abs(sample[around.indices[0, :1]]).max())
+        self._spread = float(np.median(around.distances))
+
+    def allows(self, method: str, k: int) -> bool:
+        """Say whether the method can give k columns."""
+        d, n_fitted = self._X.shape[1], len(self._rows) - len(self._rows) // UNITS_PER_HELD
+        if method in KINDS:
+            return d <= MAX_D
+        return k < (min(d, n_fitted) if method == "pca" else d)
+
+    def centre(self, method: str) -> int | None:
+        """Return the row to subtract from all, if rounding would otherwise blur their distances."""
+        if method == "first_columns" or not self._settings.metric.ignores_shifts:
+            return None
+        rounding = self._offset * float(np.finfo(FLOAT64 if method == "pca" else self._dtype).eps)
+        return self._centre if rounding > _MOST_ROUNDING * self._spread else None
+
+    def _normalizes(self, method: str) -> bool:
+        """The cosine ignores the rows' lengths, but PCA and a linear model do not."""
+        return isinstance(self._settings.metric, Cosine) and (method == "pca" or self._for_models)
+
+    def _needs_float64(self, method: str) -> bool:
+        overflows = method in KINDS and self._dtype != working_type(self._X)
+        is_changed = self._normalizes(method) or self.centre(method) is not None
+        return method == "pca" or overflows or is_changed
+
+    def _prepared(self, method: str, rows: Matrix) -> Matrix:
+        if not self._needs_float64(method):
+            return rows
+        if (centre := self.centre(method)) is not None:
+            return moved_block(rows, slice(0, rows.shape[0]), self._X[[centre]].astype(FLOAT64))
+        if self._normalizes(method):
+            return unit_rows(rows)
+        return row_block(rows, 0, rows.shape[0], FLOAT64)
+
+    def _prepare_source(self, method: str) -> list[str]:
+        """Return source that defines `prepare`, which does as `_prepared` does."""
+        is_sparse, before = sparse.issparse(self._X), []
+        steps = [f"rows = {self._array_source}.astype(np.float64)"]
+        if self._is_frame:
+            before.append("columns = list(X.columns)")
+            steps.insert(0, 'assert list(X.columns) == columns, "X has other columns"')
+        if (centre := self.centre(method)) is not None:
+            before.append(f"centre = {self._array_source}[[{centre}]]  # a typical row")
+            steps.append("rows = rows - centre" + "[[0] * rows.shape[0]]" * is_sparse)
+        if self._normalizes(method):
+            steps.append("norms = np.sqrt((rows * rows).sum(axis=1))")
+            scaled = "rows / np.where(norms, norms, 1)[:, None]"
+            steps.append(f"rows = ({scaled}).tocsr()" if is_sparse else f"rows = {scaled}")
+        steps[-1] = steps[-1].replace("rows =", "return", 1)
+        header = "def prepare(X):  # new rows must go through this too"
+        return [*before, "", header, *(f"    {step}" for step in steps), ""]
+
+    def function(self, method: str, k: int, fitted: Array | None = None) -> Reduce:
+        """Return what `code` does to rows; or would do, with PCA `fitted` on part of the sample."""
+        if method == "first_columns":
+            reduce = partial(_first_columns, k=k)
+        elif method == "pca":
+            reduce = partial(self._principal_axes(fitted).coordinates, k=k)
+        else:
+            reduce = partial(self._projected, kind=method, k=k)
+        if not self._needs_float64(method):
+            return reduce
+        return lambda rows: reduce(self._prepared(method, rows)).astype(self._dtype, copy=False)
+
+    def code(self, method: str, k: int) -> str:
+        """Return source that sets Z to the reduced rows of X."""
+        prepares = self._needs_float64(method)
+        lines = self._prepare_source(method) if prepares else []
+        if method == "first_columns":
+            rows = "prepare(X)" if prepares else self._array_source
+            reduced = f"{rows}[:, :{k}].copy()"  # a view would keep all of X in memory
+        elif method == "pca":
+            lines += self._pca_source(k)
+            reduced = "pca.transform(prepare(X))"
+        else:
+            lines.append(self._projection_source(method, k))
+            reduced = "R(prepare(X))" if prepares else "R(X)"
+        narrows = prepares and self._dtype != FLOAT64
+        return _with_imports([*lines, f"Z = {reduced}" + ".astype(np.float32)" * narrows])
+
+    def unreduced_code(self, as_sparse: bool) -> str:
+        """Return source that sets Z to all of X."""
+        if not as_sparse:
+            return "Z = X"
+        dtype = working_type(self._X).name  # SciPy does not store every type
+        return _with_imports([f"Z = sparse.csr_array({self._array_source}, dtype=np.{dtype})"])
+
+    def _principal_axes(self, fitted: Array | None) -> PrincipalAxes:
+        rows, settings = self._rows if fitted is None else self._rows[fitted], self._settings
+        if (key := rows.tobytes()) not in self._axes:
+            self._axes[key] = PrincipalAxes(
+                lambda: self._prepared("pca", self._X[rows]),
+                settings.ks[-1],
+                centred=settings.metric.ignores_shifts,
+                team=settings.team,
+            )
+        return self._axes[key]
+
+    def _pca_source(self, k: int) -> list[str]:
+        """scikit-learn's default solvers approximate, or square the rows before centring them."""
+        if not self._settings.metric.ignores_shifts:
+            model = f'TruncatedSVD({k}, algorithm="arpack", random_state=0)'
+        elif sparse.issparse(self._X):
+            model = f'PCA({k}, svd_solver="arpack", random_state=0)'
+        else:
+            model = f'PCA({k}, svd_solver="full")'
+        n, n_rows = self._X.shape[0], len(self._rows)
+        if n_rows == n:
+            return [f"pca = {model}.fit(prepare(X))"]
+        draw = f"np.random.default_rng({self._settings.seed}).choice({n}, {n_rows}, replace=False)"
+        return [f"sample = {draw}", f"pca = {model}.fit(prepare(X)[sample])"]
+
+    def _projected(self, rows: Matrix, kind: str, k: int) -> Array:
+        spec = self._settings.spec(kind, rows.shape[1], k)
+        Z = np.empty((rows.shape[0], k), working_type(rows))
+        # Rows that the kind "sparse" sends to zero show in its figures, and need no warning.
+        multiply_without_warning(spec, rows, Z, self._settings.team, Given("X"))
+        return Z
+
+    def _projection_source(self, kind: str, k: int) -> str:
+        d = self._X.shape[1]
+        spec, given = self._settings.spec(kind, d, k), self._settings.options_of(kind)
+        names = [name for name in ("density", "nonzeros") if given[name] is not None]
+        options = "".join(f"{name}={getattr(spec, name)}, " for name in names)
+        return f'R = fastrp.Projection({d}, {k}, "{kind}", {options}rng={spec.seed})'
+
+
+def _first_columns(rows: Matrix, k: int) -> Array:
+    return rows[:, :k].toarray() if sparse.issparse(rows) else rows[:, :k]
+
+
+def _array_source(given: Any, X: Matrix) -> str:
+    """Return an expression that makes the user's container, named X, an ndarray or a CSR array."""
+    if type(given) is np.ndarray and given.dtype == X.dtype:
+        return "X"
+    if sparse.issparse(given):
+        return "sparse.csr_array(X)"
+    dtype = f"np.{working_type(X).name}"
+    if sparse.issparse(X):  # a pandas frame of sparse columns
+        column = f"sparse.csc_array(column.to_numpy({dtype})[:, None])"
+        return f'sparse.hstack([{column} for _, column in X.items()], "csr")'
+    if not hasattr(given, "__array__") and hasattr(given, "__dlpack__"):
+        return "np.from_dlpack(X)"
+    if read_array(given, "X").shape != X.shape:  # a column of vectors
+        return f"np.array(np.ravel(X).tolist(), {dtype})"
+    return f"np.asarray(X, {dtype})"
+
+
+def _with_imports(lines: list[str]) -> str:
+    body = "\n".join(lines)
+    return "\n".join([*(line for use, line in _IMPORTS.items() if use in body), body])
