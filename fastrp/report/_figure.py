@@ -127,7 +127,8 @@ def _neighbors(report: Findings, ax: Axes) -> None:
     if (target := _advice.recall_target(report)) is not None:
         ax.axhline(target, color="gray", ls=":", label="target")
     if advice.method != "none":
-        ax.plot(advice.k, advice.recall, "*", ms=13, color="C2", clip_on=False, label="advice")
+        label = "advice, among all rows"
+        ax.plot(advice.k, advice.recall, "*", ms=13, color="C2", clip_on=False, label=label)
     title = f"Neighbours among {report.n_searched:,} rows"
     _against_k(report, ax, title, "true neighbours still found", 1.02)
 
