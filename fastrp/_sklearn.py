@@ -11,6 +11,7 @@ from scipy import sparse
 
 from fastrp._core.arrays import Matrix, as_array, as_matrix, check_rows, check_values
 from fastrp._core.containers import is_sparse_frame, to_numpy
+from fastrp._core.memory import check_room
 from fastrp._core.parallel import default_workers
 from fastrp._core.quoting import short_messages
 from fastrp._core.scalars import as_count, as_seed
@@ -63,6 +64,7 @@ def estimator_rows(estimator: Any, X: Any, *, reset: bool = False) -> Matrix:
     if not reset:
         check_is_fitted(estimator)
     rows = as_estimator_matrix(X)
+    check_room(rows, "X", 8)  # every estimator gives or keeps at least a float64 for each row
     has_names = getattr(X, "shape", None) == rows.shape  # unlike a table's one column of vectors
     validate_data(estimator, X if has_names else rows, reset=reset, skip_check_array=True)
     return rows

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from fastrp._core.containers import from_sparse_frame, is_sparse_frame, to_numpy
 from fastrp._core.exactness import is_wider_than_float64, lost_digits, rounding_error
+from fastrp._core.memory import check_repeats, check_room
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted
 from fastrp._core.row_errors import RowTypeError, RowValueError
@@ -40,10 +41,12 @@ def as_array(values: Any, name: str) -> Array:
     It is a view of our own, so that another thread can change its values but not its shape or type.
     """
     if type(values) is np.ndarray and (own := values.view()).dtype in _PLAIN:
+        check_repeats(own, name)
         return own
     if sparse.issparse(values):
         raise TypeError(f"{name} must be dense, not {type(values).__name__}; call .toarray().")
     array = to_numpy(values, name).view()
+    check_repeats(array, name)
     if array.dtype == object:
         return _from_objects(array, name)
     if array.dtype.kind not in "fiub":
@@ -191,6 +194,12 @@ def stored_type(X: Matrix) -> np.dtype[Any]:
     return X.dtype if isinstance(X, np.ndarray) and X.dtype in _NARROW else working_type(X)
 
 
+def row_bytes(X: Matrix) -> float:
+    """Return the mean size of a row in the working type, with its indices if it is sparse."""
+    size = working_type(X).itemsize
+    return X.shape[1] * size if isinstance(X, np.ndarray) else X.nnz * (size + 8) / X.shape[0]
+
+
 def as_float_type(dtype: DTypeLike, name: str = "dtype") -> np.dtype[Any]:
     """Return `dtype` if it is float32 or float64."""
     try:
@@ -299,6 +308,7 @@ def as_points(X: Any, name: str, dtype: DTypeLike | None = None, *, min_rows: in
     """Return X, fully checked, as one `row_block` in `dtype` or else in its working type."""
     X = as_matrix(X, name)
     check_rows(X, name, min_rows)
+    check_room(X, name, FLOAT64.itemsize)  # every caller keeps at least a number for each row
     check_values(X, name)
     return row_block(X, 0, X.shape[0], working_type(X) if dtype is None else dtype)
 

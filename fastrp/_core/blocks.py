@@ -20,6 +20,7 @@ from fastrp._core.arrays import (
     row_block,
     unwrapped,
 )
+from fastrp._core.memory import check_room
 from fastrp._core.parallel import checkpoint
 from fastrp._core.snapshots import snapshot_rows
 
@@ -35,6 +36,7 @@ def as_rows(X: Any, name: str) -> Matrix:
         return as_points(X, name)
     X = as_matrix(X, name)
     check_rows(X, name, 1)
+    check_room(X, name, FLOAT64.itemsize)  # as `as_points` does
     check_values(X, name)
     return X
 

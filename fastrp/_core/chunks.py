@@ -31,9 +31,11 @@ def refuse_query_planning() -> None:
 
 
 def stand_in(X: Lazy, name: str, d: int = 1) -> Array:
-    """Check X's shape and dtype on an array that takes no memory. Unknown lengths count as d."""
+    """Check X's shape and dtype, and return its like with no rows. Unknown lengths are d."""
     shape = [d if math.isnan(size) else size for size in X.shape]
     dtype = np.float64 if X.dtype == object else X.dtype  # objects are checked as they are read
+    if len(shape) == 2 and shape[1]:  # any other is refused, with a message that quotes it
+        shape[0] = 0
     return as_matrix(np.broadcast_to(np.zeros((), dtype), shape), name)
 
 

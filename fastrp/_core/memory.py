@@ -8,11 +8,10 @@ import resource
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
-
-from fastrp._core.arrays import Array, Matrix, working_type
+from numpy.typing import DTypeLike, NDArray
 
 _ALWAYS_FITS = 1 << 26  # bytes; asking the system for its limits would slow small calls down
 
@@ -80,7 +79,7 @@ def _address_limit() -> float:
     return math.inf if cap == resource.RLIM_INFINITY else cap
 
 
-def allocate(shape: tuple[int, ...], dtype: DTypeLike, way_out: str) -> Array:
+def allocate(shape: tuple[int, ...], dtype: DTypeLike, way_out: str) -> NDArray[Any]:
     """Return an empty result array, or refuse one that memory cannot hold."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < _ALWAYS_FITS or size <= memory_limit():
@@ -92,7 +91,7 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, way_out: str) -> Array:
     raise ValueError(f"A result of shape {shape} takes {room}more than memory holds; {way_out}.")
 
 
-def check_room(X: Matrix, name: str, bytes_a_row: float, way_out: str = "pass fewer rows") -> None:
+def check_room(X: Any, name: str, bytes_a_row: float, way_out: str = "pass fewer rows") -> None:
     """Refuse, before any work, a matrix whose rows need more workspace than memory holds."""
     size = X.shape[0] * bytes_a_row
     # Not `spare_memory`, since the system may swap other programs out to make room.
@@ -103,7 +102,16 @@ def check_room(X: Matrix, name: str, bytes_a_row: float, way_out: str = "pass fe
         )
 
 
-def row_bytes(X: Matrix) -> float:
-    """Return the mean size of a row in the working type, with its indices if it is sparse."""
-    size = working_type(X).itemsize
-    return X.shape[1] * size if isinstance(X, np.ndarray) else X.nnz * (size + 8) / X.shape[0]
+def check_repeats(array: NDArray[Any], name: str) -> None:
+    """Refuse a broadcast array of which memory could not hold even one row or one column.
+
+    It takes no memory itself, so nothing else bounds the time that reading it would take.
+    """
+    if array.nbytes < _ALWAYS_FITS or all(array.strides):
+        return
+    lengths = [length for length, step in zip(array.shape, array.strides, strict=True) if not step]
+    if (size := max(lengths) * array.itemsize) > memory_limit():
+        raise ValueError(
+            f"{name} is broadcast to shape {array.shape}, of which one axis alone takes "
+            f"{size / 1e9:,.1f} GB, more than memory holds; pass fewer rows or columns."
+        )

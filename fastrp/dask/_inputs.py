@@ -10,6 +10,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from scipy import sparse
 
 from fastrp._core.arrays import Array, Matrix, as_matrix, check_rows, unwrapped, working_type
 from fastrp._core.chunks import (
@@ -22,6 +23,7 @@ from fastrp._core.chunks import (
 )
 from fastrp._core.column_names import check_column_names, column_names
 from fastrp._core.labels import as_labels
+from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
 from fastrp.dask import _tasks as tasks
 from fastrp.neighbors._checks import searched_space
@@ -39,8 +41,8 @@ def chunked_space(
     check_column_names(Q_names, X_names, "Q", "X")
     X, Q = _chunked(X, "X"), None if Q is None else _chunked(Q, "Q")
     check_rows(X, "X", 1)
-    no_queries = None if Q is None else stand_in(Q, "Q")[:0]
-    searched_space(stand_in(X, "X")[:0], no_queries, projection, EUCLIDEAN, Team(1))
+    no_queries = None if Q is None else stand_in(Q, "Q")
+    searched_space(stand_in(X, "X"), no_queries, projection, EUCLIDEAN, Team(1))
 
     def space(A: Lazy, name: str) -> Lazy:
         A = whole_rows(A, A.shape[1])
@@ -96,7 +98,10 @@ def _chunked(X: Matrix, name: str) -> Lazy:
         X = _measured(_array_of_partitions(X, name) if hasattr(type(X), "columns") else X, name)
         stand_in(X, name)
         return X
-    X = sliceable(as_matrix(X, name))
+    X = as_matrix(X, name)
+    if sparse.issparse(X):
+        check_room(X, name, 8, "make it a Dask array")  # CSR has an int64 for each row
+        X = sliceable(X)
     # Not da.from_array, which would copy and hash the whole of a memory map.
     step, key = rows_that_fit(X), f"array-{uuid.uuid4().hex}"
     blocks = [X[start : start + step] for start in range(0, X.shape[0] or 1, step)]

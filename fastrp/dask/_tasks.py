@@ -10,11 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastrp._core.arrays import Array, Matrix, as_matrix, check_values, contiguous, stored_type
+from fastrp._core.arrays import (
+    Array,
+    Matrix,
+    as_matrix,
+    check_values,
+    contiguous,
+    row_bytes,
+    stored_type,
+)
 from fastrp._core.chunks import first_row, sliceable
 from fastrp._core.column_names import ColumnNames, check_column_names, column_names
 from fastrp._core.labels import as_labels
-from fastrp._core.memory import row_bytes
 from fastrp._core.parallel import Team
 from fastrp._core.row_errors import rows_from
 from fastrp._core.snapshots import check_shared_values

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, working_type
+from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, row_bytes, working_type
 from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.memory import allocate, row_bytes
+from fastrp._core.memory import allocate
 from fastrp._core.parallel import Advance, Team, checkpoint
 from fastrp._core.snapshots import snapshot_rows
 from fastrp.neighbors._filters import NO_FILTER, Filter, places_among

@@ -19,11 +19,12 @@ from fastrp._core.arrays import (
     Matrix,
     is_packed,
     row_block,
+    row_bytes,
     stored_type,
     working_type,
 )
 from fastrp._core.directions import row_norms, unit_rows, without_tiny_rows
-from fastrp._core.memory import allocate, row_bytes
+from fastrp._core.memory import allocate
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted
 from fastrp._core.underflow import check_underflow

@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT32, FLOAT64, Array, Matrix, row_block, stored_type
+from fastrp._core.arrays import FLOAT32, FLOAT64, Array, Matrix, row_block, row_bytes, stored_type
 from fastrp._core.blocks import pieces
 from fastrp._core.column_names import ColumnNames
 from fastrp._core.duplicates import MAX_ROWS
-from fastrp._core.memory import allocate, check_room, row_bytes
+from fastrp._core.memory import allocate, check_room
 from fastrp._core.parallel import Team
 from fastrp.neighbors._borrowing import borrowed_encoder
 from fastrp.neighbors._mapped import MappedFile

@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fastrp._core.arrays import (
+    FLOAT32,
     Array,
     Matrix,
     as_float_type,
@@ -27,7 +28,7 @@ from fastrp._core.arrays import (
     unwrapped,
     working_type,
 )
-from fastrp._core.memory import allocate
+from fastrp._core.memory import allocate, check_room
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_count, as_seed, check_format
 from fastrp._core.seeds import MatrixSpec, projection_spec
@@ -208,6 +209,7 @@ class Projection:
         """
         team = Team(workers, progress)
         Y, lone = _as_rows(Y, "Y", self._spec.k)
+        check_room(Y, "Y", FLOAT32.itemsize * self._spec.d)  # the least that the result takes
         Y = snapshot(Y)
         check_values(Y, "Y")
         chosen = working_type(Y) if dtype is None else as_float_type(dtype)

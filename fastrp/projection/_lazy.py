@@ -29,8 +29,7 @@ def project_lazily(R: Projection, X: Lazy, dtype: DTypeLike | None, out: Any) ->
     if X.ndim == 1:
         return project_lazily(R, X[None], dtype, None)[0]
     k, d = R.shape
-    no_rows = stand_in(X, "X", d)[:0]
-    chosen = R(no_rows, dtype=dtype).dtype
+    chosen = R(stand_in(X, "X", d), dtype=dtype).dtype
     task = partial(_project_chunk, R, chosen)
     X = whole_rows(X, d)
     starts = _first_rows(X) if math.isnan(X.shape[0]) else None

@@ -12,8 +12,8 @@ from fastrp._core.arrays import (
     SAFE_SQUARES,
     Array,
     Matrix,
+    as_points,
     check_values,
-    row_block,
     working_type,
 )
 from fastrp._core.offsets import moved_block, typical_row
@@ -44,8 +44,7 @@ def half_ranges(T: Matrix, variates: Variates, trials: range, team: Team) -> Arr
         if working_type(T) != FLOAT64 and not found.squares < SAFE_SQUARES:  # float32 overflowed
             found = _checked_extremes(T, FLOAT64, variates, trials, team)
     else:
-        check_values(T, "T")
-        T = row_block(T, 0, T.shape[0], FLOAT64)
+        T = as_points(T, "T", FLOAT64)
         T = moved_block(T, slice(0, T.shape[0]), typical_row(T))  # keeps the digits of a far set
         with team.bar("Trials", len(trials)) as advance:
             found = product_extremes(Operand(T, FLOAT64), variates, trials, team, advance=advance)

@@ -155,6 +155,34 @@ def test_sizes_past_the_limits_are_refused_under_a_memory_cap():
     assert all("memory" in line or "must be from" in line for line in refusals), refusals
 
 
+@native_memory
+def test_every_public_call_refuses_too_many_rows_at_once():
+    """A call that began the work would meet the cap on memory, or that on processor time."""
+    code = """
+        import resource, sys, numpy as np, psutil, pytest, public
+        from scipy import sparse
+        cap = psutil.Process().memory_info().vms + (2 << 30)
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+        def broadcast(A):
+            return np.broadcast_to(A[:1], (10**11, *A.shape[1:]))
+        def empty(A):
+            return sparse.coo_array((10**11, A.shape[1])) if A.ndim == 2 else broadcast(A)
+        for call in public.CALLS.values():
+            if call.target in public.RESULTS and not call.method:
+                continue  # it only holds what it is given
+            arguments = call.arguments()
+            rows = {name: arguments[name] for name in ("X", "Y", "T", "y") if name in arguments}
+            for taller in broadcast, empty:
+                if not rows or (taller is empty and call.target.__module__ == "fastrp.neighbors"):
+                    continue  # a search goes through any number of rows, a piece at a time
+                print(call, taller.__name__, file=sys.stderr)
+                with pytest.raises(ValueError, match="memory"):
+                    call(arguments | {name: taller(A) for name, A in rows.items()})
+    """
+    run_python(code, env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)})
+
+
 def test_calls_leak_nothing():
     """All of the library's memory is traced. The last 350 calls may keep 200 bytes each."""
     growth, threads = run_python("""

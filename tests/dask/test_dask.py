@@ -33,7 +33,7 @@ from fastrp.dask import _graphs, class_distances, nearest
 from fastrp.dask._tasks import index
 from fastrp.neighbors import _search
 from fastrp.neighbors._metrics import as_metric
-from fastrp_ext.search.function_loops import distance_loop
+from fastrp_ext.search.function_loops import _compile
 
 same = partial(assert_array_equal, strict=True)
 DEFAULT_WORKERS = fastrp.info()["workers"]
@@ -259,9 +259,9 @@ def test_other_metrics_equal_cdist(name, keep):
 
 def test_copies_of_a_function_that_reach_a_worker_share_one_compilation():
     sent = pickle.dumps(as_metric(BY_SCIPY_NAME["hamming"]))
-    compilations = distance_loop.cache_info().misses
+    compilations = _compile.cache_info().misses
     assert {pickle.loads(sent).name for _ in range(3)} == {"hamming"}
-    assert distance_loop.cache_info().misses == compilations
+    assert _compile.cache_info().misses == compilations
 
 
 @pytest.mark.parametrize(
