@@ -3,8 +3,10 @@
 A `Projection` takes a Dask array by itself.
 """
 
-# `_inputs` brings the arguments into chunks of whole rows, `_graphs` builds the graph of a search,
-# and `_tasks` is what runs in it.
+# The docstring is part of the manual, so the map of the files is here:
+# - `_inputs` checks the arguments, and brings them into chunks of whole rows.
+# - `_graphs` builds the graph of a search.
+# - `_tasks` holds the functions that run in that graph.
 
 from __future__ import annotations
 
@@ -25,9 +27,10 @@ from fastrp._core.chunks import Lazy
 from fastrp._core.column_names import check_row_order
 from fastrp._core.quoting import quoted
 from fastrp.dask._graphs import class_distances_graph, nearest_graph
-from fastrp.dask._inputs import chunked_space, group_codes, label_codes
+from fastrp.dask._inputs import allowed_rows, chunked_space, group_codes, label_codes
 from fastrp.neighbors import Neighbors
 from fastrp.neighbors._checks import neighbor_count
+from fastrp.neighbors._filters import Filter
 from fastrp.neighbors._functions import Distance
 from fastrp.neighbors._metrics import as_metric
 from fastrp.projection import Projection
@@ -42,6 +45,7 @@ def nearest(
     *,
     metric: str | Distance = "euclidean",
     projection: Projection | None = None,
+    where: Any = None,
     groups: Any = None,
     query_groups: Any = None,
     keep_indexes: bool | None = None,
@@ -59,9 +63,11 @@ def nearest(
     metric : {"euclidean", "cosine", "inner_product", "manhattan"}, or a function
     projection : Projection, optional
         Search among `projection(X)` for `projection(Q)`.
+    where : Dask or local boolean mask of shape (n,), or a list of rows, optional
+        Find only these rows. Where too few qualify, the rest are -1 at distance infinity.
     groups, query_groups : Dask or local labels of shapes (n,) and (m,), optional
-        A query never finds a row of its own group. With `Q=None`, `groups` serves both sides. Where
-        too few rows qualify, the rest are -1 at distance infinity. The labels are read at once.
+        A query never finds a row of its own group. With `Q=None`, `groups` serves both sides. The
+        labels are read at once.
     keep_indexes : bool, optional
         If there are several batches, True indexes each chunk once and has Dask hold the indexes;
         False reads and indexes X again for each batch, and holds none. By default they are kept
@@ -80,13 +86,13 @@ def nearest(
     (array([[3., 4.]]), array([[0, 1]]))
     """
     chosen = as_metric(metric)
-    check_row_order(X, "X", groups=groups)
+    check_row_order(X, "X", where=where, groups=groups)
     check_row_order(Q, "Q", query_groups=query_groups)
     X, Q = chunked_space(X, Q, projection)
     count = neighbor_count(n_neighbors, X.shape[0], Q is None)
     _check_keep_indexes(keep_indexes)
-    codes = group_codes(groups, query_groups, X, Q)
-    return Neighbors(*nearest_graph(X, Q, count, chosen, codes, keep_indexes))
+    filter = Filter(allowed_rows(where, X), *group_codes(groups, query_groups, X, Q))
+    return Neighbors(*nearest_graph(X, Q, count, chosen, filter, keep_indexes))
 
 
 def class_distances(

@@ -25,6 +25,7 @@ from fastrp._core.arrays import Array, working_type
 from fastrp._core.chunks import Lazy, expected_row_bytes, join, rows_that_fit
 from fastrp._core.memory import memory_limit
 from fastrp.dask import _tasks as tasks
+from fastrp.neighbors._filters import NO_FILTER, Filter
 from fastrp.neighbors._metrics import Metric
 
 _FAN_IN = 4  # results that one task merges, and so holds at once
@@ -32,16 +33,16 @@ _INDEX_SHARE = 0.5  # of a worker's memory, for kept indexes; the rest is for qu
 
 
 def nearest_graph(
-    X: Lazy, Q: Lazy | None, count: int, metric: Metric, groups: tuple[Lazy, ...], keep: bool | None
+    X: Lazy, Q: Lazy | None, count: int, metric: Metric, filter: Filter, keep: bool | None
 ) -> tuple[Lazy, Lazy]:
-    """Return the distances and indices of each query's `count` nearest rows in other groups."""
+    """Return the distances and indices of each query's `count` nearest rows under `filter`."""
     job = _Job(
         task=tasks.neighbors,
         merge=tasks.merge_neighbors,
         width=count,
         dtype=np.complex128,
         metric=metric,
-        groups=groups,
+        filter=filter,
     )
     best = _search(job, keep, Q, X)
     distances = best.map_blocks(tasks.distances, metric, meta=np.empty((0, 0)))
@@ -67,7 +68,7 @@ class _Job(NamedTuple):
     width: int
     dtype: DTypeLike
     metric: Metric
-    groups: tuple[Lazy, ...] = ()  # if any: the codes of the rows, chunked as X, and of the queries
+    filter: Filter = NO_FILTER  # of Dask arrays; those for the rows are chunked as X is
 
 
 def _search(job: _Job, keep: bool | None, Q: Lazy | None, X: Lazy, *codes: Lazy) -> Lazy:
@@ -86,14 +87,16 @@ def _search(job: _Job, keep: bool | None, Q: Lazy | None, X: Lazy, *codes: Lazy)
     batches = []
     for first in range(0, n_queries or 1, batch_rows):
         rows = slice(first, first + batch_rows)
-        batch, groups = _one_chunk(queries[rows]), []
-        if job.groups:
-            groups = [job.groups[0][:, None], _one_chunk(job.groups[1][rows, None])]
+        batch, filter = _one_chunk(queries[rows]), job.filter.of_queries(rows)
+        for_rows = filter.allowed, filter.groups
+        columns = [None if part is None else part[:, None] for part in for_rows]
+        if filter.query_groups is not None:
+            columns.append(_one_chunk(filter.query_groups[:, None]))
         found = da.map_blocks(
             partial(tasks.search, partial(job.task, job.width), first if Q is None else None),
-            chunks if keep or one_batch else _read_afresh(chunks),
+            chunks if keep or one_batch else _with_new_keys(chunks),
             batch,
-            *groups,
+            *columns,
             new_axis=2,
             chunks=(1, batch.shape[0], job.width),
             meta=np.empty((0, 0, 0), job.dtype),
@@ -119,7 +122,7 @@ def _merged(job: _Job, found: Lazy) -> Lazy:
 
 
 def _indexes_fit(X: Lazy) -> bool:
-    """Say whether one worker can keep the indexes of all of X, as each may come to do."""
+    """Say whether one worker can keep the indexes of all of X, since Dask may send it them all."""
     needed = tasks.kept_bytes(X.shape[0], expected_row_bytes(X, working_type(X)))
     return needed <= _INDEX_SHARE * _worker_bytes()
 
@@ -146,7 +149,7 @@ def _one_chunk(Q: Lazy) -> Lazy:
     return da.Array(graph, key, tuple((size,) for size in Q.shape), meta=Q._meta)
 
 
-def _read_afresh(X: Lazy) -> Lazy:
+def _with_new_keys(X: Lazy) -> Lazy:
     """Return X under new keys, so that Dask need not hold its chunks from one batch to the next.
 
     Only blockwise steps are repeated: `clone` loses the inputs of rechunked or persisted arrays.

@@ -27,7 +27,7 @@ from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
 from fastrp.dask import _tasks as tasks
 from fastrp.neighbors._checks import searched_space
-from fastrp.neighbors._filters import as_group_codes
+from fastrp.neighbors._filters import as_filter, as_group_codes
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.projection import Projection
 
@@ -44,7 +44,7 @@ def chunked_space(
     no_queries = None if Q is None else stand_in(Q, "Q")
     searched_space(stand_in(X, "X"), no_queries, projection, EUCLIDEAN, Team(1))
 
-    def space(A: Lazy, name: str) -> Lazy:
+    def checked(A: Lazy, name: str) -> Lazy:
         A = whole_rows(A, A.shape[1])
         dtype = working_type(A)
         task = partial(tasks.check, name, projection, dtype)
@@ -53,7 +53,7 @@ def chunked_space(
         chunks = A.chunks[0], projection.shape[:1]
         return A.map_blocks(task, chunks=chunks, meta=np.empty((0, 0), dtype))
 
-    return space(X, "X"), None if Q is None else space(Q, "Q")
+    return checked(X, "X"), None if Q is None else checked(Q, "Q")
 
 
 def label_codes(y: Any, chunks: tuple[int, ...], name: str) -> tuple[Array, Lazy]:
@@ -62,7 +62,7 @@ def label_codes(y: Any, chunks: tuple[int, ...], name: str) -> tuple[Array, Lazy
     if not dask.is_dask_collection(y):
         classes, codes = as_labels(y, n, name)
         return classes, da.from_array(codes, chunks=(chunks,), name=False)
-    y = _measured(y, name)
+    y = _with_known_shape(y, name)
     if y.shape not in ((n,), (n, 1)):
         raise ValueError(f"{name} must hold one label for each of {n} rows, not {y.shape}.")
     y = y.ravel().rechunk((chunks,))
@@ -71,6 +71,17 @@ def label_codes(y: Any, chunks: tuple[int, ...], name: str) -> tuple[Array, Lazy
     seen = np.concatenate(dask.compute(*(classes_of(*block) for block in blocks)))
     classes = as_labels(seen, len(seen), name)[0]
     return classes, y.map_blocks(partial(np.searchsorted, classes), meta=np.empty(0, np.intp))
+
+
+def allowed_rows(where: Any, X: Lazy) -> Lazy | None:
+    """Return `where` as a mask in the row chunks of X. A Dask mask is not read yet."""
+    if where is None:
+        return None
+    n = X.shape[0]
+    if isinstance(where, da.Array) and where.dtype == bool and where.shape == (n,):
+        return where.rechunk(X.chunks[:1]).map_blocks(tasks.check_mask, meta=np.empty(0, bool))
+    allowed = as_filter(where, None, None, n, None).allowed
+    return da.from_array(allowed, chunks=X.chunks[:1], name=False)
 
 
 def group_codes(groups: Any, query_groups: Any, X: Lazy, Q: Lazy | None) -> tuple[Lazy, ...]:
@@ -95,7 +106,8 @@ def group_codes(groups: Any, query_groups: Any, X: Lazy, Q: Lazy | None) -> tupl
 def _chunked(X: Matrix, name: str) -> Lazy:
     """Return a Dask or local matrix as a Dask array of known shape."""
     if dask.is_dask_collection(X):
-        X = _measured(_array_of_partitions(X, name) if hasattr(type(X), "columns") else X, name)
+        X = _array_of_partitions(X, name) if hasattr(type(X), "columns") else X
+        X = _with_known_shape(X, name)
         stand_in(X, name)
         return X
     X = as_matrix(X, name)
@@ -120,7 +132,7 @@ def _array_of_partitions(frame: Any, name: str) -> Lazy:
     return frame.map_partitions(task, meta=meta, enforce_metadata=False)
 
 
-def _measured(X: Any, name: str) -> Lazy:
+def _with_known_shape(X: Any, name: str) -> Lazy:
     """Return a Dask collection as an array of known shape, reading it if that is the only way."""
     if not hasattr(type(X), "shape"):
         raise TypeError(

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from fastrp._core.arrays import (
     Array,
     Matrix,
+    as_array,
     as_matrix,
     check_values,
     contiguous,
@@ -25,7 +26,7 @@ from fastrp._core.labels import as_labels
 from fastrp._core.parallel import Team
 from fastrp._core.row_errors import rows_from
 from fastrp._core.snapshots import check_shared_values
-from fastrp.neighbors._filters import NO_FILTER, Filter
+from fastrp.neighbors._filters import Filter
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._parts import given_queries, nearest_in_contents
 from fastrp.neighbors._pieces import ROW_OVERHEAD, nearest_in_pieces
@@ -34,9 +35,9 @@ from fastrp.projection import Projection
 
 # A kept chunk holds its rows, and an index of at most three times their size (docs/promises.md).
 _KEPT_COPIES = 4
-_KEPT_BYTES_A_ROW = 64  # the index's 32, and as much again for class codes and row numbers
+_KEPT_BYTES_A_ROW = 64  # 32 for the index, and 32 for class codes and row numbers
 
-_CODE_SHARE = 0.6  # of a dense row in the working type, which its code stays under
+_CODE_SHARE = 0.6  # the most that a dense row's code takes, over the row in the working type
 
 
 def check(
@@ -60,6 +61,12 @@ def check_partition(name: str, declared: ColumnNames, frame: Any) -> Any:
     """Return a partition of a Dask DataFrame, if it has the columns that the whole declares."""
     check_column_names(column_names(frame), declared, f"A partition of {name}", name)
     return frame
+
+
+def check_mask(block: Array, block_info: Any = None) -> Array:
+    """Return one chunk of `where`, if none of its own values is masked."""
+    with rows_from(first_row(block_info)):
+        return as_array(block, "where")
 
 
 def classes_of(name: str, labels: Array, start: int, length: int) -> Array:
@@ -91,9 +98,9 @@ class Chunk:
             self.classes = {code: np.flatnonzero(codes == code) for code in np.unique(codes)}
 
     def nearest(
-        self, code: int, Q: Matrix, count: int, own: Array | None, filter: Filter = NO_FILTER
+        self, code: int, Q: Matrix, count: int, own: Array | None, filter: Filter
     ) -> tuple[Array, Array]:
-        """Return keys and places in a class, never a query's `own` place."""
+        """Return the keys and places of the nearest rows in a class, but for each query's `own`."""
         among = self.classes[code]
         return nearest_in_pieces(
             self.X, Q, count, self.metric, Team(1), excluded=own, among=among, filter=filter
@@ -121,13 +128,12 @@ class KeptChunk(Chunk):
             if code not in self._contents:
                 rows = self.classes[code]
                 X = self.X if rows is None else self.X[rows]
-                self.metric.check_underflow(X, "X", Team(1))
                 points = self.metric.prepare(X, Team(1))
                 self._contents[code] = Contents(self.metric, points.d).with_points(points, Team(1))
             return self._contents[code]
 
     def nearest(
-        self, code: int, Q: Matrix, count: int, own: Array | None, filter: Filter = NO_FILTER
+        self, code: int, Q: Matrix, count: int, own: Array | None, filter: Filter
     ) -> tuple[Array, Array]:
         asked = given_queries(Q, filter)._replace(own_ids=own)
         return nearest_in_contents(self.contents(code), asked, count, Team(1))
@@ -153,6 +159,8 @@ def index(
 ) -> Chunk:
     """Make one chunk ready to be searched, building its indexes now if they are to be kept."""
     arguments = X, codes, first_row(block_info), metric
+    with rows_from(first_row(block_info)):
+        metric.check_underflow(X, "X", Team(1))
     if not keep:
         return Chunk(*arguments)
     chunk = KeptChunk(*arguments)
@@ -162,39 +170,38 @@ def index(
 
 
 def search(
-    task: Callable[..., Array], first: int | None, chunk: Chunk, Q: Matrix, *groups: Array
+    task: Callable[..., Array], first: int | None, chunk: Chunk, Q: Matrix, *filters: Any
 ) -> Array:
-    """Run `task` on one chunk. If the queries are rows of X, they begin at its row `first`."""
-    own = None if first is None else np.arange(Q.shape[0]) + (first - chunk.start)
-    return task(chunk, Q, own, *groups)[None]
+    """Run `task` on one chunk. If the queries are rows of X, they begin at its row `first`.
 
-
-def neighbors(count: int, chunk: Chunk, Q: Matrix, own: Array | None, *groups: Array) -> Array:
-    """Return key + 1j * index: NumPy sorts complex numbers as neighbours rank.
-
-    Any `groups` are two columns of codes: those of the chunk's rows, and of the queries.
+    `filters` are the fields of a `Filter`, each as a matrix of one column, or None.
     """
+    fields = [None if each is None else contiguous(each[:, 0], each.dtype) for each in filters]
+    own = None if first is None else np.arange(Q.shape[0]) + (first - chunk.start)
+    return task(chunk, Q, own, Filter(*fields))[None]
+
+
+def neighbors(count: int, chunk: Chunk, Q: Matrix, own: Array | None, filter: Filter) -> Array:
+    """Return key + 1j * index, since NumPy sorts complex numbers by key and then by index."""
     best = np.full((Q.shape[0], count), complex(np.inf, -1))
     if chunk.classes:
-        codes = (contiguous(column[:, 0], np.int64) for column in groups)
-        keys, places = chunk.nearest(
-            0, Q, count, own, Filter(None, *codes) if groups else NO_FILTER
-        )
+        keys, places = chunk.nearest(0, Q, count, own, filter)
         best.real, best.imag = keys, np.where(places < 0, -1, places + chunk.start)
     return best
 
 
-def by_class(count: int, chunk: Chunk, Q: Matrix, own: Array | None) -> Array:
+def by_class(count: int, chunk: Chunk, Q: Matrix, own: Array | None, filter: Filter) -> Array:
     """Return the key of each class's nearest row; infinity for those that the chunk lacks."""
     keys = np.full((Q.shape[0], count), np.inf)
     for code, rows in chunk.classes.items():
         assert rows is not None
         places = None if own is None else np.where(np.isin(own, rows), rows.searchsorted(own), -1)
-        keys[:, code] = chunk.nearest(code, Q, 1, places)[0][:, 0]
+        keys[:, code] = chunk.nearest(code, Q, 1, places, filter)[0][:, 0]
     return keys
 
 
 def merge_neighbors(a: Array, b: Array) -> Array:
+    """Return each query's best among two results of `neighbors`."""
     return np.sort(np.concatenate([a, b], axis=1))[:, : a.shape[1]].copy()
 
 
@@ -205,4 +212,5 @@ def fold(merge: Callable[[Array, Array], Array], parts: Any, axis: Any, keepdims
 
 
 def distances(best: Array, metric: Metric) -> Array:
+    """Return the distances that the keys of a merged result stand for."""
     return metric.to_distances(best.real.copy())

@@ -208,6 +208,44 @@ def test_a_query_never_finds_its_own_group(config, keep, metric, form, own):
         assert_neighbors(found, (distances, np.where(distances < np.inf, indices, -1)))
 
 
+@pytest.mark.parametrize("form", ["mask", "ids", "Dask mask", "Dask ids"])
+@pytest.mark.parametrize(
+    ("keep", "own", "share"), [(True, 0, 0.5), (False, 1, 0.5), (True, 1, 0.04)]
+)
+def test_where_finds_only_its_rows(form, keep, own, share):
+    X, mask = tied(100, 5), np.random.default_rng(2).permutation(100) < 100 * share
+    Q, groups = X if own else tied(70, 5, 1), np.arange(100) % 7
+    squares = np.where(mask, ((Q[:, None] - X) ** 2).sum(axis=2), np.inf)
+    if own:
+        squares[groups[:, None] == groups] = np.inf
+    order = np.argsort(squares, axis=1, kind="stable")[:, :6]
+    distances = np.sqrt(np.take_along_axis(squares, order, axis=1))
+    where = mask if "mask" in form else np.flatnonzero(mask)
+    options = {"where": da.from_array(where, 13) if "Dask" in form else where, "keep_indexes": keep}
+    with dask.config.set(SMALL_BATCHES):
+        lazy = da.from_array(X, (UNEVEN, -1))
+        found = nearest(lazy, None if own else Q, 6, groups=groups if own else None, **options)
+        assert_neighbors(found, (distances, np.where(distances < np.inf, order, -1)))
+
+
+def test_a_dask_mask_is_lazy_and_a_bad_one_is_refused():
+    X = unreadable(10, 4)
+    assert nearest(X, where=X[:, 0] > 0).indices.shape == (10, 1)
+    with pytest.raises(ValueError, match=r"mask of shape \(9,\)"):
+        nearest(X, where=da.ones(9, dtype=bool))
+    where = da.ma.masked_array(da.ones(10, dtype=bool, chunks=4), np.arange(10) == 7)
+    with pytest.raises(ValueError, match=r"where has a masked.* in row 7"):
+        dask.compute(nearest(da.from_array(normal(10, 4), 3), where=where))
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_row_that_would_underflow_is_named_by_its_row_in_the_whole_array(keep):
+    X = normal(100, 5)
+    X[77] *= 1e-170
+    with dask.config.set(SMALL_BATCHES), pytest.raises(ValueError, match=r"row 77.*underflow"):
+        dask.compute(nearest(da.from_array(X, 30), keep_indexes=keep))
+
+
 def test_bad_groups_are_refused_before_the_points_are_read():
     X, groups = unreadable(10, 6), da.arange(10, chunks=3)
     for Q, options, message in [
