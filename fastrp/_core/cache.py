@@ -17,7 +17,7 @@ _size: int
 
 
 def clear() -> None:
-    """Start afresh. A forked child does, since it may have copied a held lock."""
+    """Empty the cache and replace its lock, which a forked child may have inherited held."""
     global _entries, _lock, _size
     _entries, _lock, _size = OrderedDict(), threading.Lock(), 0
 

@@ -31,7 +31,7 @@ def refuse_query_planning() -> None:
 
 
 def stand_in(X: Lazy, name: str, d: int = 1) -> Array:
-    """Check X's shape and dtype, and return its like with no rows. Unknown lengths are d."""
+    """Check X's shape and dtype on an array of no rows, and return it. Unknown lengths are d."""
     shape = [d if math.isnan(size) else size for size in X.shape]
     dtype = np.float64 if X.dtype == object else X.dtype  # objects are checked as they are read
     if len(shape) == 2 and shape[1]:  # any other is refused, with a message that quotes it
@@ -78,8 +78,8 @@ def sliceable(block: Matrix) -> Matrix:
 
 
 def _own_csr(block: Matrix) -> Matrix:
-    """Return a chunk as CSR that SciPy can trust. A chunk may be a user's own matrix."""
-    # A matrix stays one, since older releases of Dask can rechunk no sparse array.
+    """Return a chunk as CSR with checked indices, since it may be a user's own, broken matrix."""
+    # A matrix stays a matrix, since older releases of Dask can rechunk no sparse array.
     csr = sparse.csr_array if isinstance(block, sparse.sparray) else sparse.csr_matrix
     if block.shape[1] == 0:  # which `as_matrix` refuses
         return csr(block.shape, dtype=block.dtype)

@@ -20,7 +20,7 @@ Advance = Callable[[float], Any]  # moves a progress bar on by some amount
 INLINE_SECONDS = 4e-4  # below this, waking a thread costs more than it saves
 TILE_SECONDS = 0.02  # long enough to hide a tile's overhead, and short enough for Ctrl-C
 _LAST_SECONDS = 1e-3  # the shortest that the last tiles shrink to
-_MOST_SHRINKAGE = 16  # nor do they shrink by more than this, since each has the same overhead
+_MOST_SHRINKAGE = 16  # the most that they shrink by, since a small tile has the same overhead
 _LEAST_ROUNDS = 2  # tiles for each thread, so that one that starts late can take fewer
 _NO_LIMIT = 2**62
 
@@ -103,7 +103,7 @@ class Team:
                 least = n * max(_LAST_SECONDS / seconds, 1 / (_MOST_SHRINKAGE * count))
         cut, start = [], 0
         while start < n:
-            half_a_share = (n - start) / (2 * workers)  # of what is left
+            half_a_share = (n - start) / (2 * workers)  # half of a thread's share of what is left
             size = min(n / count, max(least, half_a_share))
             cut.append(slice(start, min(start + multiple * math.ceil(size / multiple), n)))
             start = cut[-1].stop

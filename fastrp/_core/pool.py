@@ -18,7 +18,7 @@ from queue import SimpleQueue
 
 
 class _Offer(Future[None]):
-    """A job, which is dropped as it ends or is cancelled, since it holds its call's arrays."""
+    """A job in the queue. It lets go of the job's arrays as soon as it ends or is cancelled."""
 
     def __init__(self, job: Callable[[], None]) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class _Pool:
         """Queue a job, if there is a thread that could ever take it."""
         with self._lock:
             if self._threads <= self._unfinished_jobs and self._threads < self._most_threads:
-                with suppress(RuntimeError):  # the system, or an exiting Python, has no more
+                with suppress(RuntimeError):  # the system is out of threads, or Python is exiting
                     threading.Thread(target=self._serve, name="fastrp", daemon=True).start()
                     self._threads += 1
             if self._threads:

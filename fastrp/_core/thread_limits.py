@@ -68,7 +68,7 @@ class _Controller(threadpoolctl.LibController):
         return default_workers()
 
     def set_num_threads(self, num_threads: int) -> None:
-        """threadpoolctl lifts a limit by setting the old count, which must not stay as a cap."""
+        """Set the cap, or lift it if threadpoolctl is only restoring the full count."""
         global _threadpoolctl_limit
         _threadpoolctl_limit = num_threads if 0 < num_threads < _allowed_cores() else math.inf
 

@@ -1,10 +1,19 @@
 """Random projections that are values: a seed and a shape, never a stored matrix.
 
-`_forward` applies one. Dense rows go to `_dense`, which follows a `_plan` made from one of the
-`_methods`, and sparse rows go to `_sparse`, which hands some to `_column_order`. `_adjoint` applies
-the transpose, `_matrices` writes the matrix out, `_sparse_image` keeps a sparse result sparse, and
-`_lazy` serves Dask arrays. `_bands` cuts a very tall R for all of them. `_row` is the short way for
-a single row.
+The products:
+
+- `_forward` computes X @ R.T and checks the values, with `_checks` for the result.
+- `_dense` takes dense rows. It follows a `_plan`, which picks one of the `_methods` and cuts R into
+  blocks of columns. `_row` is the short way for a single row.
+- `_sparse` takes sparse rows, or leaves them to `_column_order` if the result is smaller than R.
+- `_sparse_image` gives a sparse result, `_adjoint` computes Y @ R, and `_lazy` takes Dask arrays.
+
+The matrix itself:
+
+- `_matrices` writes R out, and `_bands` cuts a very tall R into bands of rows.
+
+A *listed* R is so sparse that each column is drawn as a list of its nonzero entries. The *weight*
+is the mean number of those in a column.
 """
 
 from __future__ import annotations
@@ -34,16 +43,18 @@ from fastrp._core.scalars import Rng, as_count, as_seed, check_format
 from fastrp._core.seeds import MatrixSpec, projection_spec
 from fastrp._core.snapshots import snapshot
 from fastrp.projection import _adjoint, _forward, _matrices, _row
-from fastrp.projection._checks import Given
+from fastrp.projection._checks import Wording
 from fastrp_ext.numba_hook import numba_type
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
-_FORMAT = 2
+__all__ = ["Projection", "project"]
+
+_FORMAT = 2  # of a pickle
 _LARGEST_SEED = 2**64 - 1
-_ROWS_OF_X = Given("X")
-_COLUMNS_OF_A = Given("A", "column", way_to_float64="convert A to float64")
+_ROWS_OF_X = Wording("X")
+_COLUMNS_OF_A = Wording("A", "column", way_to_float64="convert A to float64")
 
 
 class Projection:
@@ -150,21 +161,21 @@ class Projection:
             is_plain = dtype is None and out is None and not progress
             if is_plain and (y := _row.project_quickly(self._spec, X, team)) is not None:
                 return y
-        elif _is_lazy(X):
+        elif _is_dask_array(X):
             from fastrp.projection._lazy import project_lazily
 
             return project_lazily(self, X, dtype, out)
-        X, lone = _as_rows(X, "X", self._spec.d)
+        X, is_vector = _as_rows(X, "X", self._spec.d)
         chosen = working_type(X) if dtype is None else as_float_type(dtype)
         shape = (X.shape[0], self._spec.k)
         if out is None:
             Y = allocate(shape, chosen, "pass a memory map as out=")
         else:
-            check_output(out, shape[lone:], chosen, X)
-            Y = np.asarray(out)[None] if lone else np.asarray(out)
+            check_output(out, shape[1:] if is_vector else shape, chosen, X)
+            Y = np.asarray(out)[None] if is_vector else np.asarray(out)
         if X.shape[0]:
             _forward.multiply(self._spec, X, Y, team, _ROWS_OF_X)
-        return (Y[0] if lone else Y) if out is None else out
+        return (Y[0] if is_vector else Y) if out is None else out
 
     def __matmul__(self, A: Matrix) -> Array:
         """Return R @ A as a dense array: a sketch of the d rows of A in k rows.
@@ -179,11 +190,11 @@ class Projection:
         -------
         ndarray of shape (k, m) in Fortran order, or of shape (k,)
         """
-        X, lone = _as_columns(A, self._spec.d)
+        X, is_vector = _as_columns(A, self._spec.d)
         Y = allocate((X.shape[0], self._spec.k), working_type(X), "pass fewer columns of A")
         if X.shape[0]:
             _forward.multiply(self._spec, X, Y, Team(), _COLUMNS_OF_A)
-        return Y[0] if lone else Y.T
+        return Y[0] if is_vector else Y.T
 
     def __rmatmul__(self, Y: Matrix) -> Array:
         """Return Y @ R, which is `adjoint(Y)`. For a DataFrame call that, as pandas takes `@`."""
@@ -208,13 +219,13 @@ class Projection:
         The arguments are those of a call. This is the transpose of R, not its inverse.
         """
         team = Team(workers, progress)
-        Y, lone = _as_rows(Y, "Y", self._spec.k)
+        Y, is_vector = _as_rows(Y, "Y", self._spec.k)
         check_room(Y, "Y", FLOAT32.itemsize * self._spec.d)  # the least that the result takes
         Y = snapshot(Y)
         check_values(Y, "Y")
         chosen = working_type(Y) if dtype is None else as_float_type(dtype)
         X = _adjoint.project_back(self._spec, Y, chosen, team)
-        return X[0] if lone else X
+        return X[0] if is_vector else X
 
     def matrix(
         self, dtype: DTypeLike = np.float64, *, workers: int | None = None, progress: bool = False
@@ -301,10 +312,10 @@ def project(
     >>> project(np.eye(3), 4, "sjlt", nonzeros=1, rng=0).shape
     (3, 4)
     """
-    if not _is_lazy(X):
+    if not _is_dask_array(X):
         X = unwrapped(X, "X")
     if len(X.shape) not in (1, 2) or X.shape[-1] == 0:
-        as_matrix(X, "X")  # says what is wrong
+        as_matrix(X, "X")  # raises the error that names the fault
     if math.isnan(X.shape[-1]):  # a Dask array, which must be read to learn its width
         X = X.copy().compute_chunk_sizes()
     R = Projection(X.shape[-1], k, kind, density=density, nonzeros=nonzeros, rng=rng)
@@ -314,19 +325,19 @@ def project(
 def _as_rows(X: Any, name: str, width: int) -> tuple[Matrix, bool]:
     """Return X as a matrix, and whether it was a single 1-D point."""
     X = unwrapped(X, name)
-    lone = X.ndim == 1
-    X = as_matrix(X.reshape(1, X.shape[0]) if lone else X, name, shared=True)
+    is_vector = X.ndim == 1
+    X = as_matrix(X.reshape(1, X.shape[0]) if is_vector else X, name, shared=True)
     if X.shape[1] != width:
         raise ValueError(
             f"{name} has {X.shape[1]} columns but the projection takes {width}; "
             "points are rows, so transpose it or build the projection for this width."
         )
-    return X, lone
+    return X, is_vector
 
 
 def _as_columns(A: Any, height: int) -> tuple[Matrix, bool]:
     """Return the columns of A as the rows of a matrix, and whether A was a single 1-D vector."""
-    if _is_lazy(A):
+    if _is_dask_array(A):
         raise TypeError("A is a Dask array, which R @ A does not take; pass A.compute().")
     A = unwrapped(A, "A")
     if A.ndim not in (1, 2):
@@ -346,5 +357,5 @@ def _as_columns(A: Any, height: int) -> tuple[Matrix, bool]:
     return as_matrix(A, "A", shared=True).T, False
 
 
-def _is_lazy(X: Any) -> bool:
+def _is_dask_array(X: Any) -> bool:
     return type(X).__module__.startswith("dask.array")

@@ -15,7 +15,7 @@ from fastrp._core.parallel import Team
 from fastrp._core.products import apply_block
 from fastrp._core.seeds import MatrixSpec
 from fastrp.projection._bands import dense_bands
-from fastrp.projection._checks import Given, check_result
+from fastrp.projection._checks import Wording, check_result
 from fastrp.projection._matrices import listed_columns
 from fastrp_ext.core.draws import Variates
 from fastrp_ext.core.geometry import DRAW_BATCH, tile_height
@@ -24,7 +24,7 @@ from fastrp_ext.core.products import Strips
 # These three choose the kind of block and its width, and so the last bits of a result.
 _SPARSE_PAYS_BEYOND = 16  # rows of R for each entry, past which SciPy's scalar product is used
 _BLOCK_ENTRIES = 1 << 20  # of R, held at a time
-_COLUMN_OVERHEAD = 8  # entries that a sparse column is charged besides its own
+_COLUMN_OVERHEAD = 8  # the memory of a sparse column's bounds and temporaries, in entries
 
 _TILE_VALUES = 1 << 20  # of Y and of the result, which a thread may have to copy
 
@@ -72,8 +72,8 @@ def project_back(spec: MatrixSpec, Y: Matrix, dtype: np.dtype[Any], team: Team) 
     X = allocate((n, d), dtype, "pass fewer rows at a time")
     Y = Y.tocsr() if sparse.issparse(Y) else Y
     variates = spec.variates()
-    thin = variates.listed and _SPARSE_PAYS_BEYOND * spec.weight < spec.k
-    blocks = (_SparseBlocks if thin else _DenseBlocks)(spec, variates, dtype)
+    is_very_sparse = variates.listed and _SPARSE_PAYS_BEYOND * spec.weight < spec.k
+    blocks = (_SparseBlocks if is_very_sparse else _DenseBlocks)(spec, variates, dtype)
     width = max(DRAW_BATCH, int(_BLOCK_ENTRIES / blocks.column_entries))
 
     def tile(block: Any, out: Array, rows: slice) -> bool:
@@ -94,6 +94,6 @@ def project_back(spec: MatrixSpec, Y: Matrix, dtype: np.dtype[Any], team: Team) 
                 most=max(1, _TILE_VALUES // (width + spec.k)),
             )
             if not all(finite):
-                check_result(out, Given("Y"))
+                check_result(out, Wording("Y"))
             advance(len(columns))
     return X

@@ -14,7 +14,7 @@ from fastrp._core.arrays import Array
 from fastrp._core.parallel import checkpoint
 from fastrp_ext.core.draws import Variates
 
-BAND_ROWS = 1 << 17  # a panel's sums for so many outputs take 8 MiB
+BAND_ROWS = 1 << 17  # the sums for so many outputs take 8 MiB, at a cache line each
 
 
 def row_bands(k: int) -> Iterator[range]:
@@ -29,7 +29,8 @@ def listed_bands(
 ) -> Iterator[tuple[range, Array, Array]]:
     """Yield each band, with the indptr and codes that `Variates.entries` would give it alone.
 
-    A column can only be listed whole, so that is done once.
+    A column's entries can only be drawn all together, so they are drawn once and then divided. An
+    entry's code is twice its row, plus 1 if it is negative.
     """
     indptr, codes = variates.entries(columns, checkpoint)
     if k <= BAND_ROWS:

@@ -20,29 +20,29 @@ _RARE_EMPTY_COLUMN = 1e-3  # a row is lost no more often than one column of R is
 _NOTABLE_LOSS = 0.01  # the least share that the warning would not round to 0%
 
 
-class Given(NamedTuple):
-    """How the caller passed the points, which is how messages speak of them."""
+class Wording(NamedTuple):
+    """How messages speak of the points, which the caller passed as rows or as columns."""
 
     name: str
     point: str = "row"  # or "column"
     way_to_float64: str = "pass dtype=numpy.float64"
 
-    def of(self, X: Matrix) -> Matrix:
+    def as_passed(self, X: Matrix) -> Matrix:
         """Return the points, whose rows are X, as the caller passed them."""
         return X if self.point == "row" else X.T
 
 
-def check_result(result: Array, given: Given) -> None:
+def check_result(result: Array, wording: Wording) -> None:
     """Refuse a result that overflowed although its input was in range."""
     step = max(1, _SCANNED // result.shape[1])
     for start in range(0, len(result), step):
         finite = np.isfinite(result[start : start + step]).all(axis=1)
         if not finite.all():
             raise RowValueError(
-                f"{given.point.capitalize()} ",
+                f"{wording.point.capitalize()} ",
                 start + finite.argmin(),
-                f" of {given.name} overflows {result.dtype} when projected; "
-                f"rescale it or {given.way_to_float64}.",
+                f" of {wording.name} overflows {result.dtype} when projected; "
+                f"rescale it or {wording.way_to_float64}.",
             )
 
 
@@ -51,7 +51,7 @@ def sample_step(n: int) -> int:
     return n // _SAMPLED_ROWS or 1
 
 
-def warn_of_lost_rows(spec: MatrixSpec, X: Matrix, Y: Array, given: Given) -> None:
+def warn_of_lost_rows(spec: MatrixSpec, X: Matrix, Y: Array, wording: Wording) -> None:
     """Warn if a sample of the rows shows a very sparse R sending real points to zero."""
     if len(Y) < _FEWEST_ROWS or _empty_column_chance(spec) < _RARE_EMPTY_COLUMN:
         return
@@ -66,9 +66,9 @@ def warn_of_lost_rows(spec: MatrixSpec, X: Matrix, Y: Array, given: Given) -> No
     share = count / len(Y[::step])
     if share >= _NOTABLE_LOSS:
         warnings.warn(
-            f"About {share:.0%} of the {given.point}s were projected to zero: kind='sparse' at "
+            f"About {share:.0%} of the {wording.point}s were projected to zero: kind='sparse' at "
             f"density {spec.density:.3g} misses all their entries. kind='sjlt' keeps every "
-            f"{'column' if given.point == 'row' else 'row'}.",
+            f"{'column' if wording.point == 'row' else 'row'}.",
             stacklevel=4,  # the caller of the public method
         )
 

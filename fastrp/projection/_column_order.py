@@ -1,7 +1,7 @@
-"""X @ R.T for sparse X, where the sums are smaller than R and so stay in cache in its place.
+"""X @ R.T for sparse X, where the result is smaller than R and so is what stays in cache.
 
 Each column of R is drawn, used for all of its entries in X, and forgotten. The bits are those of
-`_sparse`, so the choice between the two may depend on anything.
+`_sparse`, so the choice between the two may depend on the batch and on the threads.
 """
 
 from __future__ import annotations
@@ -26,9 +26,9 @@ from fastrp_ext.projection.column_order import RUN_COLUMNS, BandSums, EntriesByR
 
 _CACHED_SUMS = 8 << 20  # bytes that one thread can hope to keep in the last-level cache
 _CACHED_MATRIX = 32 << 20  # bytes of R under which fetching its columns costs little
-_MOST_LINES = 2  # of each row in a band; with more, a run of R falls out of the second-level cache
+_MOST_LINES = 2  # cache lines of sums for a row; more push R's part out of the second-level cache
 _MOST_WEIGHT = 16  # entries in a column of R; with more, adding on one thread is slower than CSR
-_PART_ENTRIES = 1 << 18  # of CSC at a time, whose copies then stay in cache
+_PART_ENTRIES = 1 << 18  # entries of a CSC matrix taken at a time, so that copies stay in cache
 
 
 def band_lines(n_columns: int, n_entries: int, out: Array, team: Team, workspace: int) -> int:
@@ -75,9 +75,9 @@ def multiply_by_bands(
 
 def suits_csc(spec: MatrixSpec, out: Array) -> bool:
     """Say whether `multiply_csc` applies, and beats a conversion to CSR."""
-    is_thin = spec.is_sparse and spec.weight <= _MOST_WEIGHT
+    is_very_sparse = spec.is_sparse and spec.weight <= _MOST_WEIGHT
     is_small = out.nbytes <= 2 * _CACHED_SUMS
-    return is_thin and is_small and spec.variates().listed
+    return is_very_sparse and is_small and spec.variates().listed
 
 
 class _Terms(NamedTuple):
@@ -91,7 +91,7 @@ class _Terms(NamedTuple):
 
 
 def multiply_csc(spec: MatrixSpec, X: Matrix, out: Array, team: Team) -> None:
-    """Set out = X @ R.T for a listed R, reading CSC as it lies. That is `R @ A` for a CSR A.
+    """Set out = X @ R.T for a listed R, without converting a CSC X. It serves `R @ A` for a CSR A.
 
     The sums must be added in order, so a second thread only prepares the next columns.
     """

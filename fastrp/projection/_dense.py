@@ -17,10 +17,10 @@ from fastrp_ext.core.memory import readable
 
 _TEMPORARY = 1 << 19  # values held at a time: converted rows of X, or products yet to be added
 _FEW_ROWS = 48  # up to here, threads share out the blocks and not the rows
-_FEW_OUTPUTS = 1 << 20  # unless the result is larger than this, for each thread then has a copy
+_FEW_OUTPUTS = 1 << 20  # but only for a result this small, since each thread holds a copy
 # Fortran order comes from memory at full speed only in long runs of each column.
-_RUN_ROWS = 192  # the least that a thread should take; whole tiles on every instruction set
-_FEW_RUNS = 4  # up to so many runs, threads had better share out the blocks, if there are enough
+_RUN_ROWS = 192  # the fewest rows for a thread; a multiple of every instruction set's tile height
+_FEW_RUNS = 4  # with at most this many such runs, threads share out the blocks, if there are enough
 
 # Called with the rows and columns of each tile of X that may hold a value out of range.
 Verify = Callable[[slice, slice], None]

@@ -9,41 +9,41 @@ from fastrp._core.parallel import Team
 from fastrp._core.seeds import MatrixSpec
 from fastrp._core.snapshots import check_shared_values
 from fastrp.projection import _dense, _sparse
-from fastrp.projection._checks import Given, check_result, warn_of_lost_rows
+from fastrp.projection._checks import Wording, check_result, warn_of_lost_rows
 
 _SAFE_IN_FLOAT32 = 1e18  # no row is long enough for a sum of smaller values to overflow
 
 
-def multiply(spec: MatrixSpec, X: Matrix, out: Array, team: Team, given: Given) -> None:
+def multiply(spec: MatrixSpec, X: Matrix, out: Array, team: Team, wording: Wording) -> None:
     """Set out = X @ R.T, for an `as_matrix` result whose values have not been checked."""
-    multiply_without_warning(spec, X, out, team, given)
+    multiply_without_warning(spec, X, out, team, wording)
     if spec.density is not None:
-        warn_of_lost_rows(spec, X, out, given)
+        warn_of_lost_rows(spec, X, out, wording)
 
 
 def multiply_without_warning(
-    spec: MatrixSpec, X: Matrix, out: Array, team: Team, given: Given
+    spec: MatrixSpec, X: Matrix, out: Array, team: Team, wording: Wording
 ) -> None:
-    """Do the same, but say nothing of rows that are projected to zero."""
+    """Do as `multiply` does, but say nothing of rows that are projected to zero."""
     if isinstance(X, np.ndarray):
-        # The tiles sum X's squares as they read it, so only a doubtful tile is read again.
-        doubts: list[slice] = []
+        # The tiles sum X's squares as they read it, so a tile is checked only if that sum is large.
+        large_tiles: list[slice] = []
 
         def verify(rows: slice, columns: slice) -> None:
             if not in_range(X[rows, columns]):
-                check_values(given.of(X), given.name)
-            doubts.append(rows)
+                check_values(wording.as_passed(X), wording.name)
+            large_tiles.append(rows)
 
         _dense.multiply(spec, X, out, team, verify)
-        may_overflow = bool(doubts)
+        may_overflow = bool(large_tiles)
     else:
         is_moderate = _is_moderate(X.data)
         if not is_moderate:
-            check_shared_values(given.of(X), given.name)
+            check_shared_values(wording.as_passed(X), wording.name)
         _sparse.multiply(spec, X, out, team)
         may_overflow = out.dtype == np.float32 and not is_moderate
     if may_overflow:
-        check_result(out, given)
+        check_result(out, wording)
 
 
 def _is_moderate(values: Array) -> bool:

@@ -16,7 +16,7 @@ from fastrp.projection._bands import BAND_ROWS, dense_bands, row_bands
 from fastrp_ext.core.draws import Variates
 from fastrp_ext.core.geometry import DRAW_BATCH
 
-_WIDEST = 1 << 18  # columns in a thread's tile, which holds their indices
+_MOST_COLUMNS = 1 << 18  # in one thread's tile, so that the array of their indices stays small
 _DENSE_PIECE = 1 << 20  # entries drawn at a time on the way to a sparse matrix
 _SPARSE_ENTRY_BYTES = 40  # for each entry and column, with the temporaries that build the matrix
 
@@ -38,7 +38,7 @@ def dense_matrix(spec: MatrixSpec, dtype: np.dtype[Any], team: Team) -> Array:
         advance(len(chosen))
 
     with team.bar("Drawing", d) as advance:
-        team.split(draw, d, k * d * DRAW_SECONDS, multiple=DRAW_BATCH, most=_WIDEST)
+        team.split(draw, d, k * d * DRAW_SECONDS, multiple=DRAW_BATCH, most=_MOST_COLUMNS)
     return M
 
 
@@ -53,7 +53,7 @@ def csc_matrix(spec: MatrixSpec, dtype: np.dtype[Any]) -> sparse.csc_array:
 
 
 def csc_columns(spec: MatrixSpec, columns: Array, dtype: np.dtype[Any]) -> sparse.csc_array:
-    """Return one or more int64 columns of an R that has zeros."""
+    """Return some columns, at least one, of an R that has zeros. Their indices must be int64."""
     variates = spec.variates()
     if variates.listed:
         return listed_columns(variates, columns, spec.k, dtype, spec.scale)

@@ -182,8 +182,8 @@ class GatherMethod(_PanelMethod):
     name = "gather"
     ENTRY_COST = 2.5  # a load and an addition in registers
     RUN_COST = 30  # of starting and storing one output's runs, even if they are empty
-    ENTRY_BYTES = 2  # a uint16 line
-    RUN_BYTES = 10  # for each sign a uint32 bound, and half the time a line of padding
+    ENTRY_BYTES = 2  # a uint16 that names the entry's column in the panel
+    RUN_BYTES = 10  # a uint32 bound for each sign, and on average one entry of padding
 
     @staticmethod
     def applies(spec: MatrixSpec, variates: Variates) -> bool:
@@ -206,7 +206,7 @@ class GatherMethod(_PanelMethod):
 
 
 class ScatterMethod(_PanelMethod):
-    """The same, entry by entry, where most outputs skip thousands of columns."""
+    """One addition for each listed entry, column by column, for an R whose rows are very sparse."""
 
     name = "scatter"
     most_columns = 1 << 18  # here the pass over the result is most of a block's cost

@@ -25,11 +25,12 @@ from fastrp_ext.core.geometry import CHUNK, DEPTH, DRAW_BATCH
 from fastrp_ext.core.memory import footprint
 from fastrp_ext.projection.rows import RowProduct
 
-# A larger R is drawn again by every call. Read once, so that the bits never follow the cache.
+# A larger R is drawn again by every call. This is read once, since it decides the method, and a
+# later change of the cache's limit must not change the bits of a result.
 _TOO_LARGE_TO_KEEP = cache.LIMIT
 _REDRAW_PENALTY = 1.5  # on the cost of a method that would have to do so
-_WHOLE_TILES = math.lcm(DEPTH, CHUNK)  # columns that leave no sliver or Hadamard chunk ragged
-_TALL_COLUMN_BYTES = 1 << 16  # past this, so many columns would be too large a block
+_WHOLE_TILES = math.lcm(DEPTH, CHUNK)  # a multiple of the columns that each kind of tile takes
+_TALL_COLUMN_BYTES = 1 << 16  # with taller columns, `_WHOLE_TILES` of them are too large a block
 _TABLE_ENTRY_BYTES = 8
 _LEAST_ROWS = 4  # fewer take as long, because they wait for R to come from memory
 
@@ -40,7 +41,7 @@ class Plan:
     def __init__(self, spec: MatrixSpec, dtype: np.dtype[Any]) -> None:
         variates = spec.variates()
         candidates = [each for each in METHODS if each.applies(spec, variates)]
-        self.method = min([each(spec, variates, dtype) for each in candidates], key=_price)
+        self.method = min([each(spec, variates, dtype) for each in candidates], key=_row_cost)
         self.d = spec.d
         self.row_seconds = multiply_seconds(self.method.row_cost(), dtype.itemsize)
         self.width = _block_width(self.method)
@@ -102,7 +103,7 @@ def plan_for(spec: MatrixSpec, dtype: np.dtype[Any]) -> Plan:
     return plan
 
 
-def _price(method: Method) -> float:
+def _row_cost(method: Method) -> float:
     redrawn = method.column_bytes() * method.spec.d > _TOO_LARGE_TO_KEEP
     return method.row_cost() * (_REDRAW_PENALTY if redrawn else 1)
 

@@ -10,7 +10,7 @@ from fastrp._core.seeds import MatrixSpec
 from fastrp.projection._plan import plan_for
 from fastrp_ext.projection.rows import tile_type
 
-# Of each dtype that the tiles read in place.
+# The working type of each dtype that the tiles read without a conversion.
 _WORKING_TYPES = {
     np.dtype(code): working_type(np.empty(0, code))
     for code in np.typecodes["AllInteger"] + np.typecodes["Float"]
@@ -19,7 +19,7 @@ _WORKING_TYPES = {
 
 
 def project_quickly(spec: MatrixSpec, x: Array, team: Team) -> Array | None:
-    """Return R @ x, or None if x is not one plain row or its projection repays threads."""
+    """Return R @ x, or None if x is not one plain row or is long enough to need threads."""
     row = x.view()  # of our own, so that no other thread can change its shape or type
     shape, flags, dtype = row.shape, row.flags, _WORKING_TYPES.get(row.dtype)
     is_one_row = shape == (spec.d,) or shape == (1, spec.d)

@@ -1,8 +1,8 @@
 """X @ R.T for sparse X. Each output adds a row's entries in column order.
 
 A small R is cached whole. Of a large one, only the columns that a batch of rows uses are drawn,
-once, and a part at a time: a band of rows or, if R is listed, a run of columns. Where the sums
-are better kept than R, `_column_order` takes over.
+once, and a part at a time: a band of rows or, if R is listed, a run of columns. Where the result
+fits the processor's cache and R does not, `_column_order` takes over.
 """
 
 from __future__ import annotations
@@ -32,11 +32,11 @@ from fastrp_ext.projection.column_order import EntriesByRun
 
 _BATCH = 1 << 23  # stored entries of X taken at a time
 _WORKSPACE = 128 << 20  # bytes of R held at a time
-_MOST_COLUMNS = _WORKSPACE // LINE  # drawn at a time, since a band takes at least a line of each
+_MOST_COLUMNS = _WORKSPACE // LINE  # drawn at a time; each takes at least a cache line
 _MOST_FLAGS = 8 * _MOST_COLUMNS  # columns that `used_columns` may flag, at 5 bytes each
 _TILE_OUTPUTS = 1 << 21  # held by a thread, where the tiles cannot write `out` in place
 _CODE_BYTES = 4  # a listed entry is a uint32
-_LIST_BYTES = 8  # and each column's list has an int64 bound
+_LIST_BYTES = 8  # each column's list has an int64 bound
 
 # In multiply-adds of the product tile. They only size the threads' tiles.
 _FETCH_COST = 100  # of reaching the column of R for one entry of X, anywhere in memory
@@ -68,7 +68,7 @@ def multiply(spec: MatrixSpec, X: Matrix, out: Array, team: Team) -> None:
     variates, whole = _cached(spec, out.dtype, team)
     with team.bar("Projecting", X.shape[0]) as advance:
         for rows in row_batches(X, _BATCH):
-            batch = _clean(snapshot_rows(X, rows), out.dtype)
+            batch = _canonical(snapshot_rows(X, rows), out.dtype)
             if whole is None:
                 _multiply_drawing(spec, variates, batch, out[rows], team)
             else:
@@ -78,7 +78,7 @@ def multiply(spec: MatrixSpec, X: Matrix, out: Array, team: Team) -> None:
             del batch  # or it would be held while the next is copied
 
 
-def _clean(batch: Matrix, dtype: np.dtype[Any]) -> Matrix:
+def _canonical(batch: Matrix, dtype: np.dtype[Any]) -> Matrix:
     """Do `row_block` on a snapshot, in place if it can: a new matrix would slow a small call."""
     if not batch.has_canonical_format:
         return row_block(batch, 0, batch.shape[0], dtype)
@@ -120,11 +120,11 @@ def _multiply_drawing(
 ) -> None:
     """Set out = batch @ R.T, drawing the columns of R that the batch uses."""
     multiply_parts = _multiply_by_runs if variates.listed else _multiply_by_bands
-    for rows, columns, entries in _narrowed(batch):
+    for rows, columns, entries in _rows_with_few_columns(batch):
         multiply_parts(spec, variates, columns, entries, out[rows], team)
 
 
-def _narrowed(batch: Matrix) -> Iterator[tuple[slice, Array, _Entries]]:
+def _rows_with_few_columns(batch: Matrix) -> Iterator[tuple[slice, Array, _Entries]]:
     """Yield runs of rows that use at most `_MOST_COLUMNS`, with those columns and their entries."""
     n, d = batch.shape
     if found := _used_columns_if_few(batch.indices, d):
@@ -170,7 +170,7 @@ def _multiply_by_bands(
         grouped = EntriesByRun(*entries, len(columns))
         _column_order.multiply_by_bands(spec, variates, columns, grouped, out, team, lines)
         return
-    lines = max(1, _WORKSPACE // (LINE * max(1, len(columns))))  # of the cache, for each column
+    lines = max(1, _WORKSPACE // (LINE * max(1, len(columns))))  # cache lines for each column
     height = min(lines * LINE // out.itemsize, BAND_ROWS)
     block = None
     for first in range(0, spec.k, height):
@@ -185,7 +185,7 @@ def _multiply_by_bands(
 def _multiply_by_runs(
     spec: MatrixSpec, variates: Variates, columns: Array, entries: _Entries, out: Array, team: Team
 ) -> None:
-    """List a run of R's columns at a time. The sums go on from each to the next, unscaled."""
+    """List a run of R's columns at a time. The sums are scaled only after the last run."""
     width = max(1, int(_WORKSPACE / _listed_column_bytes(spec)))
     for first in range(0, len(columns) or 1, width):
         stop = first + width

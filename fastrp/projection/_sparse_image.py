@@ -12,7 +12,7 @@ from fastrp._core.columns import without_empty_columns
 from fastrp._core.parallel import Team
 from fastrp._core.snapshots import snapshot
 from fastrp.projection import Projection
-from fastrp.projection._checks import Given, sample_step, warn_of_lost_rows
+from fastrp.projection._checks import Wording, sample_step, warn_of_lost_rows
 from fastrp.projection._matrices import csc_columns
 
 _TERM_SECONDS = 1e-8  # roughly, for one term of SciPy's product of two sparse matrices
@@ -39,5 +39,5 @@ def sparse_image(R: Projection, X: Matrix, dtype: np.dtype[Any], team: Team) -> 
         raise ValueError(f"X overflows {dtype} when projected; rescale it or pass it as float64.")
     if spec.density is not None:
         step = sample_step(n)
-        warn_of_lost_rows(spec, X[::step], Y[::step].toarray(), Given("X"))
+        warn_of_lost_rows(spec, X[::step], Y[::step].toarray(), Wording("X"))
     return Y

@@ -21,7 +21,7 @@ from fastrp._core.seeds import KINDS, MAX_D
 from fastrp._core.splits import UNITS_PER_HELD
 from fastrp.neighbors import nearest
 from fastrp.neighbors._metrics import Cosine
-from fastrp.projection._checks import Given
+from fastrp.projection._checks import Wording
 from fastrp.projection._forward import multiply_without_warning
 from fastrp.report._principal import PrincipalAxes
 from fastrp.report._settings import Settings
@@ -174,7 +174,7 @@ class Reductions:
         spec = self._settings.spec(kind, rows.shape[1], k)
         Z = np.empty((rows.shape[0], k), working_type(rows))
         # Rows that the kind "sparse" sends to zero show in its figures, and need no warning.
-        multiply_without_warning(spec, rows, Z, self._settings.team, Given("X"))
+        multiply_without_warning(spec, rows, Z, self._settings.team, Wording("X"))
         return Z
 
     def _projection_source(self, kind: str, k: int) -> str:
