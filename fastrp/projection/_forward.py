@@ -25,12 +25,14 @@ def multiply_without_warning(
     spec: MatrixSpec, X: Matrix, out: Array, team: Team, wording: Wording
 ) -> None:
     """Do as `multiply` does, but say nothing of rows that are projected to zero."""
+    # Integers need no check. Rounding a large one is within the error of the product itself.
+    has_floats = X.dtype.kind == "f"
     if isinstance(X, np.ndarray):
         # The tiles sum X's squares as they read it, so a tile is checked only if that sum is large.
         large_tiles: list[slice] = []
 
         def verify(rows: slice, columns: slice) -> None:
-            if not in_range(X[rows, columns]):
+            if has_floats and not in_range(X[rows, columns]):
                 check_values(wording.as_passed(X), wording.name)
             large_tiles.append(rows)
 
@@ -38,7 +40,7 @@ def multiply_without_warning(
         may_overflow = bool(large_tiles)
     else:
         is_moderate = _is_moderate(X.data)
-        if not is_moderate:
+        if has_floats and not is_moderate:
             check_shared_values(wording.as_passed(X), wording.name)
         _sparse.multiply(spec, X, out, team)
         may_overflow = out.dtype == np.float32 and not is_moderate

@@ -1,5 +1,6 @@
 """The limits that people set on threads and memory are obeyed, and none sticks."""
 
+import mmap
 import os
 from types import SimpleNamespace
 
@@ -134,6 +135,6 @@ def test_spare_memory_is_what_the_address_limit_leaves(monkeypatch):
     cap = psutil.Process().memory_info().vms + (200 << 20)
     monkeypatch.setattr(memory.resource, "getrlimit", lambda _: (cap, cap))
     before = memory.spare_memory()
-    held = np.empty(100 << 20, np.uint8)
+    held = mmap.mmap(-1, 100 << 20)  # an array might reuse addresses that the allocator has kept
     assert before == pytest.approx(200 << 20, rel=0.1)
-    assert memory.spare_memory() == pytest.approx(before - held.nbytes, rel=0.1)
+    assert memory.spare_memory() == pytest.approx(before - len(held), rel=0.1)
