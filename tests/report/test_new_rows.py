@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from fastrp import analyze
+from fastrp import Projection, analyze
 from fastrp._core.parallel import Team
 from fastrp.neighbors._metrics import as_metric
 from fastrp.report import _recall, _sample
@@ -103,6 +103,14 @@ def test_the_code_of_each_method_gives_the_rows_that_were_measured(metric, conta
         assert_allclose(Z, measured, rtol=0, atol=1e-5 * np.abs(Z).max(), err_msg=method)
 
 
+class Tensor:
+    def __init__(self, X):
+        self._X = X
+
+    def __dlpack__(self, **options):
+        return self._X.__dlpack__(**options)
+
+
 BYTES = np.random.default_rng(0).integers(100, size=(40, 12), dtype=np.uint8)
 CONTAINERS = {
     "bytes": np.asarray,
@@ -114,6 +122,7 @@ CONTAINERS = {
     "sparse frame": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(np.int64, 0)),
     "column of vectors": lambda X: pd.Series(list(X)),
     "frame of vectors": lambda X: pd.DataFrame({"vector": list(X)}),
+    "DLPack": Tensor,
     "polars": pl.DataFrame,
     "DOK": sparse.dok_array,
 }
@@ -182,6 +191,28 @@ def test_under_the_cosine_the_code_gives_the_linear_model_the_rows_that_it_was_s
     ):
         Z, doubled = follow(option.code, X, 2 * X)
         assert option.method == "none" or np.allclose(Z, doubled)
+
+
+def test_an_outlier_takes_an_axis_even_if_every_trial_held_it_out():
+    y = np.arange(200) % 2
+    X = np.random.default_rng(0).standard_normal((200, 3)) + 20 * np.outer(y, [1, 0, 0])
+    assert analyze(X, y, k=1, tolerance=0.15, **FEW).options["pca"]
+    rng = np.random.default_rng(0)  # draws as `analyze` does
+    rows, held = rng.choice(200, 200, replace=False), []
+    for _ in range(2):
+        held.append(rows[rng.permutation(200)[:50]])
+        Projection(3, 1, rng=rng)
+    X[np.intersect1d(*held)[0], 1] = 1e3
+    assert analyze(X, y, k=1, tolerance=0.15, **FEW).options["pca"] is None
+
+
+def test_the_luckiest_of_the_methods_does_not_pass_by_luck():
+    """Every projection to 24 columns costs these models several points on new rows."""
+    y = np.arange(200) % 2
+    for seed in range(4):
+        X = np.random.default_rng(seed).standard_normal((200, 40)) + 0.4 * y[:, None]
+        options = analyze(X, y, k=24, **FEW).options
+        assert not any(options[method] for method in METHODS if method != "pca")
 
 
 def test_copies_of_rows_with_random_labels_teach_nothing():
