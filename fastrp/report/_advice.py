@@ -6,7 +6,12 @@ from fastrp._core.seeds import KINDS
 from fastrp.report._findings import Findings
 from fastrp.report._options import Option
 from fastrp.report._recall import neighbor_count
-from fastrp.report._recommendation import allowed, least_safe_k, nothing_to_lose, reason_for_k
+from fastrp.report._recommendation import (
+    least_safe_k,
+    reason_for_k,
+    tolerance_text,
+    why_labels_fail,
+)
 
 WORTHWHILE = 0.75  # the most of the data's memory that a reduction may take and still be advised
 _DEFAULT_RECALL = 0.9
@@ -15,7 +20,7 @@ _NAMES = {"pca": "PCA", "first_columns": "first columns", "none": "no reduction"
 
 def labels_decide(report: Findings) -> bool:
     """Say whether there are labels, and a model that has something to lose on them."""
-    return bool(report.uncompressed) and not nothing_to_lose(report)
+    return bool(report.uncompressed) and not why_labels_fail(report)
 
 
 def recall_target(report: Findings) -> float | None:
@@ -63,7 +68,7 @@ def _target(report: Findings) -> str:
         n = report.shape[0] if report.n_units else report.n_searched
         parts.append(f"keep {100 * recall:g}% of {neighbors(n)}")
     if labels_decide(report):
-        parts.append(f"raise neither model's error by more than {allowed(report)}")
+        parts.append(f"raise neither model's error by more than {tolerance_text(report)}")
     return " and ".join(parts)
 
 

@@ -23,11 +23,11 @@ _CLEAR_MARGIN = 3  # standard errors from the tolerance, at which more splits wo
 _FEWEST_SPLITS = 2  # before a verdict, since the rows of one split share its fitted models
 _ROWS_TO_PASS = 1000  # tested before an early pass, since fewer may all agree by luck
 
-# PCA of wide rows keeps more of few rows than of many, so its test holds out only a thin share.
+# PCA of wide rows keeps more of few rows than of many, so its test holds out only a few.
 _ROWS_PER_HELD, _PCA_QUERIES, _MOST_PCA_SPLITS = 12, 400, 24
 
 
-def thin_splits(units: Array, rng: np.random.Generator) -> list[Split]:
+def splits_for_pca(units: Array, rng: np.random.Generator) -> list[Split]:
     """Return the splits on which PCA's recall of unseen rows is measured."""
     most_held = max(1, len(units) // _ROWS_PER_HELD)
     count = min(2 + _PCA_QUERIES // most_held, _MOST_PCA_SPLITS)
@@ -58,7 +58,7 @@ class Comparison:
     reductions: Reductions
     settings: Settings
     sample: Matrix
-    pca_splits: list[Split]  # of the sample, from `thin_splits`
+    pca_splits: list[Split]  # of the sample, from `splits_for_pca`
     searched: Queries  # among the rows that every k is measured on
     whole: Queries  # among all the rows; the same object if those are not too many
     recall: float | None
@@ -95,11 +95,10 @@ class Comparison:
         recall = queries.recall(self.reductions.function(method, k))
         if method != "pca" or queries.sampled_share == 0:
             return recall
-        return Estimate(
-            recall.samples - min(queries.sampled_share * self._optimism(k), recall.value)
-        )
+        gain = queries.sampled_share * self._gain_on_seen_rows(k)
+        return Estimate(recall.samples - min(gain, recall.value))
 
-    def _optimism(self, k: int) -> float:
+    def _gain_on_seen_rows(self, k: int) -> float:
         """Return how much higher PCA's recall is on rows that it was fitted on than on others."""
         seen, gains = self.reductions.function("pca", k)(self.sample), []
         for split, truth in zip(self.pca_splits, self._truths, strict=True):

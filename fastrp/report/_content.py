@@ -9,7 +9,7 @@ from fastrp.report._advice import WORTHWHILE, byte_size, operations
 from fastrp.report._findings import Findings
 from fastrp.report._layout import Block, Code, Heading, Sentences, Table
 from fastrp.report._options import Option
-from fastrp.report._recommendation import counted_units, independent_units, percent
+from fastrp.report._recommendation import independent_units, percent, sample_size_text
 
 _FEW_UNITS = 200  # with fewer, one tested unit moves a rate by over two points
 _HEADINGS = {
@@ -79,7 +79,7 @@ def _caveats(report: Findings) -> list[str]:
             f"As {report.dtype}, X takes only {byte_size(held)}, so it gains little or no room."
         )
     if independent_units(report) < _FEW_UNITS:
-        caveats.append(f"With {counted_units(report)}, another sample could get other advice.")
+        caveats.append(f"With {sample_size_text(report)}, another sample could get other advice.")
     return caveats
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fastrp._core.splits import UNITS_PER_HELD
 from fastrp.report._findings import Findings
-from fastrp.report._recommendation import ERRORS, counted_units, independent_units
+from fastrp.report._recommendation import ERRORS, independent_units, sample_size_text
 
 
 def notes_on(report: Findings) -> list[str]:
@@ -23,8 +23,8 @@ def notes_on(report: Findings) -> list[str]:
         return notes
     if independent_units(report) * report.tolerance < UNITS_PER_HELD:  # one mistake exceeds it
         notes.append(
-            f"With {counted_units(report)}, another sample could give quite different error rates; "
-            "the error bars cover only the projections and the splits."
+            f"With {sample_size_text(report)}, another sample could give quite different error "
+            "rates; the error bars cover only the projections and the splits."
         )
     for name, label in ERRORS.items():
         if report.uncompressed[name].value > guessing - report.tolerance:

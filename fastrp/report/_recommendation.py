@@ -20,7 +20,7 @@ def independent_units(report: Findings) -> int:
     return report.n_units or report.n_rows
 
 
-def counted_units(report: Findings) -> str:
+def sample_size_text(report: Findings) -> str:
     """Return the size of the sample in words."""
     n = independent_units(report)
     return f"{n:,} rows" if n == report.n_rows else f"{n:,} independent units"
@@ -35,7 +35,7 @@ def _costs(report: Findings, at: int) -> dict[str, Estimate]:
     return rises or {"distortion": report.curves["distortion"][at]}
 
 
-def nothing_to_lose(report: Findings) -> str | None:
+def why_labels_fail(report: Findings) -> str | None:
     """Return why the labels cannot judge a reduction, or None if they can."""
     if report.guessing_error is None:
         return None
@@ -49,15 +49,15 @@ def nothing_to_lose(report: Findings) -> str | None:
     )
     if guessing - best.value <= _CHANCE_DEVIATIONS * math.sqrt(variance):
         return (
-            f"{found} On {counted_units(report)} that is no better than chance, so there is "
+            f"{found} On {sample_size_text(report)} that is no better than chance, so there is "
             "nothing to keep. Leave y out to judge by the distances."
         )
     if guessing - best.value <= report.tolerance:
-        return f"{found} So a tolerance of {allowed(report)} would pass any k; lower it."
+        return f"{found} So a tolerance of {tolerance_text(report)} would pass any k; lower it."
     return None
 
 
-def allowed(report: Findings) -> str:
+def tolerance_text(report: Findings) -> str:
     """Return the tolerance in words."""
     points = f"{100 * report.tolerance:g}"
     return f"{points} points" if report.uncompressed else f"{points}%"
@@ -65,7 +65,7 @@ def allowed(report: Findings) -> str:
 
 def least_safe_k(report: Findings) -> int | None:
     """Return the least k from which every k tried is within tolerance, by a standard error."""
-    if nothing_to_lose(report):
+    if why_labels_fail(report):
         return None
     chosen = None
     for at in reversed(range(len(report.k))):
@@ -77,9 +77,9 @@ def least_safe_k(report: Findings) -> int | None:
 
 def reason_for_k(report: Findings) -> str:
     """Say why `least_safe_k` is what it is."""
-    if reason := nothing_to_lose(report):
+    if reason := why_labels_fail(report):
         return reason
-    limit, k = allowed(report), least_safe_k(report)
+    limit, k = tolerance_text(report), least_safe_k(report)
     if k is None:
         return f"Even {_cost_of(report, -1)}, which is not safely within {limit}."
     at = report.k.index(k)

@@ -1,7 +1,7 @@
 """Each method twice over: as a function to measure, and as the source that the report advises.
 
-The two must do the same arithmetic on the user's own rows, in the same types. So each
-function here stands beside the source that it mirrors, and the tests run both.
+The two must do the same arithmetic on the user's own rows, in the same types. So each function
+here stands beside the source that it mirrors, and the tests run both.
 """
 
 from __future__ import annotations
@@ -41,7 +41,10 @@ _IMPORTS = {
 
 
 class Reductions:
-    """The methods as they apply to X, which the user holds as `given`. PCA is fitted on `rows`."""
+    """The methods as they apply to X, which the user holds as `given`. PCA is fitted on `rows`.
+
+    `for_models` says that classifiers will be scored on the reduced rows.
+    """
 
     def __init__(
         self, given: Any, X: Matrix, rows: Array, settings: Settings, *, for_models: bool

@@ -20,7 +20,7 @@ from fastrp._core.splits import UNITS_PER_HELD, row_units
 from fastrp.projection import Projection
 from fastrp.report import Report, _sample
 from fastrp.report._advice import labels_decide, recall_target
-from fastrp.report._comparison import Comparison, Labels, thin_splits
+from fastrp.report._comparison import Comparison, Labels, splits_for_pca
 from fastrp.report._linear import centred_gram
 from fastrp.report._notes import notes_on
 from fastrp.report._options import Option, Size, make_option
@@ -147,7 +147,7 @@ class Run:
         if n_searched < n:
             searched = self._queries(self._rng.choice(n, n_searched, replace=False))
         reductions = Reductions(given, X, rows, settings, for_models=labels is not None)
-        splits = thin_splits(self._units, self._rng)
+        splits = splits_for_pca(self._units, self._rng)
         comparison = Comparison(
             reductions, settings, sample, splits, searched, whole, target, labels
         )
