@@ -1,20 +1,36 @@
-"""Makes the planner choose a given encoding, and checks that it did."""
+"""Builders of one chosen screen, which a test can put in the place of fastrp's own choice."""
 
-import numpy as np
+from functools import partial
 
 from fastrp import NeighborIndex
-from fastrp.neighbors import _forecast, _planning
+from fastrp.neighbors import _choice as choice
+from fastrp.neighbors._encoding import Encoder
+from fastrp.neighbors._planning import Survey
+from fastrp.neighbors._screen import Workload
+from fastrp.neighbors._tree import TreeScreen
+
+LEAST_FORCED = 512  # distinct rows; fewer are too small a sample to find axes from
+choose_screen = choice.choose_screen
+
+
+def force_screen(monkeypatch, builder):
+    """Index all rows by this builder, in every search from now on."""
+    monkeypatch.setattr(choice, "choose_screen", lambda rows, workload: builder)
+
+
+def code_tree(rows, turned, in_bytes):
+    """Build a tree of one kind of code, or the usual screen if the rows cannot have that kind."""
+    if rows.points.sparse or len(rows.copies.distinct) < LEAST_FORCED:
+        return choose_screen(rows, Workload())(rows)
+    planner = Survey(rows, Workload()).planner
+    encoding = (
+        planner.turned(in_bytes) if turned else planner.unturned(rows.points.d <= 24, in_bytes)
+    )
+    return TreeScreen.build(rows, Encoder(encoding))
 
 
 def force(monkeypatch, turned, in_bytes):
-    """Any search among 512 or more distinct dense rows then uses this kind of encoding."""
-    monkeypatch.setattr(_planning.Survey, "suits_float_tree", lambda self: False)
-    monkeypatch.setattr(_planning.Survey, "suits_scan", lambda self: False)
-    monkeypatch.setattr(_planning, "_forecast_pays", lambda sampler, _: sampler.size >= 512)
-    monkeypatch.setattr(_planning, "_rotation_may_pay", lambda *_: turned)
-    monkeypatch.setattr(_planning, "unpruned_cost", lambda d: np.inf)
-    monkeypatch.setattr(_planning, "_WORTHWHILE", 1e30 if in_bytes else 0)
-    monkeypatch.setattr(_forecast.Reach, "is_isotropic", lambda self: False)
+    force_screen(monkeypatch, partial(code_tree, turned=turned, in_bytes=in_bytes))
 
 
 def two_kinds(case_number):
@@ -22,8 +38,14 @@ def two_kinds(case_number):
     return (case_number % 2 == 0, False), (case_number % 2 == 1, True)
 
 
+def screen_of(index):
+    """Return the screen of an index that has never changed."""
+    (segment,) = index._contents.segments
+    return segment.searcher.screen
+
+
 def encoding_of(index):
-    return index._searcher.screen.encoder.encoding
+    return screen_of(index).encoding
 
 
 def kind_of(index):
@@ -34,6 +56,6 @@ def kind_of(index):
 def forced_index(monkeypatch, X, turned, in_bytes, metric="euclidean"):
     force(monkeypatch, turned, in_bytes)
     index = NeighborIndex(X, metric=metric)
-    if len(index._searcher.screen.arrays.rows) >= 512:
+    if len(set(map(bytes, X + 0.0))) >= LEAST_FORCED:
         assert kind_of(index) == (turned, in_bytes)
     return index

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fastrp_ext.core.geometry import LINE
+
 _ALWAYS_FITS = 1 << 26  # bytes; asking the system for its limits would slow small calls down
 
 # These two are imported on first use, so that `import fastrp` stays quick. A child that is forked
@@ -89,6 +91,13 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, way_out: str) -> NDArray[
             pass
     room = f"{size / 1e9:,.1f} GB, " if size < 1e300 else ""
     raise ValueError(f"A result of shape {shape} takes {room}more than memory holds; {way_out}.")
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Return an empty array that starts on a cache line, so that no vector load spans two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + LINE, np.uint8)
+    return room[-room.ctypes.data % LINE :][:size].view(dtype).reshape(shape)
 
 
 def check_room(X: Any, name: str, bytes_a_row: float, way_out: str = "pass fewer rows") -> None:

@@ -39,7 +39,7 @@ from fastrp.neighbors._classes import nearest_of_each_class
 from fastrp.neighbors._filters import as_choice_of_ids, as_filter
 from fastrp.neighbors._functions import Distance
 from fastrp.neighbors._lone import LoneIndex
-from fastrp.neighbors._metrics import BY_NAME, Metric, as_metric
+from fastrp.neighbors._metrics import Metric, as_metric
 from fastrp.neighbors._parts import Asked, given_queries, nearest_in_contents, own_queries
 from fastrp.neighbors._pieces import ROW_OVERHEAD, nearest_in_pieces
 from fastrp.neighbors._radius import RadiusSearch
@@ -51,7 +51,6 @@ from fastrp.neighbors._stored import from_state, to_state
 from fastrp.projection import Projection
 from fastrp_ext.numba_hook import numba_type
 
-METRICS = tuple(BY_NAME)
 _INDEX_SHARE = 2  # a build's size over that of its prepared rows: they, and their codes twice
 _NEIGHBOR_BYTES = 16  # an index and a distance
 _FILTER_BYTES = 9  # for each row: its flag, and its group or its place among the allowed rows

@@ -19,6 +19,7 @@ from zipfile import ZipFile, ZipInfo
 import numpy as np
 
 from fastrp._core.arrays import Array
+from fastrp._core.memory import aligned_empty
 from fastrp._core.parallel import Advance, Team
 from fastrp.neighbors._crc import BLOCK, crc32
 from fastrp.neighbors._fields import Fields
@@ -100,10 +101,9 @@ class ArchiveReader:
                     self._check(name, span, offset, None, team, advance)
                     values = memoryview(source.pages)[offset : span.stop]
                 else:
-                    room = np.empty(span.stop - offset + _ALIGNMENT, np.uint8)
-                    aligned = room[-room.ctypes.data % _ALIGNMENT :][: span.stop - offset]
+                    aligned = aligned_empty((span.stop - offset,), np.uint8)
                     self._check(name, span, offset, aligned, team, advance)
-                    # Not a view of `room`: SciPy copies an array far smaller than its base.
+                    # Not a view, since SciPy copies an array far smaller than its base.
                     values = aligned.data.toreadonly()
                 arrays[name] = np.frombuffer(values, entry["dtype"]).reshape(entry["shape"])
         return _with_arrays(self.manifest, arrays), source

@@ -11,30 +11,27 @@ from fastrp._core.parallel import Team
 from fastrp.neighbors._encoding import Encoder
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._sampling import evenly_spread
-from fastrp.neighbors._search import Searcher
-from fastrp.neighbors._tree import TreeScreen
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.codes import ERROR
 
-_MOST_GROWTH = 4  # times the lender's rows; more may repay a better encoding than its own did
+_MOST_GROWTH = 4  # times the older rows; more may repay a better encoding than its own did
 _COMPARED = 64  # rows from each side
 _USUAL = 0.9  # the share of them that must fit as well as the older rows do
 _MOST_ERROR = 1.5  # times the older rows' error of rounding, by which rows pass a screen in vain
 _LEAST_EXTENT = 0.25  # of the older rows'; smaller rows would leave most of a code's bits unused
 
 
-def borrowed_encoder(lender: Searcher, points: Points) -> Encoder | None:
-    """Return an index's encoder, if it has one that suits these rows as well as its own."""
-    if not isinstance(lender.screen, TreeScreen) or points.n > _MOST_GROWTH * lender.points.n:
+def reused_encoder(encoder: Encoder, metric: Metric, old: Points, points: Points) -> Encoder | None:
+    """Return the encoder of some `old` rows, if it suits new ones as well as it does those."""
+    if points.n > _MOST_GROWTH * old.n:
         return None
-    encoder, metric = lender.screen.encoder, lender.metric
-    old_error, old_extent = _fit(encoder, lender.points, metric)
+    old_error, old_extent = _fit(encoder, old, metric)
     error, extent = _fit(encoder, points, metric)
     is_in_ball = _LEAST_EXTENT * old_extent <= extent <= max(old_extent, 1)
     if not (is_in_ball and error <= _MOST_ERROR * old_error):
         return None
     drift = metric.place(points).drift
-    if drift <= metric.place(lender.points.take(slice(0, 1))).drift:  # which it allows for
+    if drift <= metric.place(old.take(slice(0, 1))).drift:  # which it allows for
         return encoder
     return Encoder(encoder.encoding._replace(drift=encoder.encoding.drift + drift))
 

@@ -17,14 +17,14 @@ from scipy import sparse
 
 from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, row_bytes, working_type
 from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.memory import allocate
+from fastrp._core.memory import aligned_empty, allocate
 from fastrp._core.parallel import Advance, Team, checkpoint
 from fastrp._core.snapshots import snapshot_rows
 from fastrp.neighbors._filters import NO_FILTER, Filter, places_among
 from fastrp.neighbors._metrics import EUCLIDEAN, Metric
 from fastrp.neighbors._pieces import nearest_in_pieces
 from fastrp.neighbors._postings import build_postings
-from fastrp_ext.core.geometry import LEAF, LINE
+from fastrp_ext.core.geometry import LEAF
 from fastrp_ext.search.class_postings import scan_postings
 from fastrp_ext.search.class_scans import COLUMN_MULTIPLE, ClassScan, QueryStrips
 from fastrp_ext.search.comparers import Comparer
@@ -96,7 +96,7 @@ def nearest_of_each_class(
     if m == 0:
         return keys
     sizes = np.bincount(codes, minlength=n_classes)
-    is_shared = _shares_a_pass(X, sizes, m) & (metric is EUCLIDEAN)
+    is_shared = _shares_a_pass(X, sizes, m) & metric.has_class_scan
     with team.bar("Classes", n_classes) as advance:
         for code in np.flatnonzero(~is_shared):
             keys[:, code] = _search_alone(X, codes == code, Q, leave_one_out, filter, metric, team)
@@ -213,10 +213,7 @@ def _search_dense(
 def _padded(rows: Array, dtype: np.dtype[Any]) -> Array:
     """Copy rows for the scan: from the start of a cache line, with zeros that change no sum."""
     n, d = rows.shape
-    size = n * (d + -d % COLUMN_MULTIPLE) * dtype.itemsize
-    room = np.empty(size + LINE, np.uint8)
-    start = -room.ctypes.data % LINE
-    padded = room[start : start + size].view(dtype).reshape(n, -1)
+    padded = aligned_empty((n, d + -d % COLUMN_MULTIPLE), dtype)
     with np.errstate(all="ignore"):  # the values may have been edited
         padded[:, :d], padded[:, d:] = rows, 0
     return padded

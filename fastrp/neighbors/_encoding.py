@@ -9,11 +9,19 @@ import numpy as np
 from fastrp._core.arrays import Array
 from fastrp._core.costs import MULTIPLY_SECONDS
 from fastrp._core.parallel import Team
-from fastrp.neighbors._gaps import Gaps
+from fastrp._core.scalars import as_count, as_real
+from fastrp.neighbors._fields import (
+    Fields,
+    array_in,
+    require,
+    size_in,
+)
+from fastrp.neighbors._gaps import Gaps, saved_gaps
 from fastrp.neighbors._metrics import Place
+from fastrp_ext.core.geometry import BOX
 from fastrp_ext.core.points import Points
 from fastrp_ext.core.products import Strips
-from fastrp_ext.search.codes import Quantizer
+from fastrp_ext.search.codes import MAX_COORDINATES, Quantizer
 
 _BLOCK = 1 << 17  # values that go through all the steps together, in the second-level cache
 _ROW_COST, _COORDINATE_COST = 1500, 40  # in multiply-adds, apart from turning
@@ -35,6 +43,10 @@ class Encoding(NamedTuple):
     pair_cost: float = 0  # what screening one pair should take, in multiply-adds
     visited: float = 1  # the share of the leaves whose boxes a query should reach
     resolves: bool = True  # whether the codes should let few rows through in vain
+
+    def fields(self) -> Fields:
+        """Return it as a saved index holds it."""
+        return self._asdict() | {"gaps": self.gaps and self.gaps._asdict()}
 
 
 class Encoder:
@@ -90,3 +102,30 @@ class Encoder:
 def placed(X: Array, factors: Array | None) -> Array:
     """Return rows times their factors, if they have any."""
     return X if factors is None else X * factors[:, None]
+
+
+def saved_encoding(fields: Fields, d: int) -> Encoding:
+    """Undo `Encoding.fields` for rows of d columns, and check the result."""
+    stops = [as_count(stop, "stops", 1, min(d, MAX_COORDINATES)) for stop in fields["stops"]]
+    require(stops and stops == sorted(set(stops)), "stops")
+    steps = axes = gain = None
+    if fields["steps"] is not None:
+        steps = array_in(fields, "steps", np.float32, len(stops))
+        require((steps > 0).all(), "steps")
+    if fields["axes"] is not None:
+        n_axes = stops[-1] + (0 if steps is None else min(stops[-1], BOX))
+        axes, gain = array_in(fields, "axes", np.float32, n_axes, d), size_in(fields, "gain")
+    return Encoding(
+        centre=array_in(fields, "centre", np.float64, d),
+        scale=as_real(fields["scale"], "scale", 0),
+        stops=stops,
+        gaps=None if fields["gaps"] is None else saved_gaps(fields["gaps"], d),
+        drift=size_in(fields, "drift"),
+        axes=axes,
+        gain=gain,
+        steps=steps,
+        ordered=bool(fields["ordered"]),
+        pair_cost=size_in(fields, "pair_cost"),
+        visited=size_in(fields, "visited"),
+        resolves=bool(fields["resolves"]),
+    )

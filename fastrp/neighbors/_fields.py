@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from fastrp._core.arrays import Array, is_packed
 from fastrp._core.column_names import ColumnNames
 from fastrp._core.quoting import quoted
+from fastrp._core.scalars import as_real
 
 Fields = dict[str, Any]
 
@@ -45,6 +47,19 @@ def array_in(fields: Fields, name: str, dtype: Any, *shape: int) -> Array:
     if array.dtype not in (dtype if isinstance(dtype, tuple) else (dtype,)) or not fits:
         raise ValueError(f"{name} cannot be {array.dtype} of shape {array.shape}")
     return array
+
+
+def size_in(fields: Fields, name: str) -> float:
+    """Return a field that is a finite number, and not negative."""
+    return as_real(fields[name], name, 0, math.inf, "[)")
+
+
+def distinct_rows_in(fields: Fields, n: int, next_copy: Array | None) -> Array:
+    """Return the field `rows`, which must list once each of n rows that is no later copy."""
+    rows = array_in(fields, "rows", np.int64, ANY)
+    later_copies = np.empty(0, np.int32) if next_copy is None else next_copy[next_copy >= 0]
+    require(are_a_permutation(n, rows, later_copies), "rows")
+    return rows
 
 
 def names_in(fields: Fields, d: int) -> ColumnNames:

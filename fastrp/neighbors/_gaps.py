@@ -12,6 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrp._core.arrays import Array
+from fastrp.neighbors._fields import (
+    ANY,
+    Fields,
+    are_starts,
+    array_in,
+    require,
+)
 from fastrp_ext.core.products import Strips
 from fastrp_ext.search.gaps import GapCloser
 
@@ -74,3 +81,16 @@ def _spacing_and_extent(sample: Array) -> tuple[float, float]:
     probes.distances(some[_PROBES:], squared)
     nearest, farthest = np.sort(squared.min(axis=0)), np.sort(squared.max(axis=0))
     return math.sqrt(nearest[_PROBES // 2]), math.sqrt(farthest[_PROBES // 2])
+
+
+def saved_gaps(fields: Fields, d: int) -> Gaps:
+    """Return the checked gaps of a saved index with d columns."""
+    starts = array_in(fields, "starts", np.float64, ANY)
+    gaps = Gaps(
+        bounds=array_in(fields, "bounds", np.int64, d + 1),
+        starts=starts,
+        lengths=array_in(fields, "lengths", np.float64, len(starts)),
+        places=array_in(fields, "places", np.float64, len(starts)),
+    )
+    require(are_starts(gaps.bounds, len(starts)), "bounds")
+    return gaps

@@ -80,6 +80,8 @@ class Metric:
     ignores_shifts: ClassVar[bool] = False  # whether moving all the rows alike changes no key
     lifts_tiny_rows: ClassVar[bool] = False  # whether `prepare` does, by `without_tiny_rows`
     places_alike: ClassVar[bool] = True  # whether a row is placed the same as a query and as not
+    is_users_code: ClassVar[bool] = False  # so it may fail on some rows, and has no name in a file
+    has_class_scan: ClassVar[bool] = False  # whether one pass can serve many small classes
     multiplies_values: ClassVar[bool] = False  # whether its key has products of the values as given
 
     @property
@@ -162,6 +164,7 @@ class Euclidean(Metric):
 
     name = "euclidean"
     comparer = EuclideanComparer
+    has_class_scan = True
     multiplies_values = True
     ignores_shifts = True
 
@@ -266,6 +269,8 @@ class Manhattan(Metric):
 
 class Function(Metric):
     """The key is the distance that a user's function gives, of dense rows in float64."""
+
+    is_users_code = True
 
     def __init__(self, distance: CompiledDistance, from_zero: bool = False) -> None:
         self._distance, self.name = distance, distance.name

@@ -16,12 +16,10 @@ from fastrp._core.parallel import Advance, Team
 from fastrp.neighbors._filters import NO_FILTER, Filter
 from fastrp.neighbors._found import Found, no_neighbors
 from fastrp.neighbors._pieces import row_pieces
-from fastrp.neighbors._planning import Workload
 from fastrp.neighbors._scan import scan_seconds
-from fastrp.neighbors._screen import Queries
+from fastrp.neighbors._screen import Queries, Rows, Workload
 from fastrp.neighbors._search import LastBatch, Searcher
 from fastrp.neighbors._segments import Contents, listed
-from fastrp.neighbors._symmetric import merge_nearest_others
 from fastrp_ext.core.points import Points
 
 _LEAST_MASKED = 1 / 32  # share of the rows; with fewer, a mask may cost far more than brute force
@@ -96,7 +94,7 @@ def parts_of(contents: Contents, asked: Asked, n_neighbors: int, team: Team) -> 
             for some in row_pieces(rows, searcher.metric.prepared_bytes(searcher.points.matrix)):
                 points, workload = searcher.points.take(some), Workload(m, n_neighbors)
                 yield Part(
-                    Searcher(points, searcher.metric, team, workload),
+                    Searcher.build(Rows(points, searcher.metric, team), workload),
                     segment.ids_of(some),
                     filter._replace(allowed=None).of_rows(some),
                     share * len(some) / len(rows),
@@ -122,7 +120,7 @@ def nearest_in_contents(
 ) -> tuple[Array, Array]:
     """Return the keys and ids of each query's nearest rows."""
     keys, indices = no_neighbors(asked.m, n_neighbors)
-    if asked.living is not None and callable(contents.metric.given):
+    if asked.living is not None and contents.metric.is_users_code:
         keys[~asked.living] = -np.inf  # a removed row asks nothing, since the function may fail
     last = LastBatch()
     with team.bar("Searching", asked.m) as advance:
@@ -133,7 +131,7 @@ def nearest_in_contents(
             for rows, Q in asked.blocks:
                 some = found if len(asked.blocks) == 1 else found.of_queries(rows)
                 if Q is part.searcher.points:
-                    merge_nearest_others(part.searcher, some, team, advance_a_part)
+                    part.searcher.merge_nearest_others(some, team, advance_a_part)
                 else:
                     part.searcher.merge_nearest(Q, some, team, advance_a_part, last)
             del part  # before the next copy is made

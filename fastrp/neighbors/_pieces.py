@@ -14,13 +14,13 @@ from fastrp._core.parallel import Advance, Team
 from fastrp._core.row_errors import RowError
 from fastrp._core.snapshots import check_shared_values, snapshot, snapshot_rows
 from fastrp._core.underflow import has_tiny_values
+from fastrp.neighbors._choice import scan_is_cheaper
 from fastrp.neighbors._filters import NO_FILTER, Filter
 from fastrp.neighbors._found import Found, no_neighbors
 from fastrp.neighbors._metrics import Metric
-from fastrp.neighbors._planning import Workload
-from fastrp.neighbors._scan import scan_nearest, scan_pays
+from fastrp.neighbors._scan import scan_nearest
+from fastrp.neighbors._screen import Rows, Workload
 from fastrp.neighbors._search import Searcher
-from fastrp.neighbors._symmetric import merge_nearest_others
 from fastrp.neighbors._zeros import as_sparse, has_few_entries, seems_mostly_zeros
 
 ROW_OVERHEAD = 64  # bytes that indexing takes for each row, besides its coordinates and codes
@@ -28,6 +28,7 @@ _PIECE_BYTES = 512 << 20  # of references indexed at a time
 _LEAST_PIECE_BYTES = 4 << 20  # smaller ones would be slow
 _SMALL_BYTES = 32 << 20  # for so small an X, asking what is spare would take too much of the time
 _QUERIES_TO_CONVERT = 8  # fewer do not repay making dense rows sparse
+_ROWS_A_NEIGHBOR = 64  # with fewer, so many rows are kept that a scan's bounds save little
 _PIECE_COPIES = 3  # indexing a piece takes at most so many times its size
 _WORKSPACE_BYTES = 128 << 20  # for the planner's samples, a batch of queries and the threads
 _LEAST_WORKSPACE_BYTES = 32 << 20  # the same for the smallest pieces and few queries
@@ -105,7 +106,7 @@ def _merge_pieces(
     row_bytes = metric.prepared_bytes(X) + ROW_OVERHEAD
     step = _even_step(n, row_bytes, _PIECE_BYTES)
     screens_pay = metric.screens_pay(step, X.shape[1])
-    scanning = Q is not None and asking is None and scan_pays(X, step, m, n_neighbors)
+    scanning = Q is not None and asking is None and _scan_pays(X, step, m, n_neighbors)
     scanning = scanning and screens_pay
     if scanning and m > _QUERIES_TO_CONVERT and seems_mostly_zeros(X, Q):
         scanning = False  # such rows tie so often that a scan would give up
@@ -133,9 +134,9 @@ def _merge_pieces(
             piece = as_sparse(piece)
         piece, some = metric.prepare(piece, team), found.of_rows(rows)
         if not scanning:
-            searcher = Searcher(piece, metric, team, workload)
+            searcher = Searcher.build(Rows(piece, metric, team), workload)
             if Q is None:
-                merge_nearest_others(searcher, some, team, advance_a_piece)
+                searcher.merge_nearest_others(some, team, advance_a_piece)
             else:
                 searcher.merge_nearest(Q, some, team, advance_a_piece)
             del searcher  # before the next one is made
@@ -152,6 +153,13 @@ def _merge_pieces(
             continue
         del piece
         start = rows.stop
+
+
+def _scan_pays(X: Matrix, n: int, n_queries: int, n_neighbors: int) -> bool:
+    """Say whether n rows of X are better scanned as they are than checked and indexed."""
+    if not isinstance(X, np.ndarray) or n < _ROWS_A_NEIGHBOR * n_neighbors:
+        return False
+    return scan_is_cheaper(n, X.shape[1], n_queries)
 
 
 def _check_piece(

@@ -1,11 +1,9 @@
-"""Chooses a screen from a sample. No choice can change a result, only what the search saves."""
+"""Chooses an encoding from a sample. No choice can change a result, only what a search saves."""
 
 from __future__ import annotations
 
 import math
-from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +14,9 @@ from fastrp._core.products import times_transpose
 from fastrp.neighbors._axes import LARGEST_COVARIANCE, evened, gain, principal_axes
 from fastrp.neighbors._encoding import Encoding
 from fastrp.neighbors._forecast import Forecast, Reach, Sample, Stages, unpruned_cost
-from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._sampling import Sampler, sample_size
+from fastrp.neighbors._screen import Rows, Workload
 from fastrp_ext.core.geometry import BOX
-from fastrp_ext.core.points import Points
 from fastrp_ext.search.codes import ERROR, MAX_COORDINATES, Quantizer, least_steps
 
 _AXES_ROWS, _FAINT_AXES_ROWS = 2048, 8192  # to fit the leading axes, and all of many
@@ -42,9 +39,6 @@ _MOST_GAIN = 1.005  # else the codes could overflow
 _UNCLIPPED = 0.98  # the share of the rows that a stage's step is large enough for
 _LEAST_STEP = 1  # a query's step is a whole number over this, so it must not be small
 _OFFER_COST = 100  # for a pair that codes let through, besides its product
-_FLOAT_TREE_ALWAYS, _WIDEST_FLOAT_TREE = 4, 16  # dimensions; between them it depends on the codes
-# A query meets about so many rows of a float tree, and twice as many with each dimension.
-_ROWS_MET_IN_A_LINE, _MOST_ROWS_MET = 16, 4096
 _MOST_UNRESOLVED = 0.03  # of the pairs: measuring these one by one takes as long as a scan of all
 _MOST_SCREENED_PLAINLY = 0.25  # likewise, where they can be measured a leaf at a time
 _WIDE = 4096  # columns, beyond which no leaf is screened plainly
@@ -52,62 +46,45 @@ _WIDE = 4096  # columns, beyond which no leaf is screened plainly
 _FORECAST_COST, _ROTATION_COST = 5e8, 1.5e9
 
 
-class Workload(NamedTuple):
-    """What an index will be asked. The defaults stand for an index whose use is not known."""
-
-    n_queries: int = 10_000
-    n_neighbors: int = 10
-
-
 class Survey:
-    """What a sample of the distinct `rows` says about the ways to screen them."""
+    """What a sample of the distinct rows says about codes. It is drawn only if it is needed."""
 
-    def __init__(
-        self, points: Points, metric: Metric, rows: Array, workload: Workload, team: Team
-    ) -> None:
-        self._new_sampler = partial(Sampler, points, metric, rows, team)
-        self._metric, self._workload, self._team = metric, workload, team
-        self._n, self._d = len(rows), points.d
+    def __init__(self, rows: Rows, workload: Workload) -> None:
+        self._rows, self._workload = rows, workload
+        self._n, self._d = len(rows.copies.distinct), rows.points.d
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return self._new_sampler()
+        rows = self._rows
+        return Sampler(rows.points, rows.metric, rows.copies.distinct, rows.team)
 
     @cached_property
-    def _planner(self) -> _Planner:
-        return _Planner(self._sampler, self._workload, self._team)
+    def planner(self) -> Planner:
+        """What forecasts encodings from the sample."""
+        return Planner(self._sampler, self._workload, self._rows.team)
 
     @cached_property
-    def _unresolved(self) -> float:
+    def share_unresolved(self) -> float:
         """The share of the pairs that even codes in int16 would let through in vain."""
         if not _survey_pays(self._n, self._d, self._workload.n_queries):
             return 0
         error = math.sqrt(self._d)  # of a row and a query together
-        return self._planner.reach.share_unresolved(error) + self._sampler.share_outside
+        return self.planner.reach.share_unresolved(error) + self._sampler.share_outside
 
-    def suits_float_tree(self) -> bool:
-        """Say whether boxes on the rows' own values would do better than any codes."""
-        if not self._metric.places_alike or self._d > _WIDEST_FLOAT_TREE:
-            return False
-        if self._d <= _FLOAT_TREE_ALWAYS:
-            return True
-        rows_met = min(_ROWS_MET_IN_A_LINE * 2**self._d, _MOST_ROWS_MET)
-        return self._unresolved * self._n > rows_met
-
-    def suits_scan(self) -> bool:
+    def floats_resolve_more(self) -> bool:
         """Say whether floats would tell many rows apart that codes cannot.
 
         That is so if the rows are very wide, or their norms are of all sizes.
         """
         most = _MOST_UNRESOLVED if self._d > _WIDE else _MOST_SCREENED_PLAINLY
-        if self._unresolved <= most:
+        if self.share_unresolved <= most:
             return False
-        return self._unresolved - self._planner.reach.share_tied() > most
+        return self.share_unresolved - self.planner.reach.share_tied() > most
 
     def best_encoding(self) -> Encoding:
         """Fit a centre and a scale, and then axes and bytes where they pay."""
         encoding = self._cheapest_encoding()
-        return encoding._replace(resolves=self._unresolved <= _MOST_UNRESOLVED)
+        return encoding._replace(resolves=self.share_unresolved <= _MOST_UNRESOLVED)
 
     def _cheapest_encoding(self) -> Encoding:
         sampler, d, n_queries = self._sampler, self._d, self._workload.n_queries
@@ -119,7 +96,7 @@ class Survey:
         )
         if not _forecast_pays(sampler, n_queries):
             return plain._replace(visited=0 if plain.ordered else 1)
-        planner = self._planner
+        planner = self.planner
         if not _rotation_may_pay(sampler, n_queries) or planner.reach.is_isotropic():
             return planner.unturned(plain.ordered)
         turned = planner.turned()
@@ -158,7 +135,7 @@ def _stops_up_to(width: int) -> list[int]:
     return [stop for stop in _STOPS if stop < width] + [width]
 
 
-class _Planner:
+class Planner:
     """Forecasts the cost of the encodings that a sample suggests, with their builds."""
 
     def __init__(self, sampler: Sampler, workload: Workload, team: Team) -> None:
@@ -167,12 +144,12 @@ class _Planner:
         self._sample, self._d = sampler.to_test_on(), sampler.d
         self.reach = Reach(self._sample, sampler.penalties(), sampler.n, workload.n_neighbors)
 
-    def unturned(self, ordered: bool) -> Encoding:
-        """Return the cheapest encoding of the coordinates as they are."""
-        return self._cheapest(self._forecast(self._sample), {self._d: 0}, None, ordered)
+    def unturned(self, ordered: bool, in_bytes: bool | None = None) -> Encoding:
+        """Return the cheapest encoding of the coordinates as they are. None leaves bytes open."""
+        return self._cheapest(self._forecast(self._sample), {self._d: 0}, None, ordered, in_bytes)
 
-    def turned(self) -> Encoding | None:
-        """Return the cheapest encoding on principal axes."""
+    def turned(self, in_bytes: bool | None = None) -> Encoding | None:
+        """Return the cheapest encoding on principal axes, unless those came out too far askew."""
         d, sampler, team = self._d, self._sampler, self._team
         axes = None
         if d > _ALL_AXES:
@@ -182,7 +159,7 @@ class _Planner:
             size = _FAINT_AXES_ROWS if d > _LEADING_AXES else _AXES_ROWS
             axes = principal_axes(sampler.to_fit_axes(size), d, team, axes)
             forecast = self._forecast(self._onto(axes))
-        encoding = self._cheapest(forecast, self._ends(len(axes)), axes, ordered=True)
+        encoding = self._cheapest(forecast, self._ends(len(axes)), axes, True, in_bytes)
         assert encoding.axes is not None
         coded, boxed = np.split(encoding.axes, encoding.stops[-1:])
         most = max(gain(each, team) for each in (coded, boxed) if len(each))
@@ -213,27 +190,31 @@ class _Planner:
         return stops[-1] == d and len(stops) > 1
 
     def _cheapest(
-        self, forecast: Forecast, ends: dict[int, float], axes: Array | None, ordered: bool
+        self,
+        forecast: Forecast,
+        ends: dict[int, float],
+        axes: Array | None,
+        ordered: bool,
+        in_bytes: bool | None,
     ) -> Encoding:
-        """Choose between int16 and bytes."""
+        """Choose between int16 and bytes, unless `in_bytes` says which."""
         stages = forecast.best_stages(ends, in_bytes=False, ordered=ordered, longest=_INT16_STAGE)
         kept = None if axes is None else axes[: stages.stops[-1]].copy()
         in_int16 = self._encoding(stages, kept, ordered)
+        to_beat = {None: _WORTHWHILE * in_int16.pair_cost, True: math.inf, False: 0}[in_bytes]
         stages = forecast.best_stages(ends, in_bytes=True, ordered=ordered, longest=_BYTE_STAGE)
         cost = stages.cost + _BYTE_STAGE_COST * len(stages.stops) * self._encoded_a_pair
         cost += _BYTE_QUERY_COST / self._sampler.n
-        if cost >= _WORTHWHILE * in_int16.pair_cost:
+        if cost >= to_beat:
             return in_int16
         sample = self._sample
         if axes is not None:
             axes = np.vstack([evened(axes, stages.stops, self._team), axes[:BOX]])
             sample = self._onto(axes)
         steps = _steps(sample.rows, stages.stops)
-        in_bytes = self._encoding(stages, axes, ordered)._replace(steps=steps)
-        cost += self.reach.rounding_cost(*_errors(sample, in_bytes))
-        if cost >= _WORTHWHILE * in_int16.pair_cost:
-            return in_int16
-        return in_bytes._replace(pair_cost=cost)
+        encoding = self._encoding(stages, axes, ordered)._replace(steps=steps)
+        cost += self.reach.rounding_cost(*_errors(sample, encoding))
+        return in_int16 if cost >= to_beat else encoding._replace(pair_cost=cost)
 
     def _encoding(self, stages: Stages, axes: Array | None, ordered: bool) -> Encoding:
         return self._sampler.ball._replace(

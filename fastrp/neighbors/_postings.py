@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastrp._core.arrays import Array
 from fastrp._core.columns import used_columns
 from fastrp._core.parallel import checkpoint
-from fastrp.neighbors._screen import Queries, Screen
+from fastrp._core.scalars import as_count
+from fastrp.neighbors._fields import (
+    ANY,
+    Fields,
+    are_a_permutation,
+    are_ascending,
+    are_ascending_lists,
+    array_in,
+    distinct_rows_in,
+    require,
+)
+from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._screen import Queries, Rows, Screen
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collectors import Collector
 from fastrp_ext.search.comparers import Comparer
+from fastrp_ext.search.lone_queries import Leg
 from fastrp_ext.search.pools import Pool, PostingsPool
 from fastrp_ext.search.posting_building import list_by_column, measure_levels
 from fastrp_ext.search.posting_walks import walk_postings
@@ -94,18 +108,63 @@ def _level_lengths(starts: Array, n_rows: int) -> Array:
 class PostingsScreen(Screen):
     """Bounds the rows' keys from their inner products with the query, or from parts of those."""
 
-    def __init__(self, arrays: PostingsArrays) -> None:
+    layout = "postings 1"
+    takes_sparse_rows = True
+
+    def __init__(
+        self, points: Points, metric: Metric, next_copy: Array | None, arrays: PostingsArrays
+    ) -> None:
+        super().__init__(points, metric, next_copy)
         self.arrays, self._postings = arrays, Postings(**arrays._asdict())
         lengths = np.diff(arrays.starts)
         n_pairs = float(np.square(lengths, out=lengths).sum(dtype=float))  # that share a column
         self.query_seconds = n_pairs / len(arrays.rows) * _POSTING_SECONDS + _QUERY_SECONDS
 
+    @classmethod
+    def build(cls, rows: Rows) -> Self:
+        distinct, next_copy = rows.copies
+        return cls(rows.points, rows.metric, next_copy, build_postings(rows.points, distinct))
+
+    def fields(self) -> Fields:
+        return self.arrays._asdict()
+
+    @classmethod
+    def from_fields(
+        cls, fields: Fields, points: Points, metric: Metric, next_copy: Array | None
+    ) -> Self:
+        rows = distinct_rows_in(fields, points.n, next_copy)
+        n_rows, columns = len(rows), array_in(fields, "columns", np.int64, ANY)
+        places = array_in(fields, "places", np.int32, ANY)
+        level_lengths = array_in(fields, "level_lengths", np.int64, ANY)
+        arrays = PostingsArrays(
+            rows=rows,
+            columns=columns,
+            starts=array_in(fields, "starts", np.int64, len(columns) + 1),
+            places=places,
+            values=array_in(fields, "values", points.matrix.dtype, len(places)),
+            magnitudes=array_in(fields, "magnitudes", np.float64, len(columns)),
+            squares=array_in(fields, "squares", np.float64, n_rows),
+            by_squares=array_in(fields, "by_squares", np.int32, n_rows),
+            level_lengths=level_lengths,
+            level_norms=array_in(fields, "level_norms", np.float32, len(level_lengths), n_rows),
+            longest_row=as_count(fields["longest_row"], "longest_row", 0, points.d),
+        )
+        require(are_ascending(arrays.rows, points.n), "rows")
+        require(are_ascending(columns, points.d), "columns")
+        require(are_ascending_lists(arrays.starts, places, n_rows), "starts and places")
+        require(are_a_permutation(n_rows, arrays.by_squares), "by_squares")
+        require(len(level_lengths) and level_lengths[-1] == 0, "level_lengths")
+        return cls(points, metric, next_copy, arrays)
+
     def walk(self, collector: Collector, queries: Queries) -> None:
         walk_postings(self._postings, collector, checkpoint)
 
-    def pool(
-        self, comparer: Comparer, queries: Queries, next_copy: Array | None, names: Array
-    ) -> Pool:
+    def single_walk(
+        self, new_collector: Callable[[Array | None], Collector], shared: dict[Hashable, Any]
+    ) -> Leg:
+        raise NotImplementedError("An index of sparse rows takes one query as a batch.")
+
+    def pool(self, comparer: Comparer, queries: Queries, names: Array) -> Pool:
         return PostingsPool(
-            self._postings, comparer, next_copy=next_copy, names=names, checkpoint=checkpoint
+            self._postings, comparer, next_copy=self.next_copy, names=names, checkpoint=checkpoint
         )

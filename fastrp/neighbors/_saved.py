@@ -28,7 +28,8 @@ from fastrp.neighbors._fields import (
     require,
 )
 from fastrp.neighbors._metrics import Metric, as_metric
-from fastrp.neighbors._saved_screens import is_readable, saved_searcher, screen_fields
+from fastrp.neighbors._saved_screens import saved_screen, screen_fields
+from fastrp.neighbors._screen import Rows
 from fastrp.neighbors._search import Searcher
 from fastrp.neighbors._segments import Contents, Segment
 
@@ -39,7 +40,7 @@ _ALWAYS_FITS = 1 << 26  # bytes; asking what is spare would take longer than rea
 
 def save_contents(contents: Contents, path: Path, team: Team) -> None:
     """Replace the file at `path` in one step."""
-    if callable(contents.metric.given):
+    if contents.metric.is_users_code:
         raise TypeError(
             f"metric={contents.metric.name} is a function, and a saved index holds no code; "
             "pickle the index instead."
@@ -73,7 +74,7 @@ def _segment_fields(segment: Segment) -> Fields:
         "ids": {"start": ids.start, "stop": ids.stop} if isinstance(ids, range) else ids,
         "points": X,
         "norms": points.norms,
-        "screen": screen_fields(segment.searcher),
+        "screen": screen_fields(segment.searcher.screen),
     }
 
 
@@ -128,10 +129,10 @@ def _segment(fields: Fields, metric: Metric, d: int, n_ids: int, team: Team) -> 
         X = _sparse_rows(fields["points"], n, d)
     else:
         X = array_in(fields, "points", _DENSE_TYPES, n, d)
-    if is_readable(fields["screen"]):
-        return Segment(saved_searcher(fields["screen"], X, norms, metric), ids, living)
+    if screen := saved_screen(fields["screen"], X, norms, metric):
+        return Segment(Searcher(screen), ids, living)
     check_values(X, "points", team)
-    return Segment(Searcher(metric.restore(X, norms), metric, team), ids, living)
+    return Segment(Searcher.build(Rows(metric.restore(X, norms), metric, team)), ids, living)
 
 
 def _ids(fields: Fields, n_ids: int) -> range | Array:

@@ -3,49 +3,36 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Hashable
+from typing import Any, Self
 
 import numpy as np
 
 from fastrp._core.arrays import Array, Matrix
 from fastrp._core.costs import MULTIPLY_SECONDS
 from fastrp._core.parallel import Team, checkpoint
+from fastrp.neighbors._brute_force import BruteForce
+from fastrp.neighbors._fields import (
+    Fields,
+)
 from fastrp.neighbors._found import Found, no_neighbors
 from fastrp.neighbors._metrics import Metric
-from fastrp.neighbors._sampling import sampled_values
-from fastrp.neighbors._screen import Queries, Screen
+from fastrp.neighbors._screen import Queries, Rows, Screen
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collectors import Collector, Nearest
 from fastrp_ext.search.comparers import Comparer
+from fastrp_ext.search.lone_queries import Leg
 from fastrp_ext.search.scans import Scan
 
-# Costs in multiply-adds. A scan pays for each pair, and an index mostly for each row.
+# Costs in multiply-adds.
 _PAIR_COST = 60  # to bound a pair's key, besides one multiply-add for each coordinate
 _READ_COST = 12  # to bring a coordinate from memory
-_INDEX_ROW_COST, _INDEX_COORDINATE_COST = 10_000, 150
-_SAMPLED_VALUE_COST, _CACHED_VALUES = 1000, 1 << 18  # to plan from a sample that outgrows the cache
-_INDEX_PAIR_SHARE = 0.3  # of the scan's cost for a pair, where the index can prune nothing
 _FINDING_COST = 100  # for each coordinate of a neighbour, and of those that it displaced
 _FINDING_SHARE = 0.05  # of the work, which may go to that for the sake of more tiles
 _FAR = 2  # times further from the origin than from each other
 LEAST_SCANNED_PAIRS = 2048  # fewer are measured one by one sooner than a scan is set up
-_ROWS_A_NEIGHBOR = 64  # with fewer, so many rows are kept that no bound saves much
 # In random order, k ln(n / k) rows are among the best k so far; this is well over that logarithm.
 _OFFERS_A_NEIGHBOR = 20
-
-
-def scan_pays(X: Matrix, n: int, n_queries: int, n_neighbors: int) -> bool:
-    """Say whether n rows of X are better scanned than indexed."""
-    if not isinstance(X, np.ndarray) or n < _ROWS_A_NEIGHBOR * n_neighbors:
-        return False
-    return scan_is_cheaper(n, X.shape[1], n_queries)
-
-
-def scan_is_cheaper(n: int, d: int, n_queries: int) -> bool:
-    """Say whether the queries are too few to repay an index, though enough to set up a scan."""
-    building: float = _INDEX_ROW_COST + _INDEX_COORDINATE_COST * d
-    building += _SAMPLED_VALUE_COST * max(sampled_values(n, d) - _CACHED_VALUES, 0) / n
-    scanning = n_queries * (_PAIR_COST + (1 - _INDEX_PAIR_SHARE) * d)
-    return n * n_queries >= LEAST_SCANNED_PAIRS and scanning <= building
 
 
 def scan_nearest(points: Points, Q: Matrix, metric: Metric, found: Found, team: Team) -> bool:
@@ -91,16 +78,42 @@ def scan_seconds(n: int, d: int) -> float:
 class ScanScreen(Screen):
     """Bounds every row's key from its inner product with the query."""
 
+    layout = "scan 1"
+    is_an_index = False
     least_tile = 32  # the widest strip
 
-    def __init__(self, points: Points, metric: Metric) -> None:
-        self._points, self._metric = points, metric
+    def __init__(self, points: Points, metric: Metric, next_copy: Array | None = None) -> None:
+        super().__init__(points, metric, next_copy)
         self.query_seconds = scan_seconds(points.n, points.d)
+
+    @classmethod
+    def build(cls, rows: Rows) -> Self:
+        return cls(rows.points, rows.metric, rows.copies.next_copy)
+
+    def fields(self) -> Fields:
+        return {}
+
+    @classmethod
+    def from_fields(
+        cls, fields: Fields, points: Points, metric: Metric, next_copy: Array | None
+    ) -> Self:
+        return cls(points, metric, next_copy)
+
+    def route(self, queries: Queries, chosen: Array) -> list[tuple[Screen, Array]]:
+        """Very few pairs need no scan, unless it has copies to skip."""
+        is_tiny = self.points.n * len(chosen) < LEAST_SCANNED_PAIRS and self.next_copy is None
+        return [(BruteForce(self.points, self.metric) if is_tiny else self, chosen)]
 
     def walk(self, collector: Collector, queries: Queries) -> None:
         own = queries.points.take(np.asarray(collector.queries))
-        scan = _new_scan(self._metric.comparer(self._points, own), self._metric)
+        scan = _new_scan(self.metric.comparer(self.points, own), self.metric)
         scan.run_through(collector, checkpoint)
+
+    def single_walk(
+        self, new_collector: Callable[[Array | None], Collector], shared: dict[Hashable, Any]
+    ) -> Leg:
+        """For one query brute force is quicker, since a scan also sums each row's squares."""
+        return BruteForce(self.points, self.metric).single_walk(new_collector, shared)
 
 
 def _new_scan(comparer: Comparer, metric: Metric) -> Scan:

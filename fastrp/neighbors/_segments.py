@@ -24,11 +24,11 @@ from fastrp._core.column_names import ColumnNames
 from fastrp._core.duplicates import MAX_ROWS
 from fastrp._core.memory import allocate, check_room
 from fastrp._core.parallel import Team
-from fastrp.neighbors._borrowing import borrowed_encoder
 from fastrp.neighbors._mapped import MappedFile
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._pieces import indexable_rows
 from fastrp.neighbors._scan import ScanScreen, scan_seconds
+from fastrp.neighbors._screen import Rows
 from fastrp.neighbors._search import Searcher
 from fastrp.neighbors._zeros import as_sparse
 from fastrp_ext.core.points import Points
@@ -77,7 +77,7 @@ def listed(ids: range | Array) -> Array:
     return np.arange(ids.start, ids.stop) if isinstance(ids, range) else ids
 
 
-class _Rows(NamedTuple):
+class _Unindexed(NamedTuple):
     """A segment's rows, or new ones, without an index."""
 
     points: Points
@@ -118,7 +118,7 @@ class Contents(NamedTuple):
             for rows in np.array_split(living, n_pieces):
                 is_taken = np.zeros(points.n, bool)
                 is_taken[rows] = True
-                piece = _Rows(points, segment.ids, is_taken)
+                piece = _Unindexed(points, segment.ids, is_taken)
                 yield _indexed(_joined([piece], self.metric, team), (), self.metric, team)
 
     def living_ids(self) -> Array:
@@ -140,7 +140,7 @@ class Contents(NamedTuple):
 
     def with_points(self, points: Points, team: Team) -> Contents:
         """Do the same for prepared points of our own, which are dense if the segments are."""
-        new = _Rows(points, range(self.n_ids, self.n_ids + points.n))
+        new = _Unindexed(points, range(self.n_ids, self.n_ids + points.n))
         sizes = [*(each.n_living for each in self.segments), points.n]
         n_indexed = _n_indexed(self.segments)
         n_waiting_rows = sum(sizes[n_indexed:])
@@ -199,7 +199,7 @@ def _removed_already(missing: int) -> ValueError:
 def _n_indexed(segments: Sequence[Segment]) -> int:
     """Return how many segments come before those that wait to be indexed."""
     count, n_rows = len(segments), 0
-    while count and isinstance(segments[count - 1].searcher.screen, ScanScreen):
+    while count and not segments[count - 1].searcher.screen.is_an_index:
         n_rows += segments[count - 1].n_living
         if not _may_wait(n_rows, segments[: count - 1]):  # so a scan is their best index
             break
@@ -234,26 +234,25 @@ def _n_left_unmerged(sizes: list[int], fan_in: int, most: int) -> int:
     return len(sizes) - 1
 
 
-def _rows_of(segment: Segment) -> _Rows:
-    return _Rows(segment.searcher.points, segment.ids, segment.living)
+def _rows_of(segment: Segment) -> _Unindexed:
+    return _Unindexed(segment.searcher.points, segment.ids, segment.living)
 
 
-def _waiting(rows: _Rows, metric: Metric) -> Segment:
-    searcher = Searcher.from_parts(rows.points, metric, ScanScreen(rows.points, metric), None)
-    return Segment(searcher, rows.ids)
+def _waiting(rows: _Unindexed, metric: Metric) -> Segment:
+    return Segment(Searcher(ScanScreen(rows.points, metric)), rows.ids)
 
 
-def _indexed(rows: _Rows, older: Sequence[Segment], metric: Metric, team: Team) -> Segment:
-    encoder = borrowed_encoder(older[-1].searcher, rows.points) if older else None
-    return Segment(Searcher(rows.points, metric, team, encoder=encoder), rows.ids)
+def _indexed(rows: _Unindexed, older: Sequence[Segment], metric: Metric, team: Team) -> Segment:
+    builder = older[-1].searcher.screen.builder_for(rows.points) if older else None
+    return Segment(Searcher.build(Rows(rows.points, metric, team), builder=builder), rows.ids)
 
 
-def _joined(parts: Sequence[_Rows], metric: Metric, team: Team) -> _Rows:
+def _joined(parts: Sequence[_Unindexed], metric: Metric, team: Team) -> _Unindexed:
     """Return the living rows of some parts together, with the bits that they were prepared to."""
     if len(parts) == 1 and parts[0].living is None:
         return parts[0]
 
-    def living(part: _Rows, values: Any) -> Any:
+    def living(part: _Unindexed, values: Any) -> Any:
         return values if part.living is None else values[part.living]
 
     ids, norms = np.concatenate([living(part, listed(part.ids)) for part in parts]), None
@@ -265,7 +264,7 @@ def _joined(parts: Sequence[_Rows], metric: Metric, team: Team) -> _Rows:
     else:
         X = _stacked(parts, len(ids), dtype, team)
     span = range(ids[0], ids[-1] + 1)
-    return _Rows(metric.restore(X, norms), span if len(span) == len(ids) else ids)
+    return _Unindexed(metric.restore(X, norms), span if len(span) == len(ids) else ids)
 
 
 def _common_type(dtypes: list[np.dtype[Any]]) -> np.dtype[Any]:
@@ -275,7 +274,7 @@ def _common_type(dtypes: list[np.dtype[Any]]) -> np.dtype[Any]:
     return FLOAT64 if FLOAT64 in dtypes else FLOAT32
 
 
-def _stacked(parts: Sequence[_Rows], n: int, dtype: np.dtype[Any], team: Team) -> Array:
+def _stacked(parts: Sequence[_Unindexed], n: int, dtype: np.dtype[Any], team: Team) -> Array:
     """Copy n living dense rows into one array, with no other copy on the way."""
     X = allocate((n, parts[0].points.d), dtype, "remove rows, or keep several indexes")
     tasks, start = [], 0

@@ -30,6 +30,7 @@ from fastrp.neighbors._fields import (
     require,
 )
 from fastrp.neighbors._metrics import Metric, as_metric
+from fastrp.neighbors._screen import Rows
 from fastrp.neighbors._search import Searcher
 from fastrp.neighbors._segments import Contents, Segment
 from fastrp_ext.core.points import Points
@@ -95,7 +96,7 @@ def from_state(state: Fields) -> Contents:
         metric.check_signature(Points(X), state["metric_signature"])
     if n == 0:
         return empty
-    searcher = Searcher(metric.restore(X, norms), metric, Team())
+    searcher = Searcher.build(Rows(metric.restore(X, norms), metric, Team()))
     return empty._replace(segments=(Segment(searcher, ids),), n_living=n)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastrp._core.arrays import Array
 from fastrp._core.duplicates import Copies, first_copies
-from fastrp.neighbors._search import Searcher
 from fastrp.nets._shortlists import UNLISTED, shortlist
 from fastrp.nets._space import Space
 from fastrp_ext.core.hashes import link_copies
@@ -145,9 +144,7 @@ class GreedyCover:
     def __init__(self, space: Space, codes: Array) -> None:
         self._space, self._codes = space, codes.astype(np.int64)
         copies = _copies_within_classes(space, self._codes)
-        self._index = Searcher(
-            space.points, space.metric, space.team, encoder=space.encoder, copies=copies
-        )
+        self._index = space.index(None, copies)
         self._pool = self._index.pool(space.queries, np.arange(len(codes)))
 
     def dropped(self, bound: float) -> Array:

@@ -11,13 +11,14 @@ from fastrp._core.cached_property import cached_property
 from fastrp._core.duplicates import Copies
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
+from fastrp.neighbors import _choice as choice
 from fastrp.neighbors._checks import searched_space
-from fastrp.neighbors._encoding import Encoder
 from fastrp.neighbors._metrics import Metric
-from fastrp.neighbors._screen import Queries
-from fastrp.neighbors._search import Searcher, shared_encoding
+from fastrp.neighbors._screen import Queries, Rows, ScreenBuilder, Workload
+from fastrp.neighbors._search import Searcher
 from fastrp.projection import Projection
-from fastrp_ext.search.collectors import Conflicts, Covered, Nearest
+from fastrp_ext.search.collectors import Nearest
+from fastrp_ext.search.net_collectors import Conflicts, Covered
 
 SEQUENTIAL = 256  # rows that are compared one pair at a time, since an index would not repay itself
 _ROW_OVERHEAD = 200  # bytes of results and bookkeeping for each row
@@ -38,27 +39,23 @@ class Space:
         self.comparer = metric.comparer(self.points, self.points)
 
     @cached_property
-    def _encoded(self) -> tuple[Encoder | None, Queries]:
-        return shared_encoding(self.points, self.metric, self.team)
+    def _builder(self) -> ScreenBuilder:
+        workload = Workload(self.points.n, 1, for_subsets=True)
+        return choice.choose_screen(Rows(self.points, self.metric, self.team), workload)
 
-    @property
-    def encoder(self) -> Encoder | None:
-        """What encodes the rows for every index, if codes suit them."""
-        return self._encoded[0]
-
-    @property
+    @cached_property
     def queries(self) -> Queries:
-        """All the rows, ready to search any index."""
-        return self._encoded[1]
+        """All the rows, ready to search any index. Every index would encode them alike."""
+        return self.index_of_distinct(np.arange(1)).screen.encode(self.points, self.team)
 
-    def index(self, rows: Array) -> Searcher:
-        """Return an index over some rows."""
-        return Searcher(self.points.take(rows), self.metric, self.team, encoder=self.encoder)
+    def index(self, rows: Array | None, copies: Copies | None = None) -> Searcher:
+        """Return an index over some rows or all. It looks for `copies`, unless they are given."""
+        points = self.points if rows is None else self.points.take(rows)
+        return Searcher(self._builder(Rows(points, self.metric, self.team, copies)))
 
     def index_of_distinct(self, rows: Array) -> Searcher:
         """The same without looking for copies, which would only be measured one by one."""
-        points, copies = self.points.take(rows), Copies(np.arange(len(rows)), None)
-        return Searcher(points, self.metric, self.team, encoder=self.encoder, copies=copies)
+        return self.index(rows, Copies(np.arange(len(rows)), None))
 
     def conflicts(self, rows: Array, bound: float) -> Array:
         """Flag at [i, j] whether j < i and the key of rows[i] and rows[j] is under `bound`."""

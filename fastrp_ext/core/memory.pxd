@@ -1,3 +1,6 @@
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
 ctypedef fused real:
     float
     double
@@ -30,3 +33,9 @@ cdef class Scratch:
     cdef char* data
     cdef void* _allocation
     cdef object _array
+
+
+cdef inline int64_t bits_of(double value) noexcept nogil:
+    cdef int64_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    return bits

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport INT64_MIN, int32_t, int64_t
-from libc.string cimport memcpy
 
+from fastrp_ext.core.memory cimport bits_of
 from fastrp_ext.search.postings cimport Postings
 from fastrp_ext.search.terms cimport Terms
 
@@ -42,12 +42,6 @@ cdef class BlockSums:
 
 cdef inline double sum_at(BlockSums block, Py_ssize_t place) noexcept nogil:
     return block.sums[place - block.start]
-
-
-cdef inline int64_t bits_of(double value) noexcept nogil:
-    cdef int64_t bits
-    memcpy(&bits, &value, sizeof(bits))
-    return bits
 
 
 cdef inline bint is_untouched(double total) noexcept nogil:

@@ -3,7 +3,7 @@
 cimport cython
 
 from fastrp_ext.core.isa cimport LINE, prefetch_to_second_level
-from fastrp_ext.core.memory cimport real
+from fastrp_ext.core.memory cimport bits_of, real
 from fastrp_ext.search.terms cimport Term
 
 cdef enum:

@@ -5,7 +5,7 @@ from fastrp_ext.search.comparers cimport Comparer, Interval
 
 
 cdef class Collector:
-    cdef Comparer comparer
+    cdef readonly Comparer comparer
     cdef int count                     # queries in this tile; each has a slot
     cdef readonly const int64_t[::1] queries  # the row of Q in each slot
     cdef double[::1] limits            # no larger key matters to a slot; -infinity once none does

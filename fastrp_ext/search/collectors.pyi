@@ -14,20 +14,9 @@ class RowFilter(Protocol):
     def query_groups(self) -> NDArray[np.int64] | None: ...
 
 class Collector:
+    comparer: Comparer
     queries: memoryview
     def finish_slots(self, start: int, stop: int) -> None: ...
-
-class Conflicts(Collector):
-    def __init__(
-        self,
-        comparer: Comparer,
-        queries: NDArray[np.int64],
-        next_copy: NDArray[np.int32] | None,
-        *,
-        bound: float,
-        places: NDArray[np.int64],
-        flags: NDArray[np.bool_],
-    ) -> None: ...
 
 class Nearest(Collector):
     def __init__(
@@ -42,17 +31,6 @@ class Nearest(Collector):
         ids: NDArray[np.int64] | None = None,
         excluded: NDArray[np.int64] | None = None,
         filter: RowFilter | None = None,
-    ) -> None: ...
-
-class Covered(Collector):
-    def __init__(
-        self,
-        comparer: Comparer,
-        queries: NDArray[np.int64],
-        next_copy: NDArray[np.int32] | None,
-        *,
-        bound: float,
-        found: NDArray[np.bool_],
     ) -> None: ...
 
 class Within(Collector):

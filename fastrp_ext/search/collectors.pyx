@@ -146,26 +146,6 @@ cdef class Nearest(Collector):
 
 
 @cython.final
-cdef class Covered(Collector):
-    """Sets `found[query]` if some row's key is under `bound`."""
-
-    cdef double bound
-    cdef uint8_t[::1] found
-
-    def __init__(self, comparer, queries, next_copy, *, double bound, found):
-        super().__init__(comparer, queries, next_copy, bound)
-        self.bound, self.found, self.eager, self.patience = bound, found, 1, 1
-
-    cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil:
-        if is_under(self.comparer, row, self.queries[slot], key, self.bound):
-            self.found[self.queries[slot]] = True
-            self.limits[slot] = -INFINITY
-
-    cdef bint wants_tie(self, int slot, int64_t row) noexcept nogil:
-        return False
-
-
-@cython.final
 cdef class Within(Collector):
     """Adds to `counts[query]` the rows whose key is under `bound`.
 
@@ -217,27 +197,3 @@ def sort_by_key(const int64_t[::1] starts, int64_t[::1] indices, double[::1] key
             sort_entries(entries, count)
             for at in range(count):
                 keys[first + at], indices[first + at] = entries[at].key.low, entries[at].index
-
-
-@cython.final
-cdef class Conflicts(Collector):
-    """Sets `flags[place, row]` if the row's key is under `bound` and it comes before that place.
-
-    No copies are linked, and X's row `places[query]` is the query itself.
-    """
-
-    cdef double bound
-    cdef const int64_t[::1] places
-    cdef uint8_t[:, ::1] flags
-
-    def __init__(self, comparer, queries, next_copy, *, double bound, places, flags):
-        super().__init__(comparer, queries, next_copy, bound)
-        self.bound, self.places, self.flags = bound, places, flags
-
-    cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil:
-        cdef int64_t query = self.queries[slot], place = self.places[query]
-        if row < place and is_under(self.comparer, row, query, key, self.bound):
-            self.flags[place, row] = True
-
-    cdef bint wants_tie(self, int slot, int64_t row) noexcept nogil:
-        return False

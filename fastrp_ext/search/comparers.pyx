@@ -8,7 +8,7 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
 from fastrp_ext.core.isa cimport EXACT_BATCH, LEAF, real_tiles, tiles
-from fastrp_ext.search.manhattan_sums cimport exact_manhattan, vector_manhattan
+from fastrp_ext.search.sums cimport exact_manhattan, vector_manhattan
 from fastrp_ext.search.sums cimport LONGEST_SUM, exact_gap, exact_product, exact_sums, vector_sum
 
 cdef double UNDERFLOW_SLACK = 1e-290  # more than all that a float64 sum can lose to underflow

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t
 from fastrp_ext.core.interrupts cimport Interrupts
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.collectors cimport Collector
-from fastrp_ext.search.trees cimport Node
+from fastrp_ext.search.nodes cimport Node
 
 
 cdef class Descent:

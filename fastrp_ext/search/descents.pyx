@@ -1,6 +1,6 @@
 """The order in which a tile of queries goes through a k-d tree of either kind."""
 
-from fastrp_ext.search.trees cimport is_leaf, left_child, right_child, root
+from fastrp_ext.search.nodes cimport is_leaf, left_child, right_child, root
 
 cdef enum:
     SPARE_LEVELS = 4  # lists beyond one for each level: all the slots, and those of a leaf

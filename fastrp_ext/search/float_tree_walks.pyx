@@ -10,7 +10,7 @@ from fastrp_ext.search.comparers cimport exactly
 from fastrp_ext.search.descents cimport Descent
 from fastrp_ext.search.float_trees cimport FloatTree, is_right_of_cut
 from fastrp_ext.search.plain_leaves cimport ExactLeaf
-from fastrp_ext.search.trees cimport Node
+from fastrp_ext.search.nodes cimport Node
 
 cdef enum:
     LEAF_CYCLES = 500  # for one query, with its share of the boxes and the offers

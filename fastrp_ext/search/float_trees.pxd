@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-from fastrp_ext.search.trees cimport Node
+from fastrp_ext.search.nodes cimport Node
 
 
 cdef class FloatTree:

@@ -13,7 +13,7 @@ from fastrp_ext.core.isa cimport LEAF, prefetch
 from fastrp_ext.core.memory cimport View, view
 from fastrp_ext.search.comparers cimport Comparer
 from fastrp_ext.search.plain_leaves cimport ExactLeaf
-from fastrp_ext.search.trees cimport is_leaf, left_child, right_child, root, select_rank
+from fastrp_ext.search.nodes cimport is_leaf, left_child, right_child, root, select_rank
 
 import numpy as np
 

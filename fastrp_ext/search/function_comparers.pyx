@@ -10,7 +10,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from fastrp_ext.core.isa cimport TYPE_F64
 from fastrp_ext.core.points cimport Points, row_values
-from fastrp_ext.search.block_sums cimport bits_of
+from fastrp_ext.core.memory cimport bits_of
 from fastrp_ext.search.comparers cimport Transposed
 
 from itertools import count as _count

@@ -8,15 +8,15 @@ from fastrp_ext.search.descents import Descent
 from fastrp_ext.search.lone_codes import LoneEncoder
 
 class Leg:
+    following: Leg | None
     def __init__(
         self,
         walk: Descent,
         *,
-        following: Leg | None,
-        encoder: LoneEncoder | None,
-        far_walk: Descent | None,
-        far: float,
-        too_far: float,
+        encoder: LoneEncoder | None = None,
+        far_walk: Descent | None = None,
+        far: float = ...,
+        too_far: float = ...,
     ) -> None: ...
 
 class Workspace:

@@ -46,12 +46,13 @@ cdef class Leg:
     cdef LoneEncoder encoder
     cdef FunctionComparer function  # the walk's comparer if it is such, or else None
     cdef double far, too_far
-    cdef Leg following
+    cdef public Leg following
 
     def __init__(
-        self, Descent walk not None, *, following, encoder, far_walk, double far, double too_far
+        self, Descent walk not None, *, encoder=None, far_walk=None, double far=INFINITY,
+        double too_far=INFINITY,
     ):
-        self.walk, self.following, self.encoder = walk, following, encoder
+        self.walk, self.encoder = walk, encoder
         self.far_walk, self.far, self.too_far = far_walk, far, too_far
         if isinstance(walk.collector.comparer, FunctionComparer):
             self.function = walk.collector.comparer

@@ -5,7 +5,8 @@ from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.codes cimport Thresholds
 from fastrp_ext.search.comparers cimport Comparer
 from fastrp_ext.search.postings cimport Postings
-from fastrp_ext.search.trees cimport Node, Tree
+from fastrp_ext.search.nodes cimport Node
+from fastrp_ext.search.trees cimport Tree
 
 cdef enum:
     NO_CLASS = -1  # of every query, where the pool has no classes

@@ -7,7 +7,8 @@ from libc.string cimport memset
 from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD, LEAF, lowest_bit, screen_tiles
 from fastrp_ext.search.comparers cimport estimate_cycles, is_within
 from fastrp_ext.search.postings cimport KeyBounds
-from fastrp_ext.search.trees cimport goes_right, is_leaf, left_child, right_child, root
+from fastrp_ext.search.nodes cimport is_leaf, left_child, right_child, root
+from fastrp_ext.search.trees cimport goes_right
 
 import numpy as np
 

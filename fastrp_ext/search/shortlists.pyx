@@ -18,9 +18,8 @@ from fastrp_ext.search.pools cimport (
     MIXED, Entry, Pool, PostingsPool, Shortlist, Shortlists, TreePool, class_of, is_of_class,
 )
 from fastrp_ext.search.postings cimport KeyBounds
-from fastrp_ext.search.trees cimport (
-    WORD_CYCLES, Node, is_leaf, left_child, right_child, root, screen_leaf,
-)
+from fastrp_ext.search.nodes cimport Node, is_leaf, left_child, right_child, root
+from fastrp_ext.search.trees cimport WORD_CYCLES, screen_leaf
 
 import numpy as np
 

@@ -7,6 +7,10 @@ cdef enum:
     LONGEST_SUM = 2048  # terms; more would round so much that near keys could not be told apart
 
 
+cdef double exact_manhattan(Points X, int64_t row, Points Q, int64_t query) noexcept nogil
+cdef double vector_manhattan(
+    const RealTiles* reals, Points X, int64_t row, Points Q, int64_t query
+) noexcept nogil
 cdef double exact_gap(
     Points X, int64_t row, double x_norm, Points Q, int64_t query, double q_norm
 ) noexcept nogil

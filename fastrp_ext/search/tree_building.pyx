@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from fastrp_ext.core.isa cimport BIAS_WORD, BOX, LEAF, prefetch
 from fastrp_ext.search.codes cimport LONGEST_CODE, UNSCREENED, Quantizer
-from fastrp_ext.search.trees cimport Node, is_leaf, left_child, right_child, root, select_rank
+from fastrp_ext.search.nodes cimport Node, is_leaf, left_child, right_child, root, select_rank
 
 cdef enum:
     MOST_SAMPLED = 256  # rows from which a node's widest coordinate is judged

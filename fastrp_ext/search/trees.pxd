@@ -2,14 +2,10 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
 
 from fastrp_ext.core.isa cimport LEAF, QueryTable, screen_tiles
 from fastrp_ext.search.codes cimport Quantizer
+from fastrp_ext.search.nodes cimport Node
 
 cdef enum:
     WORD_CYCLES = 4  # to multiply one word of a query with a leaf
-
-
-# Nodes are numbered in preorder. One covers the leaves [low, high), and splits them in the middle.
-cdef struct Node:
-    Py_ssize_t number, low, high
 
 
 cdef class Tree:
@@ -20,23 +16,6 @@ cdef class Tree:
     cdef const int64_t[::1] rows
     cdef const int32_t[:, :, ::1] leaves
     cdef const int16_t[:, ::1] boxes, splits
-
-
-cdef inline Node root(Py_ssize_t n_leaves) noexcept nogil:
-    return Node(0, 0, n_leaves)
-
-
-cdef inline bint is_leaf(Node node) noexcept nogil:
-    return node.high - node.low == 1
-
-
-cdef inline Node left_child(Node node) noexcept nogil:
-    return Node(node.number + 1, node.low, (node.low + node.high) // 2)
-
-
-cdef inline Node right_child(Node node) noexcept nogil:
-    cdef Py_ssize_t left_leaves = (node.high - node.low) // 2
-    return Node(node.number + 2 * left_leaves, node.low + left_leaves, node.high)
 
 
 cdef inline bint goes_right(Tree tree, Node node, const int32_t* record) noexcept nogil:
@@ -58,32 +37,3 @@ cdef inline int screen_leaf(
         &tree.leaves[leaf, 0, 0], tree.quantizer.stages, tree.quantizer.n_stages, fresh, table,
         slots, count, kept, scores,
     )
-
-
-cdef inline void select_rank(int64_t* keys, Py_ssize_t count, Py_ssize_t rank) noexcept nogil:
-    """Quickselect of distinct keys, with no branch in its inner loop."""
-    cdef Py_ssize_t i, below, a, b
-    cdef int64_t pivot, key
-    cdef uint64_t state = count
-    while count > 1:
-        state = state * 6364136223846793005ULL + 1442695040888963407ULL  # Knuth's generator
-        a, b = (state >> 32) * count >> 32, (state >> 8 & 0xFFFFFF) * count >> 24
-        i = count - 1
-        if (keys[a] < keys[b]) != (keys[a] < keys[i]):  # the median of three goes last
-            keys[a], keys[i] = keys[i], keys[a]
-        elif (keys[b] < keys[a]) != (keys[b] < keys[i]):
-            keys[b], keys[i] = keys[i], keys[b]
-        pivot, below = keys[count - 1], 0
-        for i in range(count):
-            key = keys[i]
-            keys[i] = keys[below]
-            keys[below] = key
-            below += key < pivot
-        if rank == below:
-            return
-        if rank < below:
-            count = below
-        else:
-            keys += below + 1
-            count -= below + 1
-            rank -= below + 1

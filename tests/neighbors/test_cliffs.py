@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 import oracles
 import pytest
-from forcing import forced_index
+from forcing import force_screen, forced_index
 from numpy.testing import assert_array_equal
 from oracles import METRICS, SHAPES, Table, points
 
 from fastrp import NeighborIndex, nearest
 from fastrp._core import parallel
-from fastrp.neighbors import _pieces, _planning, _search
+from fastrp.neighbors import _pieces, _search
 from fastrp.neighbors._float_tree import FloatTreeScreen
 from fastrp.neighbors._postings import PostingsScreen
 from fastrp.neighbors._scan import ScanScreen
@@ -50,7 +50,7 @@ def check_searches(index, Q, table):
 
 @pytest.mark.parametrize("metric", ALIKE)
 def test_a_float_tree_gives_the_oracles_answer(isa, metric, walked, monkeypatch):
-    monkeypatch.setattr(_planning, "_FLOAT_TREE_ALWAYS", 16)
+    force_screen(monkeypatch, FloatTreeScreen.build)
     for number, shape in enumerate(SHAPES):
         X, Q, table = case(shape, (1, 2, 3, 4, 16)[number % 5], ("f4", "f8")[number % 2], metric)
         check_searches(NeighborIndex(X, metric=metric), Q, table)
@@ -86,7 +86,7 @@ def test_towns_that_codes_cannot_resolve_get_a_float_tree(walked):
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_an_index_that_scans_gives_the_oracles_answer(isa, metric, walked, monkeypatch):
-    monkeypatch.setattr(_planning.Survey, "suits_scan", lambda self: True)
+    force_screen(monkeypatch, ScanScreen.build)
     for number, shape in enumerate(SHAPES):
         X, Q, table = case(shape, (17, 70)[number % 3 == 0], ("f4", "f8")[number % 2], metric)
         check_searches(NeighborIndex(X, metric=metric), Q, table)
@@ -96,7 +96,7 @@ def test_an_index_that_scans_gives_the_oracles_answer(isa, metric, walked, monke
 @pytest.mark.parametrize("scale", [1e-30, 1e5, 1e25])
 def test_a_scan_of_rows_on_two_scales(isa, scale, walked, monkeypatch):
     """The last scale's squares overflow float32, and the first's underflow."""
-    monkeypatch.setattr(_planning.Survey, "suits_scan", lambda self: True)
+    force_screen(monkeypatch, ScanScreen.build)
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((340, 300)) * np.where(rng.random((340, 1)) < 0.5, scale, 1)
     X, Q = np.split(rows.astype("f4"), [300])

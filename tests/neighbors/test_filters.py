@@ -10,7 +10,8 @@ from oracles import METRICS, points
 from scipy import sparse
 
 from fastrp import NeighborIndex, Projection, nearest
-from fastrp.neighbors import _parts, _pieces, _search, _symmetric
+from fastrp.neighbors import _parts, _pieces, _search
+from fastrp.neighbors._tree import TreeScreen
 
 both_forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
 
@@ -55,7 +56,7 @@ def test_filters_in_the_symmetric_search(monkeypatch):
     X = points("duplicates", 900, 10, rng)
     force(monkeypatch, turned=False, in_bytes=False)
     monkeypatch.setattr(_parts, "_copy_pays", lambda *_: False)
-    monkeypatch.setattr(_symmetric, "_symmetry_pays", lambda *_: calls.append(1) or True)
+    monkeypatch.setattr(TreeScreen, "self_join_pays", lambda *_: calls.append(1) or True)
     index, model = NeighborIndex(X[:700]), Model(X)
     index.add(X[700:])
     for each in index, model:

@@ -92,14 +92,14 @@ def test_a_refused_change_changes_nothing(method, argument, message):
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
 def test_a_change_that_is_cut_short_changes_nothing(form, error, monkeypatch):
     X = points("ties", 900, 6, np.random.default_rng(0))
-    index, model, build = NeighborIndex(form(X[:200])), Model(X[:200]), _segments.Searcher
+    index, model, build = NeighborIndex(form(X[:200])), Model(X[:200]), _segments.Searcher.build
 
     def build_and_fail(*arguments, **options):
         build(*arguments, **options)
         raise error
 
     with monkeypatch.context() as patch:
-        patch.setattr(_segments, "Searcher", build_and_fail)
+        patch.setattr(_segments.Searcher, "build", build_and_fail)
         with pytest.raises(error):
             index.add(X[200:])
         with pytest.raises(error):

@@ -15,14 +15,14 @@ from scipy import sparse
 
 import fastrp.neighbors
 from fastrp import NeighborIndex
-from fastrp.neighbors import _lone, _planning
+from fastrp.neighbors import _brute_force, _planning, _tree
 from fastrp.neighbors._lone import LoneIndex
 
 
 @pytest.fixture
 def only_lone(monkeypatch):
     monkeypatch.setattr(fastrp.neighbors, "nearest_in_contents", None)
-    monkeypatch.setattr(_lone, "_TOO_FAR", np.inf)  # as for compiled code
+    monkeypatch.setattr(_tree, "_TOO_FAR", np.inf)  # as for compiled code
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_gaps_are_closed(only_lone, monkeypatch):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("shape", ["ties", "duplicates", "far"])
 def test_few_columns_few_rows_and_scans(isa, shape, metric, only_lone, monkeypatch):
-    monkeypatch.setattr(_planning.Survey, "suits_scan", lambda self: True)
+    monkeypatch.setattr(_planning.Survey, "floats_resolve_more", lambda self: True)
     for d, n, counts in (3, 1100, (7, 40)), (20, 300, (3, 300)), (2, 6, (6, 1)):
         X, Q, table = case(shape, d, "f4", metric, n)
         assert_exact(NeighborIndex(X, metric=metric), Q, table, counts)
@@ -150,7 +150,8 @@ def test_a_long_query_can_be_stopped_and_the_next_one_works(workspaces, monkeypa
             raise KeyboardInterrupt
 
     stops, X = [], np.random.default_rng(0).integers(0, 256, (600_000, 16), np.uint8)
-    monkeypatch.setattr(_lone, "checkpoint", interrupt_once)
+    for module in _tree, _brute_force:
+        monkeypatch.setattr(module, "checkpoint", interrupt_once)
     index = NeighborIndex(X, metric="manhattan")
     with pytest.raises(KeyboardInterrupt):
         index.query(X[5])

@@ -30,13 +30,15 @@ def assert_searches(X, Q, count=5):
 @pytest.mark.parametrize("dtypes", [("f4", "f4"), ("f4", "f8"), ("f8", "f8"), ("i1", "f4")])
 def test_the_tiles_give_the_bits_of_the_definition(isa, d, dtypes):
     both = 20 * np.random.default_rng(d).standard_normal((170, d))
-    assert assert_searches(both[:150].astype(dtypes[0]), both[148:].astype(dtypes[1])) == "Screen"
+    assert (
+        assert_searches(both[:150].astype(dtypes[0]), both[148:].astype(dtypes[1])) == "BruteForce"
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
     ("n", "d", "screen"),
-    [(900, 3, "FloatTreeScreen"), (4200, 5, "TreeScreen"), (300, 20, "Screen")],
+    [(900, 3, "FloatTreeScreen"), (4200, 5, "TreeScreen"), (300, 20, "BruteForce")],
 )
 def test_awkward_rows_on_each_screen(shape, n, d, screen):
     both = points(shape, n + 20, d, np.random.default_rng(0)).astype("f4")

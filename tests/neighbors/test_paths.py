@@ -11,7 +11,7 @@ from oracles import METRICS, SHAPES, points
 
 from fastrp import class_distances, nearest
 from fastrp._core import parallel
-from fastrp.neighbors import _classes, _pieces, _symmetric
+from fastrp.neighbors import _classes, _pieces, _symmetric, _tree
 
 
 @pytest.fixture
@@ -25,8 +25,8 @@ def scans(monkeypatch):
 @pytest.fixture
 def tournaments(monkeypatch):
     """The leaves of each tournament that was held."""
-    held, hold = [], _symmetric._tournament
-    monkeypatch.setattr(_symmetric, "_tournament", lambda *a: held.append(a[1]) or hold(*a))
+    held, hold = [], _tree.hold_tournament
+    monkeypatch.setattr(_tree, "hold_tournament", lambda *a: held.append(a[1]) or hold(*a))
     return held
 
 
@@ -112,7 +112,7 @@ def graph(shape, metric):
 def test_products_used_both_ways_give_the_oracles_graph(
     isa, shape, metric, tournaments, monkeypatch
 ):
-    monkeypatch.setattr(_symmetric, "_symmetry_pays", lambda *_: True)
+    monkeypatch.setattr(_tree.TreeScreen, "self_join_pays", lambda *_: True)
     X, expected = graph(shape, metric)
     for turned, in_bytes in two_kinds(SHAPES.index(shape) + (metric == "cosine")):
         index = forced_index(monkeypatch, X, turned, in_bytes, metric)

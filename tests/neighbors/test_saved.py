@@ -72,7 +72,7 @@ def test_every_screen_is_loaded_and_not_built(name, mmap, path, monkeypatch):
     index.save(path)
     first = manifest_of(path)
     with monkeypatch.context() as patch:
-        patch.delattr(Searcher, "__init__")
+        patch.delattr(Searcher, "build")
         loaded = NeighborIndex.load(path, mmap=mmap)
         loaded.save(path)
         again = NeighborIndex.load(path, mmap=mmap)
@@ -100,7 +100,9 @@ def test_an_index_grows_alike_however_often_it_is_reopened(path):
 def test_the_newest_fixtures_have_every_layout():
     manifests = [manifest_of(file) for file in FOLDERS[-1].glob("*.npz")]
     screens = [segment["screen"] for each in manifests for segment in each["segments"]]
-    assert {screen["layout"] for screen in screens} == set(_saved_screens._READERS)
+    assert {screen["layout"] for screen in screens} == {
+        each.layout for each in _saved_screens.SCREENS
+    }
     encodings = [screen["encoding"] for screen in screens if "encoding" in screen]
     assert len({(each["axes"] is None, each["steps"] is None) for each in encodings}) == 4
     assert any(each["gaps"] for each in encodings)

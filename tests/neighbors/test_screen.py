@@ -191,7 +191,7 @@ def test_far_groups_keep_their_resolution(isa):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((3000, 5)) + 1e7 * rng.integers(0, 3, (3000, 1))
     index = NeighborIndex(X)
-    codes = index._searcher.encode(index._searcher.points, Team(1)).records
+    codes = index._searcher.screen.encode(index._searcher.points, Team(1)).records
     assert len(np.unique(codes, axis=0)) > 2900
     Q = np.vstack([X[:200] * 1.000001, rng.uniform(-1e7, 3e7, (50, 1)) + X[:50] % 1])
     assert_array_equal(index.query(Q, 3), oracles.nearest(X, Q, 3))

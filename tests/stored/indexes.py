@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from forcing import forced_index
+from forcing import force_screen, forced_index
 from living import Model
 from scipy import sparse
 
 from fastrp import NeighborIndex
-from fastrp.neighbors import _planning
+from fastrp.neighbors._scan import ScanScreen
 
 
 def table(n, d):
@@ -43,7 +43,7 @@ def coded(X, metric, *, turned, in_bytes):
 
 def scanned(X, metric):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_planning.Survey, "suits_scan", lambda self: True)
+        force_screen(patch, ScanScreen.build)
         return NeighborIndex(X, metric=metric)
 
 

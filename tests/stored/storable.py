@@ -80,7 +80,7 @@ def examples():
         "Lipschitz of weights": distortion.Lipschitz(h),
     }
     forms = {"float32": X.astype("f4"), "int8": (9 * X).astype("i1"), "CSR": sparse.csr_array(X)}
-    for metric in fastrp.neighbors.METRICS:
+    for metric in ("euclidean", "cosine", "inner_product", "manhattan"):
         for form, points in forms.items():
             found[f"NeighborIndex, {metric}, {form}"] = fastrp.NeighborIndex(points, metric=metric)
     for module in learn, random_projection:

@@ -1,6 +1,0 @@
-from collections.abc import Callable
-
-from fastrp_ext.search.collectors import Collector
-
-def leaves_pay(collector: Collector) -> bool: ...
-def walk_leaves(collector: Collector, checkpoint: Callable[[], None]) -> None: ...

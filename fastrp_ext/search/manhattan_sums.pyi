@@ -1,1 +1,0 @@
-# Nothing here is called from Python: manhattan_sums.pxd declares the compiled functions.
