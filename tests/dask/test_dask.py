@@ -341,9 +341,9 @@ def built(monkeypatch):
     """The rows in each index that this process builds."""
     sizes, build = [], _search.Searcher.__init__
 
-    def record(self, points, *arguments, **options):
-        sizes.append(points.n)
-        build(self, points, *arguments, **options)
+    def record(self, screen):
+        sizes.append(screen.points.n)
+        build(self, screen)
 
     monkeypatch.setattr(_search.Searcher, "__init__", record)
     monkeypatch.setattr(pool, "offer", None)  # so that asking for a thread fails
@@ -639,9 +639,9 @@ def test_a_cluster_indexes_a_chunk_at_most_once_in_each_worker(client):
     def count_builds(dask_worker):
         dask_worker.built, build = [], _search.Searcher.__init__
 
-        def record(self, points, *arguments, **options):
-            dask_worker.built.append(points.n)
-            build(self, points, *arguments, **options)
+        def record(self, screen):
+            dask_worker.built.append(screen.points.n)
+            build(self, screen)
 
         _search.Searcher.__init__ = record
 
