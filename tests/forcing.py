@@ -3,11 +3,11 @@
 from functools import partial
 
 from fastrp import NeighborIndex
-from fastrp.neighbors import _choice as choice
-from fastrp.neighbors._encoding import Encoder
-from fastrp.neighbors._planning import Survey
-from fastrp.neighbors._screen import Workload
-from fastrp.neighbors._tree import TreeScreen
+from fastrp.neighbors._screens import choice
+from fastrp.neighbors._screens.base import Workload
+from fastrp.neighbors._screens.codes.encoding import Encoder
+from fastrp.neighbors._screens.codes.planning import Survey
+from fastrp.neighbors._screens.codes.tree import TreeScreen
 
 LEAST_FORCED = 512  # distinct rows; fewer are too small a sample to find axes from
 choose_screen = choice.choose_screen

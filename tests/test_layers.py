@@ -10,7 +10,18 @@ import pytest
 import fastrp
 
 ROOT = Path(__file__).parent.parent
-CYTHON_FILES = sorted([*ROOT.glob("fastrp_ext/*/*.pyx"), *ROOT.glob("fastrp_ext/*/*.pxd")])
+EXTENSION = ROOT / "fastrp_ext"
+CYTHON_FILES = sorted([*EXTENSION.rglob("*.pyx"), *EXTENSION.rglob("*.pxd")])
+# From the bottom up. The folders of one line do not import each other.
+CYTHON_LAYERS = [
+    ["core"],
+    ["search.metrics", "projection", "montecarlo"],
+    ["search.collect"],
+    ["search.walk"],
+    ["search.codes", "search.float_tree", "search.postings"],
+    ["search.per_class", "search.single"],
+    ["nets"],
+]
 
 
 def own_modules_named(source):
@@ -27,11 +38,24 @@ def test_every_form_of_import_is_seen():
 
 
 @pytest.mark.skipif(not CYTHON_FILES, reason="a wheel's tests run without the sources")
-def test_a_cython_file_imports_only_its_own_folder_and_core():
-    for file in CYTHON_FILES:
-        allowed = ["fastrp_ext", "core"], ["fastrp_ext", file.parent.name]
+def test_a_cython_file_imports_only_its_own_folder_and_those_below():
+    levels = {folder: level for level, line in enumerate(CYTHON_LAYERS) for folder in line}
+    folders = {file: ".".join(file.parent.relative_to(EXTENSION).parts) for file in CYTHON_FILES}
+    assert set(folders.values()) == set(levels)
+    for file, own in folders.items():
         for name in own_modules_named(file.read_text(encoding="utf-8")):
-            assert name.split(".")[:2] in allowed, (file, name)
+            folder = name.removeprefix("fastrp_ext.").rpartition(".")[0]
+            assert folder == own or levels[folder] < levels[own], (file, name)
+
+
+@pytest.mark.skipif(not CYTHON_FILES, reason="a wheel's tests run without the sources")
+def test_every_package_has_a_map_of_its_files_and_says_what_it_offers():
+    for init in [*ROOT.glob("fastrp/*/**/__init__.py"), *EXTENSION.glob("*/**/__init__.py")]:
+        source = init.read_text(encoding="utf-8")
+        words = set(re.findall(r"\w+", ast.get_docstring(ast.parse(source))))
+        files = [*init.parent.glob("*.py"), *init.parent.glob("*.pyx")]
+        names = {file.stem for file in files} | {p.parent.name for p in init.parent.glob("*/*.py")}
+        assert names - {"__init__"} <= words and "__all__" in source, init
 
 
 def imported_at_run_time(node, modules):

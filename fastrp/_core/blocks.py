@@ -27,6 +27,7 @@ from fastrp._core.snapshots import snapshot_rows
 BLOCK = 1 << 20  # values held at a time
 _GATHERED = 1 << 18  # values gathered at a time: about what the second-level cache holds
 _ROW_OVERHEAD = 32  # values that a gathered row is charged besides its own, for indices and results
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def as_rows(X: Any, name: str) -> Matrix:
@@ -61,3 +62,8 @@ def pieces(rows: Array, X: Matrix, least: int = 1) -> list[Array]:
     """Cut a list of rows so that gathering a piece from X takes bounded memory."""
     step = max(least, _GATHERED // (_ROW_OVERHEAD + X.size // X.shape[0]))
     return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
+def evenly_spread(n: int, count: int, first: int = 0) -> Array:
+    """Return places under n. Steps of the golden ratio never lock onto a period of the rows."""
+    return (np.arange(first, first + count) * _GOLDEN_RATIO % 1 * n).astype(np.int64)

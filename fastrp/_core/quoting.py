@@ -22,6 +22,11 @@ def quoted(value: Any) -> str:
     return _one_line(_reprs.repr(value))
 
 
+def edited(name: str) -> str:
+    """Return the message for an array that has changed since it was checked."""
+    return f"{name} changed during the call; pass a copy of an array that another thread edits."
+
+
 @contextmanager
 def short_messages() -> Iterator[None]:
     """Cut the data that another library's refusal quotes down to one line."""

@@ -29,10 +29,9 @@ from fastrp._core.quoting import quoted
 from fastrp.dask._graphs import class_distances_graph, nearest_graph
 from fastrp.dask._inputs import allowed_rows, chunked_space, group_codes, label_codes
 from fastrp.neighbors import Neighbors
-from fastrp.neighbors._checks import neighbor_count
-from fastrp.neighbors._filters import Filter
-from fastrp.neighbors._functions import Distance
-from fastrp.neighbors._metrics import as_metric
+from fastrp.neighbors._arguments import neighbor_count
+from fastrp.neighbors._metrics import Distance, as_metric
+from fastrp.neighbors._results.filters import Filter
 from fastrp.projection import Projection
 
 __all__ = ["class_distances", "nearest"]

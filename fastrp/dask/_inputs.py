@@ -26,8 +26,7 @@ from fastrp._core.labels import as_labels
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
 from fastrp.dask import _tasks as tasks
-from fastrp.neighbors._checks import searched_space
-from fastrp.neighbors._filters import as_filter, as_group_codes
+from fastrp.neighbors._arguments import as_filter, as_group_codes, searched_space
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.projection import Projection
 

@@ -26,11 +26,11 @@ from fastrp._core.labels import as_labels
 from fastrp._core.parallel import Team
 from fastrp._core.row_errors import rows_from
 from fastrp._core.snapshots import check_shared_values
-from fastrp.neighbors._filters import Filter
+from fastrp.neighbors._index.query import given_queries, nearest_in_contents
+from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._metrics import Metric
-from fastrp.neighbors._parts import given_queries, nearest_in_contents
-from fastrp.neighbors._pieces import ROW_OVERHEAD, nearest_in_pieces
-from fastrp.neighbors._segments import Contents
+from fastrp.neighbors._results.filters import NO_FILTER, Filter
+from fastrp.neighbors._search.chunked import ROW_OVERHEAD, nearest_in_pieces
 from fastrp.projection import Projection
 
 # A kept chunk holds its rows, and an index of at most three times their size (docs/promises.md).
@@ -120,16 +120,18 @@ class KeptChunk(Chunk):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._contents: dict[int, Contents] = {}
+        self._contents: dict[int, IndexContents] = {}
         self._lock = threading.Lock()
 
-    def contents(self, code: int) -> Contents:
+    def contents(self, code: int) -> IndexContents:
         with self._lock:
             if code not in self._contents:
                 rows = self.classes[code]
                 X = self.X if rows is None else self.X[rows]
                 points = self.metric.prepare(X, Team(1))
-                self._contents[code] = Contents(self.metric, points.d).with_points(points, Team(1))
+                self._contents[code] = IndexContents(self.metric, points.d).with_points(
+                    points, Team(1)
+                )
             return self._contents[code]
 
     def nearest(

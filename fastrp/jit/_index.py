@@ -26,7 +26,7 @@ class NeighborIndexType(HandleType):
 
 
 def _lend(index: NeighborIndex) -> Loan:
-    lone = index._lone
+    lone = index._single_query
     return Loan(index, lone, (lone.contents.n_living, lone.contents.d))
 
 
@@ -34,13 +34,13 @@ def _query_declined(loan: Loan, x: Array, n_neighbors: int, distances: Array, id
     """Check and answer a query that the kernel declined, which gives it any workspace it lacks."""
     distances[:], ids[:] = np.nan, -1
     as_passed = NeighborIndex.__new__(NeighborIndex)
-    as_passed._lone = loan.native
+    as_passed._single_query = loan.native
     query = x if len(x) == loan.shape[1] else x[None]  # so that the error is about its length
     distances[:], ids[:] = as_passed.query(query, n_neighbors, workers=1)
 
 
 register_handle(NeighborIndex, NeighborIndexType, _lend)
-_query_one = kernel("fastrp_ext.search.lone_queries", "query_one")
+_query_one = kernel("fastrp_ext.search.single.search", "query_one")
 _query_in_python = in_python(_query_declined)
 
 

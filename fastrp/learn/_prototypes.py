@@ -20,8 +20,7 @@ from fastrp._sklearn import all_or_nothing
 from fastrp.learn._base import Classifier, count_errors
 from fastrp.learn._votes import tally
 from fastrp.neighbors import NeighborIndex, Neighbors, nearest, rerank
-from fastrp.neighbors._functions import Distance
-from fastrp.neighbors._metrics import as_net_metric
+from fastrp.neighbors._metrics import Distance, as_net_metric
 from fastrp.nets import gamma_net, separated_subset
 
 _PROBES = 256  # rows whose distances set the candidate scales

@@ -19,8 +19,7 @@ from fastrp._sklearn import all_or_nothing, sparse_result
 from fastrp.learn._base import Learner
 from fastrp.learn._metric_names import estimator_metric
 from fastrp.neighbors import NeighborIndex, Neighbors
-from fastrp.neighbors._functions import ROUNDING, Distance
-from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._metrics import ROUNDING, Distance, Metric
 
 _ALGORITHMS = ("auto", "ball_tree", "brute", "kd_tree")
 _MODES = ("connectivity", "distance")

@@ -2,6 +2,16 @@
 
 By default rows are ranked by the float64 sum of squared differences, taken in column order, and
 then by index. Fast arithmetic only rules rows out, under a proven bound on its rounding.
+
+This file has the public functions. Each of these imports only those below it:
+
+_arguments  the checks of their arguments
+_index/     what a `NeighborIndex` holds, and how it is searched and stored
+_search/    searches of a fixed set of rows
+_screens/   the structures that let a search skip rows
+_results/   filters, and each query's best rows so far
+_metrics/   the distances
+_storage/   files, and checks of stored fields
 """
 
 from __future__ import annotations
@@ -21,13 +31,15 @@ from fastrp._core.column_names import (
     check_row_order,
     column_names,
 )
-from fastrp._core.files import FilePath, as_path
 from fastrp._core.labels import as_labels
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
 from fastrp._core.quoting import quoted
 from fastrp._core.scalars import as_count, as_real
-from fastrp.neighbors._checks import (
+from fastrp.neighbors._arguments import (
+    as_candidates,
+    as_choice_of_ids,
+    as_filter,
     as_point_rows,
     as_references,
     check_names,
@@ -35,21 +47,22 @@ from fastrp.neighbors._checks import (
     neighbor_count,
     searched_space,
 )
-from fastrp.neighbors._classes import nearest_of_each_class
-from fastrp.neighbors._filters import as_choice_of_ids, as_filter
-from fastrp.neighbors._functions import Distance
-from fastrp.neighbors._lone import LoneIndex
-from fastrp.neighbors._metrics import Metric, as_metric
-from fastrp.neighbors._parts import Asked, given_queries, nearest_in_contents, own_queries
-from fastrp.neighbors._pieces import ROW_OVERHEAD, nearest_in_pieces
-from fastrp.neighbors._radius import RadiusSearch
-from fastrp.neighbors._rerank import as_candidates, best_candidates
-from fastrp.neighbors._saved import load_contents, save_contents
-from fastrp.neighbors._search import Searcher
-from fastrp.neighbors._segments import Contents
-from fastrp.neighbors._stored import from_state, to_state
+from fastrp.neighbors._index.index_file import load_contents, save_contents
+from fastrp.neighbors._index.pickling import from_state, to_state
+from fastrp.neighbors._index.query import QuerySet, given_queries, nearest_in_contents, own_queries
+from fastrp.neighbors._index.radius import RadiusSearch
+from fastrp.neighbors._index.segments import IndexContents
+from fastrp.neighbors._index.single_query import SingleQuerySearch
+from fastrp.neighbors._metrics import Distance, Metric, as_metric
+from fastrp.neighbors._search.chunked import ROW_OVERHEAD, nearest_in_pieces
+from fastrp.neighbors._search.per_class import nearest_of_each_class
+from fastrp.neighbors._search.rerank import best_candidates
+from fastrp.neighbors._search.searcher import Searcher
+from fastrp.neighbors._storage.replacement import FilePath, as_path
 from fastrp.projection import Projection
 from fastrp_ext.numba_hook import numba_type
+
+__all__ = ["NeighborIndex", "Neighbors", "class_distances", "nearest", "nn_margin", "rerank"]
 
 _INDEX_SHARE = 2  # a build's size over that of its prepared rows: they, and their codes twice
 _NEIGHBOR_BYTES = 16  # an index and a distance
@@ -113,16 +126,16 @@ class NeighborIndex:
     ) -> None:
         team, names = Team(workers, progress), column_names(X)
         chosen, X = as_metric(metric), as_references(X)
-        self._hold(_grown(Contents(chosen, X.shape[1]), X, names, team))
+        self._hold(_grown(IndexContents(chosen, X.shape[1]), X, names, team))
 
-    def _hold(self, contents: Contents) -> None:
-        """Start an index's life. A search reads `_lone` once, and a change replaces it."""
-        self._lone = LoneIndex(contents)
+    def _hold(self, contents: IndexContents) -> None:
+        """Start an index's life. A search reads `_single_query` once, and a change replaces it."""
+        self._single_query = SingleQuerySearch(contents)
         self._locks: dict[int, threading.Lock] = {}
 
     @property
-    def _contents(self) -> Contents:
-        return self._lone.contents
+    def _contents(self) -> IndexContents:
+        return self._single_query.contents
 
     def _lock(self) -> threading.Lock:
         """Return what a change holds. It is not inherited by a fork, which may find it held."""
@@ -185,7 +198,7 @@ class NeighborIndex:
             before = self._contents
             after = _grown(before, X, names, team) if X.shape[0] else before
             ids = np.arange(before.n_ids, after.n_ids)
-            self._lone = LoneIndex(after)
+            self._single_query = SingleQuerySearch(after)
         return ids
 
     def remove(self, ids: ArrayLike, *, workers: int | None = None, progress: bool = False) -> None:
@@ -214,7 +227,7 @@ class NeighborIndex:
                 after = before.without(chosen, team)
                 advance(len(chosen))
             before.check_file(team)
-            self._lone = LoneIndex(after)
+            self._single_query = SingleQuerySearch(after)
 
     def query(
         self,
@@ -233,19 +246,21 @@ class NeighborIndex:
         and gives 1-D results. The filters are those of `nearest`; a mask or `groups` has a value
         for every id ever given out.
         """
-        team, lone = Team(workers, progress), self._lone
-        contents = lone.contents
+        team, single = Team(workers, progress), self._single_query
+        contents = single.contents
         n_neighbors = neighbor_count(n_neighbors, contents.n_living, Q is None)
         is_filtered = where is not None or groups is not None or query_groups is not None
         if Q is not None and not is_filtered and not progress:
             check_column_names(column_names(Q), contents.column_names, "Q", "the index")
             Q = unwrapped(Q, "Q")
-            if found := lone.nearest(Q, n_neighbors):
+            if found := single.nearest(Q, n_neighbors):
                 return Neighbors(*found)
-        asked, is_lone = _asked(contents, Q, n_neighbors, where, groups, query_groups, team)
-        keys, indices = nearest_in_contents(contents, asked, n_neighbors, team)
+        query_set, is_single = _query_set(
+            contents, Q, n_neighbors, where, groups, query_groups, team
+        )
+        keys, indices = nearest_in_contents(contents, query_set, n_neighbors, team)
         contents.check_file(team)
-        return _neighbors(keys, indices, contents.metric, is_lone)
+        return _neighbors(keys, indices, contents.metric, is_single)
 
     def query_radius(
         self,
@@ -279,10 +294,12 @@ class NeighborIndex:
         """
         team, contents = Team(workers, progress), self._contents
         radius = as_real(radius, "radius", contents.metric.least_distance, np.inf, "[]")
-        asked, is_lone = _asked(contents, Q, _RADIUS_ROOM, where, groups, query_groups, team)
-        graph = RadiusSearch(contents, asked, radius, inclusive, team).graph(by_distance=sort)
+        query_set, is_single = _query_set(
+            contents, Q, _RADIUS_ROOM, where, groups, query_groups, team
+        )
+        graph = RadiusSearch(contents, query_set, radius, inclusive, team).graph(by_distance=sort)
         contents.check_file(team)
-        if is_lone:
+        if is_single:
             return sparse.csr_array((graph.data, graph.indices, graph.indptr), graph.shape[1:])
         return graph
 
@@ -348,7 +365,7 @@ class NeighborIndex:
         self._hold(from_state(state))
 
 
-def _grown(contents: Contents, X: Matrix, names: ColumnNames, team: Team) -> Contents:
+def _grown(contents: IndexContents, X: Matrix, names: ColumnNames, team: Team) -> IndexContents:
     """Check the rows of an `as_matrix` result, and return the contents with them."""
     check_column_names(names, contents.column_names, "X", "the index")
     contents.check_file(team)
@@ -363,15 +380,15 @@ def _grown(contents: Contents, X: Matrix, names: ColumnNames, team: Team) -> Con
     return grown._replace(column_names=contents.column_names or names)
 
 
-def _asked(
-    contents: Contents,
+def _query_set(
+    contents: IndexContents,
     Q: Matrix | None,
     n_neighbors: int,
     where: Any,
     groups: Any,
     query_groups: Any,
     team: Team,
-) -> tuple[Asked, bool]:
+) -> tuple[QuerySet, bool]:
     """Check an index's queries and their filter, and say whether Q was a single 1-D point."""
     contents.check_file(team)
     if Q is None:
@@ -379,17 +396,17 @@ def _asked(
         return own_queries(contents, filter), False
     check_column_names(column_names(Q), contents.column_names, "Q", "the index")
     check_row_order(Q, "Q", query_groups=query_groups)
-    Q, is_lone = as_point_rows(Q, "Q", contents.d)
+    Q, is_single = as_point_rows(Q, "Q", contents.d)
     Q = as_matrix(Q, "Q", shared=True)
     check_room(Q, "Q", _NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
     Q = checked_queries(Q, contents.d, team)
     filter = as_filter(where, groups, query_groups, contents.n_ids, Q.shape[0])
-    return given_queries(Q, filter), is_lone
+    return given_queries(Q, filter), is_single
 
 
-def _neighbors(keys: Array, indices: Array, metric: Metric, is_lone: bool) -> Neighbors:
+def _neighbors(keys: Array, indices: Array, metric: Metric, is_single: bool) -> Neighbors:
     distances = metric.to_distances(keys)
-    return Neighbors(distances[0], indices[0]) if is_lone else Neighbors(distances, indices)
+    return Neighbors(distances[0], indices[0]) if is_single else Neighbors(distances, indices)
 
 
 def nearest(
@@ -451,16 +468,16 @@ def nearest(
                 f"n_candidates={quoted(n_candidates)} needs projection=; pass or drop both."
             )
         wanted = min(as_count(n_candidates, "n_candidates", n_neighbors), X.shape[0] - (Q is None))
-    is_lone = False
+    is_single = False
     if Q is not None:
-        Q, is_lone = as_point_rows(Q, "Q", X.shape[1])
+        Q, is_single = as_point_rows(Q, "Q", X.shape[1])
         Q = as_matrix(Q, "Q", shared=shared)
     if where is not None or groups is not None:
         check_room(X, "X", _FILTER_BYTES, "search it in parts")
     filter = as_filter(where, groups, query_groups, X.shape[0], None if Q is None else Q.shape[0])
     way_out = "ask for fewer neighbours, or pass fewer queries at a time"
-    asked, name = (X, "X") if Q is None else (Q, "Q")
-    check_room(asked, name, _NEIGHBOR_BYTES * wanted, way_out)
+    query_set, name = (X, "X") if Q is None else (Q, "Q")
+    check_room(query_set, name, _NEIGHBOR_BYTES * wanted, way_out)
     references, queries = searched_space(X, Q, projection, chosen, team, check_references=False)
     keys, indices = nearest_in_pieces(
         references,
@@ -474,8 +491,8 @@ def nearest(
     if n_candidates is not None:
         chosen.check_underflow(X, "X", team)
         indices.sort(axis=1)
-        keys, indices = best_candidates(X, asked, indices, n_neighbors, chosen, team)
-    return _neighbors(keys, indices, chosen, is_lone)
+        keys, indices = best_candidates(X, query_set, indices, n_neighbors, chosen, team)
+    return _neighbors(keys, indices, chosen, is_single)
 
 
 def rerank(

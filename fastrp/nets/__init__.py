@@ -14,9 +14,8 @@ from fastrp._core.labels import as_labels
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import as_count, as_real
-from fastrp.neighbors._checks import as_references
-from fastrp.neighbors._functions import Distance
-from fastrp.neighbors._metrics import Metric, as_net_metric
+from fastrp.neighbors._arguments import as_references
+from fastrp.neighbors._metrics import Distance, Metric, as_net_metric
 from fastrp.nets._cover import cover
 from fastrp.nets._farthest import traverse
 from fastrp.nets._matching import GreedyCover, KonigCover

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastrp._core.arrays import Array
 from fastrp._core.parallel import Advance, checkpoint
-from fastrp.neighbors._found import no_neighbors
+from fastrp.neighbors._results.best_so_far import no_neighbors
 from fastrp.nets._space import SEQUENTIAL, Space
-from fastrp_ext.search.greedy import greedy_from_conflicts, greedy_net
+from fastrp_ext.nets.greedy import greedy_from_conflicts, greedy_net
 
 # Where this share of a prefix became members, the next one's conflicts are few enough to be listed
 # on all threads, up to this many rows: a flag for each pair then still fits the cache.

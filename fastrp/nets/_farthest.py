@@ -13,11 +13,11 @@ import numpy as np
 
 from fastrp._core.arrays import Array
 from fastrp._core.parallel import Advance, checkpoint
-from fastrp.neighbors._checks import edited
+from fastrp._core.quoting import edited
 from fastrp.nets._farthest_tree import take_starts_in_tree, traverse_tree, tree_pays
 from fastrp.nets._space import SEQUENTIAL, Space
 from fastrp.nets._starts import TAKEN, take_starts
-from fastrp_ext.search.greedy import farthest_among
+from fastrp_ext.nets.greedy import farthest_among
 
 _NARROWING = 8  # rows of a set for each one that is kept up to date while the others wait
 

@@ -10,10 +10,10 @@ import numpy as np
 from fastrp._core.arrays import Array
 from fastrp._core.duplicates import MAX_ROWS
 from fastrp._core.parallel import Advance, Team, checkpoint, no_progress
-from fastrp.neighbors._encoding import placed
+from fastrp.neighbors._screens.codes.encoding import placed
 from fastrp.nets._space import Space
 from fastrp.nets._starts import TAKEN, take_starts
-from fastrp_ext.search.farthest_trees import (
+from fastrp_ext.nets.farthest_tree import (
     MOST_COLUMNS,
     MOST_IN_A_LEAF,
     FarthestTree,

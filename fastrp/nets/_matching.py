@@ -11,8 +11,8 @@ from fastrp._core.duplicates import Copies, first_copies
 from fastrp.nets._shortlists import UNLISTED, shortlist
 from fastrp.nets._space import Space
 from fastrp_ext.core.hashes import link_copies
-from fastrp_ext.search.matching import GreedyMatching, augment
-from fastrp_ext.search.pools import Shortlists
+from fastrp_ext.nets.deletable import Shortlists
+from fastrp_ext.nets.matching import GreedyMatching, augment
 
 # A front is worth an index of its own once it has this many rows, and one for so many unreached.
 _LEAST_WIDE_FRONT, _UNREACHED_A_FRONT_ROW = 16, 32

@@ -8,10 +8,10 @@ import numpy as np
 
 from fastrp._core.arrays import Array
 from fastrp._core.parallel import checkpoint
-from fastrp.neighbors._search import Searcher
+from fastrp.neighbors._search.searcher import Searcher
 from fastrp.nets._space import Space
-from fastrp_ext.search.pools import Pool, Shortlists
-from fastrp_ext.search.shortlists import ENTRY_BYTES, list_conflicts
+from fastrp_ext.nets.deletable import Pool, Shortlists
+from fastrp_ext.nets.shortlists import ENTRY_BYTES, list_conflicts
 
 UNLISTED = -1
 _TILE = 256  # queries that share each load of a leaf

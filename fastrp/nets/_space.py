@@ -11,14 +11,14 @@ from fastrp._core.cached_property import cached_property
 from fastrp._core.duplicates import Copies
 from fastrp._core.memory import check_room
 from fastrp._core.parallel import Team
-from fastrp.neighbors import _choice as choice
-from fastrp.neighbors._checks import searched_space
+from fastrp.neighbors._arguments import searched_space
 from fastrp.neighbors._metrics import Metric
-from fastrp.neighbors._screen import Queries, Rows, ScreenBuilder, Workload
-from fastrp.neighbors._search import Searcher
+from fastrp.neighbors._screens import choice
+from fastrp.neighbors._screens.base import Queries, Rows, ScreenBuilder, Workload
+from fastrp.neighbors._search.searcher import Searcher
 from fastrp.projection import Projection
-from fastrp_ext.search.collectors import Nearest
-from fastrp_ext.search.net_collectors import Conflicts, Covered
+from fastrp_ext.nets.collectors import Conflicts, Covered
+from fastrp_ext.search.collect.collectors import Nearest
 
 SEQUENTIAL = 256  # rows that are compared one pair at a time, since an index would not repay itself
 _ROW_OVERHEAD = 200  # bytes of results and bookkeeping for each row

@@ -15,9 +15,9 @@ from fastrp._core.arrays import Array, as_array
 from fastrp._core.cached_property import cached_property
 from fastrp._core.parallel import Advance, checkpoint
 from fastrp._core.scalars import as_count
-from fastrp.neighbors._found import no_neighbors
+from fastrp.neighbors._results.best_so_far import no_neighbors
 from fastrp.nets._space import SEQUENTIAL, Space
-from fastrp_ext.search.greedy import meet_centres
+from fastrp_ext.nets.greedy import meet_centres
 
 TAKEN = -1  # stands for the key of a row that is a centre itself
 

@@ -13,8 +13,7 @@ from fastrp._core.blocks import as_rows
 from fastrp._core.parallel import Team
 from fastrp._core.scalars import Rng, as_count, as_real, as_seed
 from fastrp._core.seeds import check_kind
-from fastrp.neighbors._functions import Distance
-from fastrp.neighbors._metrics import as_metric
+from fastrp.neighbors._metrics import Distance, as_metric
 from fastrp.report import Report
 from fastrp.report._run import Run
 from fastrp.report._sample import LONGEST_GRAM

@@ -15,7 +15,7 @@ from fastrp._core.directions import unit_rows
 from fastrp._core.duplicates import first_copies
 from fastrp._core.parallel import Advance, Team, checkpoint
 from fastrp._core.trials import Operand
-from fastrp.neighbors._search import nearby_order
+from fastrp.neighbors._search.searcher import nearby_order
 from fastrp.width._extremes import product_extremes
 from fastrp.width._pairs import (
     TOO_FEW_ROWS,

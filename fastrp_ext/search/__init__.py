@@ -1,1 +1,13 @@
-"""Exact search: metrics, codes, indexes, walks, collectors, and the cores of the nets."""
+"""The drivers of the searches. Each folder imports only those below it.
+
+single/      one query at a time, with no Python on the way
+per_class/   the nearest row of each of many classes
+codes/       the screen of integer codes
+float_tree/  the screen for few columns
+postings/    the screen for sparse rows
+walk/        what all walks share, and those that need no index
+collect/     what a search keeps
+metrics/     the compiled half of each metric
+"""
+
+__all__ = ["codes", "collect", "float_tree", "metrics", "per_class", "postings", "single", "walk"]

@@ -31,9 +31,9 @@ from fastrp import Projection
 from fastrp._core import pool
 from fastrp.dask import _graphs, class_distances, nearest
 from fastrp.dask._tasks import index
-from fastrp.neighbors import _search
 from fastrp.neighbors._metrics import as_metric
-from fastrp_ext.search.function_loops import _compile
+from fastrp.neighbors._search import searcher
+from fastrp_ext.search.metrics.user_function_loop import _compile
 
 same = partial(assert_array_equal, strict=True)
 DEFAULT_WORKERS = fastrp.info()["workers"]
@@ -339,13 +339,13 @@ def test_merge_ranks_squares_that_share_a_root():
 @pytest.fixture
 def built(monkeypatch):
     """The rows in each index that this process builds."""
-    sizes, build = [], _search.Searcher.__init__
+    sizes, build = [], searcher.Searcher.__init__
 
     def record(self, screen):
         sizes.append(screen.points.n)
         build(self, screen)
 
-    monkeypatch.setattr(_search.Searcher, "__init__", record)
+    monkeypatch.setattr(searcher.Searcher, "__init__", record)
     monkeypatch.setattr(pool, "offer", None)  # so that asking for a thread fails
     return sizes
 
@@ -637,13 +637,13 @@ def test_a_cluster_gives_the_local_bits_although_a_worker_dies(client, tmp_path)
 
 def test_a_cluster_indexes_a_chunk_at_most_once_in_each_worker(client):
     def count_builds(dask_worker):
-        dask_worker.built, build = [], _search.Searcher.__init__
+        dask_worker.built, build = [], searcher.Searcher.__init__
 
         def record(self, screen):
             dask_worker.built.append(screen.points.n)
             build(self, screen)
 
-        _search.Searcher.__init__ = record
+        searcher.Searcher.__init__ = record
 
     def builds(size):
         client.run(lambda dask_worker: dask_worker.built.clear())

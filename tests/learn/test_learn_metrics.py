@@ -11,7 +11,7 @@ from sklearn import neighbors
 from sklearn.base import clone
 
 from fastrp import learn
-from fastrp_ext.search import function_loops
+from fastrp_ext.search.metrics import user_function_loop
 
 
 @pytest.mark.parametrize("given", [{"p": 1}, {"metric": "l1"}, {"metric": "cityblock"}])
@@ -103,6 +103,8 @@ def test_a_plain_function_is_compiled_once_for_a_fit(model):
     X = rows("hamming", 200, 3, np.random.default_rng(0))
     model = clone(model).set_params(metric=hamming, random_state=0)
     expected = model.fit(X, X[:, 0]).predict(X)
-    before = function_loops._compile.cache_info().misses
+    before = user_function_loop._compile.cache_info().misses
     assert_array_equal(model.set_params(metric=plain).fit(X, X[:, 0]).predict(X), expected)
-    assert function_loops._compile.cache_info().misses - before <= 1  # or an earlier case did it
+    assert (
+        user_function_loop._compile.cache_info().misses - before <= 1
+    )  # or an earlier case did it

@@ -8,7 +8,7 @@ from oracles import SHAPES, peak_bytes, points
 from scipy import sparse
 
 from fastrp import class_distances
-from fastrp.neighbors import _classes
+from fastrp.neighbors._search import per_class
 
 
 def by_definition(X, y, Q, groups=None, query_groups=None):
@@ -84,9 +84,9 @@ def test_bundles_batches_and_indexed_classes(form, leave_one_out, n_groups, monk
     X, y = form(rng.integers(0, 4, (900, 6), np.uint8)), uneven_labels(900, 60, rng)
     Q = None if leave_one_out else rng.random((700, 6))
     for name in "_DENSE_BUNDLE_BYTES", "_SPARSE_BUNDLE_BYTES", "_LARGEST_CLASS_BYTES":
-        monkeypatch.setattr(_classes, name, 2000)
-    monkeypatch.setattr(_classes, "_QUERY_BYTES", 30_000)
-    is_shared = _classes._shares_a_pass(X, np.bincount(y), 700)
+        monkeypatch.setattr(per_class, name, 2000)
+    monkeypatch.setattr(per_class, "_QUERY_BYTES", 30_000)
+    is_shared = per_class._shares_a_pass(X, np.bincount(y), 700)
     assert is_shared.any() and not is_shared.all()
     groups = grouping(n_groups, X, Q, rng) if n_groups else {}
     found = class_distances(X, y, Q, workers=3, **groups)

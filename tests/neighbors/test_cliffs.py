@@ -11,11 +11,11 @@ from oracles import METRICS, SHAPES, Table, points
 
 from fastrp import NeighborIndex, nearest
 from fastrp._core import parallel
-from fastrp.neighbors import _pieces, _search
-from fastrp.neighbors._float_tree import FloatTreeScreen
-from fastrp.neighbors._postings import PostingsScreen
-from fastrp.neighbors._scan import ScanScreen
-from fastrp.neighbors._tree import TreeScreen
+from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
+from fastrp.neighbors._screens.float_tree import FloatTreeScreen
+from fastrp.neighbors._screens.postings import PostingsScreen
+from fastrp.neighbors._screens.scan import ScanScreen
+from fastrp.neighbors._search import chunked, searcher
 
 ALIKE = ["euclidean", "cosine"]  # the metrics under which a float tree is built
 
@@ -24,7 +24,7 @@ ALIKE = ["euclidean", "cosine"]  # the metrics under which a float tree is built
 def walked(monkeypatch):
     """The kinds of screen that were walked."""
     kinds = set()
-    for kind in FloatTreeScreen, PostingsScreen, ScanScreen, TreeScreen:
+    for kind in FloatTreeScreen, PostingsScreen, ScanScreen, CodeTreeScreen:
 
         def walk(self, *arguments, plain=kind.walk):
             kinds.add(type(self))
@@ -117,7 +117,7 @@ def test_far_queries_take_a_scan_and_the_others_the_tree(isa, walked):
     X, Q, _ = case("decaying", 20, "f4", "euclidean")
     Q = Q * np.logspace(0, 12, len(Q), dtype="f4")[:, None]
     check_searches(NeighborIndex(X), Q, Table(X, Q))
-    assert walked == {ScanScreen, TreeScreen}
+    assert walked == {ScanScreen, CodeTreeScreen}
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -136,7 +136,7 @@ def test_massive_ties_in_a_tree_go_to_the_lower_index(isa, metric, monkeypatch):
 def test_many_neighbours_in_one_piece_or_several(shape, metric, monkeypatch):
     X, Q, table = case(shape, 6, "f4", metric)
     assert_array_equal(nearest(X, Q, len(X), metric=metric), oracles.best(table, len(X)))
-    monkeypatch.setattr(_pieces, "_PIECE_BYTES", 20_000)
+    monkeypatch.setattr(chunked, "_PIECE_BYTES", 20_000)
     for count in 16, 300:  # the latter is more than a piece holds
         assert_array_equal(nearest(X, Q, count, metric=metric), oracles.best(table, count))
     assert_array_equal(nearest(X, None, 17, metric=metric), oracles.nearest(X, None, 17, metric))
@@ -146,11 +146,11 @@ def test_many_neighbours_in_one_piece_or_several(shape, metric, monkeypatch):
 @pytest.mark.parametrize("shape", ["isotropic", "ties", "duplicates"])
 @pytest.mark.parametrize("deviations", [2.5, 0, -2.5])
 def test_a_guessed_limit_changes_nothing_even_if_too_low(shape, metric, deviations, monkeypatch):
-    guesses, guess = [], _search.Searcher._guess_limits
+    guesses, guess = [], searcher.Searcher._guess_limits
     monkeypatch.setattr(
-        _search.Searcher, "_guess_limits", lambda *a: guesses.append(guess(*a)) or guesses[-1]
+        searcher.Searcher, "_guess_limits", lambda *a: guesses.append(guess(*a)) or guesses[-1]
     )
-    monkeypatch.setattr(_search, "_GUESS_DEVIATIONS", deviations)
+    monkeypatch.setattr(searcher, "_GUESS_DEVIATIONS", deviations)
     X, Q, table = case(shape, 30, "f4", metric)
     assert_array_equal(NeighborIndex(X, metric=metric).query(Q, 130), oracles.best(table, 130))
     too_low = guesses[0] < np.sort(table.keys)[:, 129]

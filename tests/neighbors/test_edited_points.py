@@ -12,7 +12,7 @@ from scipy import sparse
 
 import fastrp
 from fastrp import NeighborIndex, nearest
-from fastrp.neighbors import _pieces
+from fastrp.neighbors._search import chunked
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 POINTS = np.random.default_rng(0).standard_normal((300, 3))
@@ -68,7 +68,7 @@ def reshape(X):
     ],
 )
 def test_an_edit_gives_some_answer_or_an_error(name, form, edit, monkeypatch):
-    monkeypatch.setattr(_pieces, "_PIECE_BYTES", 20_000)
+    monkeypatch.setattr(chunked, "_PIECE_BYTES", 20_000)
     for rows in every_moment(CALLS[name], form(POINTS), edit, most=25):
         assert rows is None or ((rows >= -1) & (rows < len(POINTS))).all()
 

@@ -10,8 +10,9 @@ from oracles import METRICS, points
 from scipy import sparse
 
 from fastrp import NeighborIndex, Projection, nearest
-from fastrp.neighbors import _parts, _pieces, _search
-from fastrp.neighbors._tree import TreeScreen
+from fastrp.neighbors._index import query
+from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
+from fastrp.neighbors._search import chunked, searcher
 
 both_forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
 
@@ -25,7 +26,7 @@ def test_nearest_under_random_filters(form, metric, seed, monkeypatch):
     X, Q = np.split(points(shape, 300, d, rng), [260])
     model = Model(X, metric)
     for m, piece_bytes in (None, 1e9), (None, 2e4), (1, 1e9), (12, 1e9), (12, 4e4), (40, 2e4):
-        monkeypatch.setattr(_pieces, "_PIECE_BYTES", piece_bytes)
+        monkeypatch.setattr(chunked, "_PIECE_BYTES", piece_bytes)
         filter, count = random_filter(rng, len(X), m), int(rng.choice([1, 2, 20]))
         queries = m and form(Q[:m])
         found = nearest(form(X), queries, count, metric=metric, **filter)
@@ -38,7 +39,7 @@ def test_masks_in_a_tree(isa, case, in_bytes, monkeypatch):
     """Copies of a row are in different groups, so a denied one stands for some that are not."""
     rng, metric = np.random.default_rng(case), METRICS[case]
     X, Q = np.split(points("duplicates", 1220, 20, rng), [1200])
-    monkeypatch.setattr(_parts, "_copy_pays", lambda *_: False)
+    monkeypatch.setattr(query, "_copy_pays", lambda *_: False)
     index = forced_index(monkeypatch, X, *two_kinds(case)[in_bytes], metric)
     model = Model(X, metric)
     assert kind_of(index)[1] == in_bytes
@@ -55,8 +56,8 @@ def test_filters_in_the_symmetric_search(monkeypatch):
     rng, calls = np.random.default_rng(0), []
     X = points("duplicates", 900, 10, rng)
     force(monkeypatch, turned=False, in_bytes=False)
-    monkeypatch.setattr(_parts, "_copy_pays", lambda *_: False)
-    monkeypatch.setattr(TreeScreen, "self_join_pays", lambda *_: calls.append(1) or True)
+    monkeypatch.setattr(query, "_copy_pays", lambda *_: False)
+    monkeypatch.setattr(CodeTreeScreen, "self_join_pays", lambda *_: calls.append(1) or True)
     index, model = NeighborIndex(X[:700]), Model(X)
     index.add(X[700:])
     for each in index, model:
@@ -67,11 +68,11 @@ def test_filters_in_the_symmetric_search(monkeypatch):
 
 
 def test_filters_with_guessed_limits(monkeypatch):
-    rng, guesses, guess = np.random.default_rng(0), [], _search.Searcher._guess_limits
+    rng, guesses, guess = np.random.default_rng(0), [], searcher.Searcher._guess_limits
     X, Q = np.split(rng.standard_normal((1030, 30)), [1000])
-    monkeypatch.setattr(_parts, "_copy_pays", lambda *_: False)
+    monkeypatch.setattr(query, "_copy_pays", lambda *_: False)
     monkeypatch.setattr(
-        _search.Searcher, "_guess_limits", lambda *a: guesses.append(1) or guess(*a)
+        searcher.Searcher, "_guess_limits", lambda *a: guesses.append(1) or guess(*a)
     )
     index = NeighborIndex(X)
     for share in 0.8, 0.15:

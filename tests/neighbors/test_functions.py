@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from fastrp import NeighborIndex, class_distances, nearest, nn_margin, rerank
-from fastrp_ext.search import function_loops
+from fastrp_ext.search.metrics import user_function_loop
 
 NAMES = pytest.mark.parametrize("name", BY_SCIPY_NAME)
 WEIGHT = 1.0
@@ -138,7 +138,9 @@ def test_one_query_works_after_another_has_failed():
     index = NeighborIndex(with_fault(0), metric=faulty)
     with pytest.raises(ValueError, match=r"returned NaN for x=.* and q=\[7.0, 3.0\]"):
         index.query([7, 3])
-    assert_array_equal(index._lone.nearest(np.array([7.25, 0], "f4"), 2), [[0.25, 0.75], [7, 8]])
+    assert_array_equal(
+        index._single_query.nearest(np.array([7.25, 0], "f4"), 2), [[0.25, 0.75], [7, 8]]
+    )
 
 
 @pytest.mark.parametrize("count", [2, 20])
@@ -182,7 +184,7 @@ def test_a_plain_function_is_compiled_again_only_when_what_it_reads_changes(monk
         return nearest([[1.0, 2, 0]], [0, 0, 0], metric=lambda x, q: scale * (x - q).sum())[0]
 
     def compilations():
-        return function_loops._compile.cache_info().misses
+        return user_function_loop._compile.cache_info().misses
 
     assert distance(1) == 3
     before = compilations()

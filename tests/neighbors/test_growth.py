@@ -16,7 +16,7 @@ from oracles import points, run_python
 from scipy import sparse
 
 from fastrp import NeighborIndex
-from fastrp.neighbors import _segments
+from fastrp.neighbors._index import segments
 
 both_forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
 
@@ -92,14 +92,14 @@ def test_a_refused_change_changes_nothing(method, argument, message):
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
 def test_a_change_that_is_cut_short_changes_nothing(form, error, monkeypatch):
     X = points("ties", 900, 6, np.random.default_rng(0))
-    index, model, build = NeighborIndex(form(X[:200])), Model(X[:200]), _segments.Searcher.build
+    index, model, build = NeighborIndex(form(X[:200])), Model(X[:200]), segments.Searcher.build
 
     def build_and_fail(*arguments, **options):
         build(*arguments, **options)
         raise error
 
     with monkeypatch.context() as patch:
-        patch.setattr(_segments.Searcher, "build", build_and_fail)
+        patch.setattr(segments.Searcher, "build", build_and_fail)
         with pytest.raises(error):
             index.add(X[200:])
         with pytest.raises(error):
@@ -149,9 +149,9 @@ def test_a_sliding_window_gives_its_memory_back(form):
 
 @both_forms
 def test_a_row_is_indexed_logarithmically_often(form, monkeypatch):
-    X, sizes, indexed = form(np.random.default_rng(0).random((6000, 3))), [], _segments._indexed
+    X, sizes, indexed = form(np.random.default_rng(0).random((6000, 3))), [], segments._indexed
     monkeypatch.setattr(
-        _segments,
+        segments,
         "_indexed",
         lambda rows, *rest: sizes.append(len(rows.ids)) or indexed(rows, *rest),
     )
@@ -167,7 +167,7 @@ def test_a_row_is_indexed_logarithmically_often(form, monkeypatch):
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
 def test_only_similar_rows_borrow_an_encoding(metric, monkeypatch):
     force(monkeypatch, turned=True, in_bytes=True)
-    monkeypatch.setattr(_segments, "_may_wait", lambda *_: False)
+    monkeypatch.setattr(segments, "_may_wait", lambda *_: False)
     X = points("decaying", 1600, 24, np.random.default_rng(0))
     first, unlike = NeighborIndex(X[:1000], metric=metric), X[1000:] + 9
     for added, borrows in (X[1000:], True), (unlike, False):
@@ -196,7 +196,7 @@ def test_small_segments_do_not_pile_up(between, tmp_path):
 def test_segments_with_one_code_may_scale_a_query_differently(scale, monkeypatch):
     """Under the inner product, each scales it to the length of its own longest rows."""
     force(monkeypatch, turned=False, in_bytes=False)
-    monkeypatch.setattr(_segments, "_may_wait", lambda *_: False)
+    monkeypatch.setattr(segments, "_may_wait", lambda *_: False)
     X, Q = np.split(np.random.default_rng(0).standard_normal((2030, 12)), [2000])
     X[1000:] *= scale
     index = NeighborIndex(X[:1000], metric="inner_product")

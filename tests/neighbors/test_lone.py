@@ -15,21 +15,24 @@ from scipy import sparse
 
 import fastrp.neighbors
 from fastrp import NeighborIndex
-from fastrp.neighbors import _brute_force, _planning, _tree
-from fastrp.neighbors._lone import LoneIndex
+from fastrp.neighbors._index.single_query import SingleQuerySearch
+from fastrp.neighbors._screens import brute_force
+from fastrp.neighbors._screens.codes import planning, tree
 
 
 @pytest.fixture
-def only_lone(monkeypatch):
+def only_single(monkeypatch):
     monkeypatch.setattr(fastrp.neighbors, "nearest_in_contents", None)
-    monkeypatch.setattr(_tree, "_TOO_FAR", np.inf)  # as for compiled code
+    monkeypatch.setattr(tree, "_TOO_FAR", np.inf)  # as for compiled code
 
 
 @pytest.fixture
 def workspaces(monkeypatch):
     """The number of neighbours for which each workspace was made."""
-    made, make = [], LoneIndex.new_workspace
-    monkeypatch.setattr(LoneIndex, "new_workspace", lambda *a: made.append(a[2]) or make(*a))
+    made, make = [], SingleQuerySearch.new_workspace
+    monkeypatch.setattr(
+        SingleQuerySearch, "new_workspace", lambda *a: made.append(a[2]) or make(*a)
+    )
     return made
 
 
@@ -53,18 +56,18 @@ def case(shape, d, dtype, metric, n=1100):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("number", range(len(SHAPES)))
-def test_every_kind_of_code_gives_the_oracles_answer(isa, number, metric, only_lone, monkeypatch):
+def test_every_kind_of_code_gives_the_oracles_answer(isa, number, metric, only_single, monkeypatch):
     X, Q, table = case(SHAPES[number], *[(5, "f8"), (41, "f4")][number % 2], metric)
     turned, in_bytes = two_kinds(number // 2)[(number + len(metric) + len(isa)) % 2]
     assert_exact(forced_index(monkeypatch, X, turned, in_bytes, metric), Q, table)
 
 
-def test_long_rows_are_turned_in_pieces(only_lone, monkeypatch):
+def test_long_rows_are_turned_in_pieces(only_single, monkeypatch):
     X, Q, table = case("decaying", 300, "f4", "euclidean")
     assert_exact(forced_index(monkeypatch, X, True, False), Q, table)
 
 
-def test_gaps_are_closed(only_lone, monkeypatch):
+def test_gaps_are_closed(only_single, monkeypatch):
     X, Q, table = case("groups", 6, "f8", "euclidean", n=3000)
     index = forced_index(monkeypatch, X, False, False)
     assert encoding_of(index).gaps
@@ -73,8 +76,8 @@ def test_gaps_are_closed(only_lone, monkeypatch):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("shape", ["ties", "duplicates", "far"])
-def test_few_columns_few_rows_and_scans(isa, shape, metric, only_lone, monkeypatch):
-    monkeypatch.setattr(_planning.Survey, "floats_resolve_more", lambda self: True)
+def test_few_columns_few_rows_and_scans(isa, shape, metric, only_single, monkeypatch):
+    monkeypatch.setattr(planning.Survey, "floats_resolve_more", lambda self: True)
     for d, n, counts in (3, 1100, (7, 40)), (20, 300, (3, 300)), (2, 6, (6, 1)):
         X, Q, table = case(shape, d, "f4", metric, n)
         assert_exact(NeighborIndex(X, metric=metric), Q, table, counts)
@@ -82,7 +85,7 @@ def test_few_columns_few_rows_and_scans(isa, shape, metric, only_lone, monkeypat
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize(("dtype", "power"), [("f4", -120), ("f4", 60), ("f8", -700), ("f8", 480)])
-def test_tiny_and_huge_queries(metric, dtype, power, only_lone):
+def test_tiny_and_huge_queries(metric, dtype, power, only_single):
     X, Q, _ = case("decaying", 24, dtype, metric)
     Q = np.ldexp(Q[:5], power)
     assert_exact(NeighborIndex(X, metric=metric), Q, oracles.Table(X, Q, metric), [3])
@@ -90,7 +93,7 @@ def test_tiny_and_huge_queries(metric, dtype, power, only_lone):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("d", [3, 24])
-def test_an_index_that_is_grown_shrunk_and_loaded(metric, d, only_lone, tmp_path):
+def test_an_index_that_is_grown_shrunk_and_loaded(metric, d, only_single, tmp_path):
     rng = np.random.default_rng(0)
     X, Q = np.split(points("ties", 2006, d, rng), [2000])
     index, model = NeighborIndex(X[:1400].astype("i1"), metric=metric), Model(X[:1400], metric)
@@ -105,7 +108,7 @@ def test_an_index_that_is_grown_shrunk_and_loaded(metric, d, only_lone, tmp_path
     assert_exact(NeighborIndex.load(tmp_path / "index.npz"), Q.astype("f4"), model.table(Q))
 
 
-def test_a_query_may_come_in_any_form(only_lone):
+def test_a_query_may_come_in_any_form(only_single):
     X = np.random.default_rng(0).integers(0, 9, (300, 6))
     index, q, expected = NeighborIndex(X), X[7], oracles.nearest(X, X[7:8], 4)
     unaligned = np.frombuffer(b"\0" + q.astype("f8").tobytes(), offset=1)
@@ -129,8 +132,10 @@ def test_what_the_path_declines_is_still_answered():
 def test_a_query_too_far_for_float32_sums_is_left_to_the_scan():
     X = np.random.default_rng(0).standard_normal((8200, 32), np.float32)
     index, far = NeighborIndex(X), X[:1] * np.float32(1e6)
-    assert index._lone.nearest(far, 3) is None
-    assert index._lone.nearest(far / 1000, 3) and index._lone.nearest(far.astype("f8"), 3)
+    assert index._single_query.nearest(far, 3) is None
+    assert index._single_query.nearest(far / 1000, 3) and index._single_query.nearest(
+        far.astype("f8"), 3
+    )
     assert_array_equal(index.query(far, 3), oracles.nearest(X, far, 3))
 
 
@@ -150,7 +155,7 @@ def test_a_long_query_can_be_stopped_and_the_next_one_works(workspaces, monkeypa
             raise KeyboardInterrupt
 
     stops, X = [], np.random.default_rng(0).integers(0, 256, (600_000, 16), np.uint8)
-    for module in _tree, _brute_force:
+    for module in tree, brute_force:
         monkeypatch.setattr(module, "checkpoint", interrupt_once)
     index = NeighborIndex(X, metric="manhattan")
     with pytest.raises(KeyboardInterrupt):

@@ -38,7 +38,7 @@ def test_the_tiles_give_the_bits_of_the_definition(isa, d, dtypes):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
     ("n", "d", "screen"),
-    [(900, 3, "FloatTreeScreen"), (4200, 5, "TreeScreen"), (300, 20, "BruteForce")],
+    [(900, 3, "FloatTreeScreen"), (4200, 5, "CodeTreeScreen"), (300, 20, "BruteForce")],
 )
 def test_awkward_rows_on_each_screen(shape, n, d, screen):
     both = points(shape, n + 20, d, np.random.default_rng(0)).astype("f4")

@@ -13,7 +13,8 @@ from sklearn.metrics.pairwise import cosine_distances
 import fastrp
 from examples._data import DEBIAN_FOLDER, fashion_mnist
 from fastrp import NeighborIndex, Projection, nearest, rerank
-from fastrp.neighbors import _pieces, _radius, _search
+from fastrp.neighbors._index import radius as radius_module
+from fastrp.neighbors._search import chunked, searcher
 
 both_forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
 
@@ -76,14 +77,14 @@ def test_pieces_change_nothing(metric, form, tmp_path, monkeypatch):
     expected = NeighborIndex(X, metric=metric).query(None, 70)
     np.save(tmp_path / "X.npy", X)
     X = np.load(tmp_path / "X.npy", "r") if form == "memmap" else sparse.csr_array(X).asformat(form)
-    monkeypatch.setattr(_pieces, "_PIECE_BYTES", 4000)
-    monkeypatch.setattr(_search, "_QUERY_BYTES", 30_000)
+    monkeypatch.setattr(chunked, "_PIECE_BYTES", 4000)
+    monkeypatch.setattr(searcher, "_QUERY_BYTES", 30_000)
     assert_array_equal(nearest(X, None, 70, metric=metric), expected)
 
 
 def test_radius_with_long_rows_in_several_batches(monkeypatch):
     X = points("duplicates", 700, 3, np.random.default_rng(0))
-    monkeypatch.setattr(_search, "_QUERY_BYTES", 20_000)
+    monkeypatch.setattr(searcher, "_QUERY_BYTES", 20_000)
     table = oracles.Table(X, X)
     np.fill_diagonal(table.distances, np.inf)
     for radius in 0, 0.5, np.inf:
@@ -91,7 +92,7 @@ def test_radius_with_long_rows_in_several_batches(monkeypatch):
 
 
 def test_radius_is_refused_once_the_count_is_too_large(monkeypatch):
-    monkeypatch.setattr(_radius, "memory_limit", lambda: 10**6)
+    monkeypatch.setattr(radius_module, "memory_limit", lambda: 10**6)
     with pytest.raises(ValueError, match="matches, more than memory"):
         NeighborIndex(np.zeros((1000, 2))).query_radius(None, 1)
 

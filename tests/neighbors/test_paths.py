@@ -11,22 +11,23 @@ from oracles import METRICS, SHAPES, points
 
 from fastrp import class_distances, nearest
 from fastrp._core import parallel
-from fastrp.neighbors import _classes, _pieces, _symmetric, _tree
+from fastrp.neighbors._screens.codes import self_join, tree
+from fastrp.neighbors._search import chunked, per_class
 
 
 @pytest.fixture
 def scans(monkeypatch):
     """Whether each scan that was tried worked."""
-    worked, scan = [], _pieces.scan_nearest
-    monkeypatch.setattr(_pieces, "scan_nearest", lambda *a: worked.append(scan(*a)) or worked[-1])
+    worked, scan = [], chunked.scan_nearest
+    monkeypatch.setattr(chunked, "scan_nearest", lambda *a: worked.append(scan(*a)) or worked[-1])
     return worked
 
 
 @pytest.fixture
 def tournaments(monkeypatch):
     """The leaves of each tournament that was held."""
-    held, hold = [], _tree.hold_tournament
-    monkeypatch.setattr(_tree, "hold_tournament", lambda *a: held.append(a[1]) or hold(*a))
+    held, hold = [], tree.hold_tournament
+    monkeypatch.setattr(tree, "hold_tournament", lambda *a: held.append(a[1]) or hold(*a))
     return held
 
 
@@ -91,8 +92,8 @@ def test_values_whose_squares_leave_the_type_are_still_searched(dtype, scale):
 
 
 def test_scans_of_several_pieces_and_of_classes(scans, monkeypatch):
-    monkeypatch.setattr(_pieces, "_PIECE_BYTES", 200_000)
-    monkeypatch.setattr(_classes, "_LARGEST_CLASS_BYTES", 0)
+    monkeypatch.setattr(chunked, "_PIECE_BYTES", 200_000)
+    monkeypatch.setattr(per_class, "_LARGEST_CLASS_BYTES", 0)
     X = np.random.default_rng(0).integers(0, 9, (8000, 6), np.uint8)
     y, table = np.arange(8000) % 2, np.sqrt(oracles.squared_distances(X, X[:9] + 0.5))
     assert_array_equal(nearest(X, X[:9] + 0.5, 4), oracles.nearest(X, X[:9] + 0.5, 4))
@@ -112,7 +113,7 @@ def graph(shape, metric):
 def test_products_used_both_ways_give_the_oracles_graph(
     isa, shape, metric, tournaments, monkeypatch
 ):
-    monkeypatch.setattr(_tree.TreeScreen, "self_join_pays", lambda *_: True)
+    monkeypatch.setattr(tree.CodeTreeScreen, "self_join_pays", lambda *_: True)
     X, expected = graph(shape, metric)
     for turned, in_bytes in two_kinds(SHAPES.index(shape) + (metric == "cosine")):
         index = forced_index(monkeypatch, X, turned, in_bytes, metric)
@@ -121,7 +122,7 @@ def test_products_used_both_ways_give_the_oracles_graph(
 
 
 def test_long_runs_of_leaves_and_many_neighbours(tournaments, monkeypatch):
-    monkeypatch.setattr(_symmetric, "_FEW_NEIGHBORS", 100)
+    monkeypatch.setattr(self_join, "_FEW_NEIGHBORS", 100)
     X = np.random.default_rng(0).integers(0, 256, (9000, 30), np.uint8)
     exact = X.astype(np.float64)  # whole numbers, so no rounding
     squares = (exact**2).sum(axis=1)

@@ -19,8 +19,10 @@ from scipy import sparse
 from stored import indexes
 
 from fastrp import NeighborIndex
-from fastrp.neighbors import _archive, _crc, _pieces, _saved_screens
-from fastrp.neighbors._search import Searcher
+from fastrp.neighbors._screens import layouts
+from fastrp.neighbors._search import chunked
+from fastrp.neighbors._search.searcher import Searcher
+from fastrp.neighbors._storage import crc, npz
 
 FOLDERS = sorted((Path(__file__).parents[1] / "stored").glob("indexes*/"))
 both_ways = pytest.mark.parametrize("mmap", [True, False])
@@ -90,7 +92,7 @@ def test_an_index_grows_alike_however_often_it_is_reopened(path):
         reopened = NeighborIndex.load(path)
         screens |= {type(each.searcher.screen).__name__ for each in reopened._contents.segments[1:]}
         assert_array_equal(reopened.add(rows), kept.add(rows))
-    assert screens == {"ScanScreen", "TreeScreen"}
+    assert screens == {"ScanScreen", "CodeTreeScreen"}
     assert_answers(reopened, Model(X))
     reopened.save(path)
     kept.save(path.with_name("kept"))
@@ -100,9 +102,7 @@ def test_an_index_grows_alike_however_often_it_is_reopened(path):
 def test_the_newest_fixtures_have_every_layout():
     manifests = [manifest_of(file) for file in FOLDERS[-1].glob("*.npz")]
     screens = [segment["screen"] for each in manifests for segment in each["segments"]]
-    assert {screen["layout"] for screen in screens} == {
-        each.layout for each in _saved_screens.SCREENS
-    }
+    assert {screen["layout"] for screen in screens} == {each.layout for each in layouts.SCREENS}
     encodings = [screen["encoding"] for screen in screens if "encoding" in screen]
     assert len({(each["axes"] is None, each["steps"] is None) for each in encodings}) == 4
     assert any(each["gaps"] for each in encodings)
@@ -225,7 +225,7 @@ def test_an_index_larger_than_memory_is_searched_changed_and_saved(path):
 
 @both_ways
 def test_the_file_is_as_documented(mmap, path, monkeypatch):
-    monkeypatch.setattr(_crc, "BLOCK", 1000)
+    monkeypatch.setattr(crc, "BLOCK", 1000)
     X, metric, _ = indexes.CASES["bytes_turned"]
     indexes.built("bytes_turned").save(path, workers=2)
     assert zipfile.ZipFile(path).testzip() is None
@@ -269,7 +269,7 @@ def test_an_interrupted_save_leaves_nothing_behind(path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_archive, "_write_member", interrupt)
+    monkeypatch.setattr(npz, "_write_member", interrupt)
     with pytest.raises(KeyboardInterrupt):
         NeighborIndex([[1]]).save(path)
     assert list(path.parent.iterdir()) == []
@@ -384,9 +384,9 @@ def test_a_mapped_index_is_indexed_again_in_pieces_that_memory_holds(path, monke
     index, model = NeighborIndex.load(path, mmap=True), Model(X)
     for each in index, model:
         each.remove([7])
-    monkeypatch.setattr(_pieces, "spare_memory", lambda: 0)
-    monkeypatch.setattr(_pieces, "_SMALL_BYTES", 0)
-    monkeypatch.setattr(_pieces, "_LEAST_PIECE_BYTES", X.nbytes // 8)
+    monkeypatch.setattr(chunked, "spare_memory", lambda: 0)
+    monkeypatch.setattr(chunked, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(chunked, "_LEAST_PIECE_BYTES", X.nbytes // 8)
     index.save(path)
     index = NeighborIndex.load(path, mmap=True)
     for each in index, model:

@@ -19,7 +19,8 @@ from stored import indexes
 
 from fastrp import NeighborIndex
 from fastrp._core.parallel import Team
-from fastrp.neighbors import _archive, _crc, _saved, _stored
+from fastrp.neighbors._index import index_file, pickling
+from fastrp.neighbors._storage import crc, npz
 
 FOLDERS = sorted((Path(__file__).parents[1] / "stored").glob("indexes*/"))
 FOLDER = FOLDERS[-1]
@@ -35,14 +36,14 @@ def path(tmp_path):
 
 def document_of(name, folder=FOLDER):
     with open(folder / f"{name}.npz", "rb") as file:
-        document, _ = _archive.ArchiveReader(file).document(Team(1), mapped=False)
+        document, _ = npz.ArchiveReader(file).document(Team(1), mapped=False)
     del document["arrays"]
     return document
 
 
 def write(path, document):
     with path.open("wb") as file:
-        _archive.write_archive(file, document)
+        npz.write_archive(file, document)
 
 
 def forge(path, name, field, change):
@@ -126,8 +127,8 @@ def test_a_screen_of_another_release_is_built_afresh(name, path):
 
 
 def test_a_file_that_memory_cannot_hold_is_only_mapped(monkeypatch):
-    monkeypatch.setattr(_saved, "spare_memory", lambda: 1000)
-    monkeypatch.setattr(_saved, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(index_file, "spare_memory", lambda: 1000)
+    monkeypatch.setattr(index_file, "_ALWAYS_FITS", 0)
     with pytest.raises(ValueError, match="more than memory holds; load it with mmap=True") as error:
         NeighborIndex.load(FOLDER / "int16.npz")
     assert "damaged" not in str(error.value)
@@ -219,7 +220,7 @@ def test_a_pickle_with_impossible_ids(change):
     index.remove([1])
     state = index.__getstate__() | change
     with pytest.raises(ValueError, match="stored NeighborIndex is damaged") as error:
-        index.__setstate__(state | {"crc32": _stored._checksum(state)})
+        index.__setstate__(state | {"crc32": pickling._checksum(state)})
     assert "checksum" not in str(error.value)
 
 
@@ -246,9 +247,9 @@ def arrays_in(state):
 
 @pytest.mark.parametrize("size", [0, 1, 999, 1000, 1001, 7777])
 def test_the_crc_of_blocks_is_that_of_the_whole(size, monkeypatch):
-    monkeypatch.setattr(_crc, "BLOCK", 1000)
+    monkeypatch.setattr(crc, "BLOCK", 1000)
     data = np.random.default_rng(0).bytes(size + 5)
-    found = _crc.crc32(lambda a, b: data[a:b], 5, size + 5, zlib.crc32(data[:5]), Team(2))
+    found = crc.crc32(lambda a, b: data[a:b], 5, size + 5, zlib.crc32(data[:5]), Team(2))
     assert found == zlib.crc32(data)
 
 

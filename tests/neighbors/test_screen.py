@@ -12,8 +12,8 @@ from oracles import METRICS, SHAPES, assert_radius, points
 import fastrp
 from fastrp import NeighborIndex
 from fastrp._core.parallel import Team
-from fastrp.neighbors import _planning
-from fastrp_ext.search.codes import RADIUS
+from fastrp.neighbors._screens.codes import planning
+from fastrp_ext.search.codes.quantizer import RADIUS
 
 
 def assert_exact(index, Q, table):
@@ -84,9 +84,9 @@ def hostile_case(name, d):
 @pytest.mark.parametrize(("d", "turned"), [(18, False), (64, False), (70, True), (270, False)])
 def test_bytes_hold_whatever_their_steps(isa, name, d, turned, monkeypatch):
     """Small steps clip and shrink every row, and large ones round the rows to a few values."""
-    (X, Q, table), chosen = hostile_case(name, d), _planning._steps
+    (X, Q, table), chosen = hostile_case(name, d), planning._steps
     for factor in 1, 0.3, 0.02, 30, 1000:
-        monkeypatch.setattr(_planning, "_steps", lambda *given, f=factor: chosen(*given) * f)
+        monkeypatch.setattr(planning, "_steps", lambda *given, f=factor: chosen(*given) * f)
         assert_exact(forced_index(monkeypatch, X, turned, True), Q, table)
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastrp import NeighborIndex, nearest
-from fastrp.neighbors._saved_screens import SCREENS, saved_screen, screen_fields
+from fastrp.neighbors._screens.layouts import SCREENS, saved_screen, screen_fields
 from fastrp_ext.core import isa as instruction_sets
 
 

@@ -15,7 +15,7 @@ from scipy import sparse
 
 import fastrp
 from fastrp import NeighborIndex, nearest
-from fastrp.neighbors import _pieces, _search
+from fastrp.neighbors._search import chunked, searcher
 
 FIXED = 6 << 20  # two threads' blocks, and the planner's sample
 
@@ -91,7 +91,7 @@ def test_a_sparse_index(d, metric):
 
 @pytest.mark.parametrize("form", ["dense", "sparse"])
 def test_nearest_holds_one_piece_at_a_time(form, monkeypatch):
-    monkeypatch.setattr(_pieces, "_PIECE_BYTES", 1 << 20)
+    monkeypatch.setattr(chunked, "_PIECE_BYTES", 1 << 20)
     dense = np.random.default_rng(0).integers(0, 99, (200_000, 16))  # which must be converted
     X = dense if form == "dense" else text(60_000, 20_000)
     Q = X[:200]
@@ -100,7 +100,7 @@ def test_nearest_holds_one_piece_at_a_time(form, monkeypatch):
 
 
 def test_class_distances_hold_one_piece_at_a_time(monkeypatch):
-    monkeypatch.setattr(_pieces, "_PIECE_BYTES", 1 << 20)
+    monkeypatch.setattr(chunked, "_PIECE_BYTES", 1 << 20)
     X = np.random.default_rng(0).standard_normal((100_000, 32))
     y = np.arange(len(X)) % 2
     _, peak = peak_bytes(lambda: fastrp.class_distances(X, y, X[:200], workers=2))
@@ -108,7 +108,7 @@ def test_class_distances_hold_one_piece_at_a_time(monkeypatch):
 
 
 def test_queries_are_encoded_a_batch_at_a_time(monkeypatch):
-    monkeypatch.setattr(_search, "_QUERY_BYTES", 1 << 20)
+    monkeypatch.setattr(searcher, "_QUERY_BYTES", 1 << 20)
     Q = np.random.default_rng(0).integers(0, 99, (100_000, 32))
     index = NeighborIndex(Q[:100])
     (distances, indices), peak = peak_bytes(lambda: index.query(Q, workers=2))
@@ -150,16 +150,16 @@ def test_pieces_shrink_to_the_memory_that_is_spare(leave_one_out, monkeypatch):
     X = np.random.default_rng(0).standard_normal((60_000, 3))
     Q = None if leave_one_out else X[:500] + 0.1
     expected, result_bytes = nearest(X, Q), 16 * len(X)
-    monkeypatch.setattr(_pieces, "_SMALL_BYTES", 0)
-    monkeypatch.setattr(_pieces, "_LEAST_PIECE_BYTES", 1 << 20)
-    monkeypatch.setattr(_search, "_QUERY_BYTES", 1 << 20)
-    monkeypatch.setattr(_pieces, "spare_memory", lambda: _pieces._WORKSPACE_BYTES + (3 << 20))
+    monkeypatch.setattr(chunked, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(chunked, "_LEAST_PIECE_BYTES", 1 << 20)
+    monkeypatch.setattr(searcher, "_QUERY_BYTES", 1 << 20)
+    monkeypatch.setattr(chunked, "spare_memory", lambda: chunked._WORKSPACE_BYTES + (3 << 20))
     found, peak = peak_bytes(lambda: nearest(X, Q, workers=1))
     assert_array_equal(found, expected)
     assert peak <= (3 << 20) + 2 * result_bytes
-    monkeypatch.setattr(_pieces, "spare_memory", lambda: 0)
+    monkeypatch.setattr(chunked, "spare_memory", lambda: 0)
     assert_array_equal(nearest(X, Q), expected)  # the system may swap
-    monkeypatch.setattr(_pieces, "room_under_limits", lambda: 10**7)
+    monkeypatch.setattr(chunked, "room_under_limits", lambda: 10**7)
     with pytest.raises(ValueError, match="more than memory holds, with 10 MB to spare"):
         nearest(X, Q)
 

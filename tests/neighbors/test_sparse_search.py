@@ -87,7 +87,7 @@ def test_rows_that_share_no_column_tie_in_order(metric, monkeypatch):
     expected = oracles.nearest(X, Q, 25, metric)
     X, Q = sparse.csr_array(X), sparse.csr_array(Q)
     assert_array_equal(nearest(X, Q, 25, metric=metric), expected)
-    monkeypatch.setattr(fastrp.neighbors._pieces, "_PIECE_BYTES", 2000)
+    monkeypatch.setattr(fastrp.neighbors._search.chunked, "_PIECE_BYTES", 2000)
     assert_array_equal(nearest(X, Q, 25, metric=metric), expected)
 
 

@@ -14,7 +14,7 @@ from oracles import METRICS, SHAPES, points
 from scipy import sparse
 
 from fastrp import NeighborIndex
-from fastrp.neighbors import _segments
+from fastrp.neighbors._index import segments
 
 MOST_OWN_QUERIES = 400  # rows, beyond which the oracle is too slow for Q=None
 
@@ -88,7 +88,7 @@ class Life:
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize(("is_sparse", "d"), [(False, 2), (False, 20), (True, 9)])
 def test_a_small_life(metric, is_sparse, d, tmp_path, monkeypatch):
-    monkeypatch.setattr(_segments, "_FREE_TO_WAIT", 16)
+    monkeypatch.setattr(segments, "_FREE_TO_WAIT", 16)
     rng = np.random.default_rng([d, METRICS.index(metric)])
     Life(rng, metric, is_sparse, d, 40, tmp_path).run(30)
 

@@ -17,7 +17,7 @@ from living import Model
 from scipy import sparse
 
 from fastrp import NeighborIndex
-from fastrp.neighbors._scan import ScanScreen
+from fastrp.neighbors._screens.scan import ScanScreen
 
 
 def table(n, d):

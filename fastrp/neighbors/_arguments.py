@@ -1,0 +1,203 @@
+"""Checks of the arguments that the searches and the nets share."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from typing import Any
+
+import numpy as np
+
+from fastrp._core.arrays import (
+    Array,
+    Matrix,
+    as_array,
+    as_matrix,
+    check_rows,
+    check_values,
+    contiguous,
+    unwrapped,
+)
+from fastrp._core.column_names import check_column_names, check_row_order, column_names
+from fastrp._core.containers import read_array, to_numpy
+from fastrp._core.labels import as_labels
+from fastrp._core.parallel import Team
+from fastrp._core.quoting import quoted
+from fastrp._core.scalars import as_count
+from fastrp._core.snapshots import check_shared_values
+from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._results.filters import NO_FILTER, Filter, places_among
+from fastrp.projection import Projection
+
+
+def as_references(X: Matrix, *, shared: bool = False) -> Matrix:
+    """Return the rows to search among as `as_matrix` does, if there are any."""
+    X = as_matrix(X, "X", shared=shared)
+    check_rows(X, "X", 1)
+    return X
+
+
+def check_names(
+    X: Any, Q: Any, *, query_groups: Any = None, candidates: Any = None, **for_each_row: Any
+) -> None:
+    """Refuse arguments, as the user gave them, whose names do not match by position."""
+    check_column_names(column_names(Q), column_names(X), "Q", "X")
+    check_row_order(X, "X", **for_each_row)
+    check_row_order(Q, "Q", query_groups=query_groups, candidates=candidates)
+
+
+def neighbor_count(n_neighbors: int, n: int, leave_one_out: bool) -> int:
+    """Check `n_neighbors` against the rows that a query can find."""
+    count = as_count(n_neighbors, "n_neighbors")
+    if count > n - leave_one_out:
+        rows = f"{n - 1} other rows, as Q is None" if leave_one_out and n else f"{n} rows"
+        raise ValueError(f"n_neighbors is {count} but X has only {rows}; ask for fewer.")
+    return count
+
+
+def as_point_rows(X: Matrix, name: str, d: int) -> tuple[Matrix, bool]:
+    """Return points of d columns as rows, and whether they were a single 1-D point."""
+    X = unwrapped(X, name)
+    is_single = X.shape == (d,)  # for any other length, `as_matrix` says how to reshape it
+    return X.reshape(1, d) if is_single else X, is_single
+
+
+def checked_queries(Q: Matrix, d: int, team: Team) -> Matrix:
+    """Check queries for references of d columns. Their indices stay shared, if they were."""
+    Q = as_matrix(Q, "Q", shared=True)
+    if Q.shape[1] != d:
+        raise ValueError(
+            f"Q has {Q.shape[1]} columns but X has {d}; "
+            "if X was projected, apply the same projection to Q."
+        )
+    check_shared_values(Q, "Q", team)
+    return Q
+
+
+def searched_space(
+    X: Matrix,
+    Q: Matrix | None,
+    projection: Projection | None,
+    metric: Metric,
+    team: Team,
+    *,
+    check_references: bool = True,
+) -> tuple[Matrix, Matrix]:
+    """Check an `as_matrix` result and its queries, and project them if asked to.
+
+    Without `check_references`, the caller checks X for underflow and, unless it was projected, for
+    bad values.
+    """
+    Q = None if Q is None else checked_queries(Q, X.shape[1], team)
+    if projection is not None:
+        if not isinstance(projection, Projection):
+            raise TypeError(
+                f"projection must be a Projection or None, not {type(projection).__name__}; "
+                "build one with Projection(d, k)."
+            )
+        X = projection(X, workers=team.workers, progress=team.shows_progress)
+        if Q is not None:
+            Q = projection(Q, workers=team.workers)
+            check_values(Q, "projection(Q)", team)
+        check_values(X, "projection(X)", team)
+    elif check_references:
+        check_values(X, "X", team)
+    if check_references:
+        metric.check_underflow(X, "X" if projection is None else "projection(X)", team)
+    return X, X if Q is None else Q
+
+
+def as_filter(where: Any, groups: Any, query_groups: Any, n: int, m: int | None) -> Filter:
+    """Check a user's filter on the ids under n, for m queries. With no m, the rows are those."""
+    if where is None and groups is None and query_groups is None:
+        return NO_FILTER
+    allowed = None if where is None else as_choice_of_ids(where, "where", n, n)
+    if allowed is not None and allowed.dtype != bool:
+        ids, allowed = allowed, np.zeros(n, bool)
+        allowed[ids] = True
+    return Filter(allowed, *as_group_codes(groups, query_groups, n, m))
+
+
+def as_choice_of_ids(choice: Any, name: str, n: int, n_living: int) -> Array:
+    """Return our own copy of a mask over the ids under n, or of a list of them in int64."""
+    chosen = np.array(to_numpy(list(choice) if isinstance(choice, Set) else choice, name))
+    if chosen.dtype == object:  # as a pandas column may be
+        chosen = read_array(chosen.tolist(), name)
+    if chosen.ndim == 2 and chosen.shape[1] == 1:
+        chosen = chosen[:, 0]
+    if chosen.dtype == bool:
+        if chosen.shape != (n,):
+            raise ValueError(
+                f"{name} is a mask of shape {chosen.shape}, but the ids run from 0 to {n - 1}; "
+                f"give it {n} values, or list the ids."
+            )
+        return chosen
+    if chosen.size and chosen.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be a boolean mask or integer ids, not {quoted(choice)}.")
+    if chosen.ndim > 1:
+        raise ValueError(f"{name} must be 1-D, but has shape {chosen.shape}; use .ravel().")
+    for extreme in (int(chosen.min()), int(chosen.max())) if chosen.size else ():
+        if not 0 <= extreme < n:
+            raise ValueError(f"{name} holds {extreme}; use ids from 0 to {n - 1}.")
+    could_be_flags = chosen.size > 2 or chosen.size in (n, n_living)
+    if could_be_flags and chosen.max(initial=0) <= 1 and chosen.size > len(np.unique(chosen)):
+        raise ValueError(
+            f"{name} holds only 0 and 1, with repeats, as flags do; for a mask use .astype(bool), "
+            "or else list each id once."
+        )
+    return chosen.astype(np.int64, copy=False).reshape(-1)
+
+
+def as_group_codes(
+    groups: Any, query_groups: Any, n: int, m: int | None
+) -> tuple[Array, Array] | tuple[None, None]:
+    """Return int64 codes for n rows and m queries that are equal where their labels are.
+
+    With no m, the rows are the queries.
+    """
+    if groups is None:
+        if query_groups is not None:
+            raise ValueError("query_groups needs groups=, the labels of the rows; pass both.")
+        return None, None
+    if m is None:
+        if query_groups is not None:
+            raise ValueError("With Q=None, groups serves both sides; drop query_groups.")
+        codes = groups if _are_codes(groups, n) else as_labels(groups, n, "groups")[1]
+        return (contiguous(codes.view(), np.int64),) * 2
+    if query_groups is None:
+        raise ValueError("groups needs query_groups= when Q is given; pass each query's label.")
+    if m == 1 and np.ndim(query_groups) == 0:
+        query_groups = np.reshape(query_groups, 1)
+    if isinstance(query_groups, list) and all(type(label) is int for label in query_groups):
+        query_groups = read_array(query_groups, "query_groups")
+    if _are_codes(groups, n) and _are_codes(query_groups, m):
+        return contiguous(groups.view(), np.int64), contiguous(query_groups.view(), np.int64)
+    labels, codes = as_labels(groups, n, "groups")
+    query_labels, query_codes = as_labels(query_groups, m, "query_groups")
+    return contiguous(codes, np.int64), places_among(labels, query_labels)[query_codes]
+
+
+def _are_codes(labels: Any, n: int) -> bool:
+    """Say whether labels can serve as they are. Sorting them would outlast a small search."""
+    is_column = type(labels) is np.ndarray and labels.shape == (n,)
+    return is_column and np.can_cast(labels.dtype, np.int64)
+
+
+def as_candidates(candidates: Any, m: int, n: int, least: int) -> Array:
+    """Return m sorted int64 lists, each of `least` or more distinct rows below n, and maybe -1."""
+    lists = as_array(candidates, "candidates").copy()  # so that what is checked is what is used
+    if lists.ndim != 2 or len(lists) != m:
+        raise ValueError(f"candidates must have a row for each of {m} queries, not {lists.shape}.")
+    if lists.dtype.kind not in "iu":
+        raise TypeError(f"candidates must hold integer row numbers, not {lists.dtype}.")
+    for row in (int(lists.min()), int(lists.max())) if lists.size else ():
+        if not -1 <= row < n:
+            raise ValueError(f"candidates holds {row}; use rows 0 to {n - 1} of X, or -1 for none.")
+    lists = lists.astype(np.int64, copy=False)
+    lists.sort(axis=1)
+    counts = np.count_nonzero(np.diff(lists, axis=1, prepend=-1), axis=1)
+    if m and counts.min() < least:
+        raise ValueError(
+            f"n_neighbors is {least} but row {counts.argmin()} of candidates has only "
+            f"{counts.min()} distinct rows; ask for fewer."
+        )
+    return lists

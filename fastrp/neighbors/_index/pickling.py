@@ -1,0 +1,140 @@
+"""An index as it is pickled: its living rows and their ids. Loading rebuilds the rest."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.arrays import (
+    FLOAT64,
+    Array,
+    Matrix,
+    as_array,
+    as_matrix,
+    check_values,
+    contiguous,
+    row_block,
+    stored_type,
+)
+from fastrp._core.parallel import Team
+from fastrp._core.scalars import as_count, check_format
+from fastrp.neighbors._index.segments import IndexContents, Segment
+from fastrp.neighbors._metrics import Metric, as_metric
+from fastrp.neighbors._screens.base import Rows
+from fastrp.neighbors._search.searcher import Searcher
+from fastrp.neighbors._storage.fields import (
+    MOST_IDS,
+    Fields,
+    are_ascending,
+    names_in,
+    refusing_damage,
+    require,
+)
+from fastrp_ext.core.points import Points
+
+_FORMAT = 4
+
+
+def to_state(contents: IndexContents) -> Fields:
+    """Return what is stored. Until a row is removed, the ids need not be."""
+    team = Team()
+    contents.check_file(team)
+    if contents.segments:
+        points = contents.living_points(team)
+    else:
+        points = Points(np.empty((0, contents.d)), np.empty(0))
+    X = points.matrix
+    state = {
+        "format": _FORMAT,
+        "metric": contents.metric.given,
+        "shape": X.shape,
+        "points": (X.data, X.indices, X.indptr) if points.sparse else X,
+        "norms": points.norms,
+        "ids": None if points.n == contents.n_ids else contents.living_ids(),
+        "next_id": contents.n_ids,
+        "column_names": contents.column_names,
+        "metric_signature": contents.metric.signature(points),
+    }
+    state["crc32"] = _checksum(state)
+    contents.check_file(team, in_full=True)  # so that no damage gets a valid checksum
+    return state
+
+
+def _checksum(value: Any, crc: int = 0) -> int:
+    """Continue a CRC-32 over a state or a part of one. A function counts by its signature alone."""
+    if isinstance(value, dict):
+        value = [(key, part) for key, part in value.items() if key != "crc32"]
+    if isinstance(value, list | tuple):
+        for part in value:
+            crc = _checksum(part, crc)
+        return crc
+    if isinstance(value, np.ndarray):
+        crc = _checksum((value.dtype.str, value.shape), crc)
+        return zlib.crc32(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data, crc)
+    return crc if callable(value) else zlib.crc32(f"{value};".encode(errors="replace"), crc)
+
+
+def from_state(state: Fields) -> IndexContents:
+    """Return the contents that were stored, if they are sound."""
+    fault = "This stored NeighborIndex is damaged"
+    with refusing_damage(fault):
+        as_count(state["format"], "format")
+    check_format(state, _FORMAT, "NeighborIndex")
+    with refusing_damage(fault):
+        has_checksum = state["format"] >= 4 or "crc32" in state
+        if has_checksum and state["crc32"] != _checksum(state):
+            raise ValueError("it does not match its checksum")
+        state = _in_the_newest_format(state)
+        metric, X = as_metric(state["metric"]), _checked_rows(state)
+        (n, d), n_ids = X.shape, as_count(state["next_id"], "next_id", 0, MOST_IDS)
+        ids, norms = _checked_ids(state["ids"], n, n_ids), _checked_norms(state, metric, n)
+        empty = IndexContents(metric, d, n_ids=n_ids, column_names=names_in(state, d))
+    if state["metric_signature"]:
+        metric.check_signature(Points(X), state["metric_signature"])
+    if n == 0:
+        return empty
+    searcher = Searcher.build(Rows(metric.restore(X, norms), metric, Team()))
+    return empty._replace(segments=(Segment(searcher, ids),), n_living=n)
+
+
+def _checked_rows(state: Fields) -> Matrix:
+    X = state["points"]
+    X = as_matrix(sparse.csr_array(X, shape=state["shape"]) if isinstance(X, tuple) else X, "X")
+    if X.shape != tuple(state["shape"]):
+        raise ValueError(f"its points have shape {X.shape}, not {state['shape']}")
+    check_values(X, "X")
+    return row_block(X, 0, X.shape[0], stored_type(X))
+
+
+def _checked_ids(stored: Array | None, n: int, n_ids: int) -> range | Array:
+    if stored is None:
+        require(n == n_ids, "next_id")
+        return range(n)
+    ids = np.asarray(stored).astype(np.int64, casting="equiv")
+    require(ids.shape == (n,) and are_ascending(ids, n_ids), "ids")
+    return ids
+
+
+def _checked_norms(state: Fields, metric: Metric, n: int) -> Array | None:
+    if not metric.has_norms:
+        return None
+    norms = contiguous(as_array(state["norms"], "norms"), FLOAT64)
+    if norms.shape != (n,) or not (np.isfinite(norms) & (norms >= 0)).all():
+        raise ValueError("it lacks a finite norm for each point")
+    return norms
+
+
+def _in_the_newest_format(state: Fields) -> Fields:
+    if state["format"] == 1:  # no metric is named; the cosine's rows are divided, and zeros flagged
+        if state["blank"] is None:
+            state = {**state, "metric": "euclidean", "norms": None}
+        else:
+            state = {**state, "metric": "cosine", "norms": 1.0 - state["blank"]}
+    if state["format"] <= 2:  # an index could not change
+        state = {**state, "ids": None, "next_id": as_count(state["shape"][0], "its rows")}
+    if state["format"] <= 3:
+        state = {**state, "column_names": None, "metric_signature": None}
+    return state

@@ -1,0 +1,305 @@
+"""What an index holds, and how it changes.
+
+`IndexContents` is the whole state of an index at one moment. Nothing in it is ever written to: a
+change builds new contents that share most of the old, and the index then swaps one reference. So a
+search needs no lock, and a change that fails has changed nothing.
+
+The rows lie in segments, each with a `Searcher` of its own. Ids ascend within a segment and from
+each to the next, so searching them in order sends ties to the lower id. The segments are all dense
+or all sparse, but their dtypes may differ. A removed row stays in its segment, masked, until the
+segment is next rebuilt. The latest dense rows wait in segments that are merely scanned.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.arrays import FLOAT32, FLOAT64, Array, Matrix, row_block, row_bytes, stored_type
+from fastrp._core.blocks import pieces
+from fastrp._core.column_names import ColumnNames
+from fastrp._core.duplicates import MAX_ROWS
+from fastrp._core.memory import allocate, check_room
+from fastrp._core.mostly_zeros import as_sparse
+from fastrp._core.parallel import Team
+from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._screens.base import Rows
+from fastrp.neighbors._screens.scan import ScanScreen, scan_seconds
+from fastrp.neighbors._search.chunked import indexable_rows
+from fastrp.neighbors._search.searcher import Searcher
+from fastrp.neighbors._storage.mapped_file import MappedFile
+from fastrp_ext.core.points import Points
+
+_MOST_REMOVED = 0.25  # share of a segment; rebuilding it then costs three rows for each one removed
+# So many segments of one size are merged. More would mean fewer builds, and slower searches.
+_FAN_IN, _WAITING_FAN_IN = 6, 3
+_MOST_SCANNING = 0.1  # of a search's time in the indexed rows, that the waiting ones may add
+_FREE_TO_WAIT = 128  # rows; so few are scanned about as soon as any index of them is entered
+
+
+class Segment(NamedTuple):
+    """Some rows and their index. At least one of them is living."""
+
+    searcher: Searcher
+    ids: range | Array  # of the searcher's points, ascending: int64, or a range if they lack none
+    living: Array | None = None  # bool, for each point; None if no row is removed
+
+    @property
+    def n_living(self) -> int:
+        """The number of rows that are not removed."""
+        return len(self.ids) if self.living is None else int(np.count_nonzero(self.living))
+
+    @property
+    def living_ids(self) -> Array:
+        """The ids of those rows."""
+        return listed(self.ids) if self.living is None else listed(self.ids)[self.living]
+
+    @property
+    def living_mask(self) -> Array:
+        """A flag for each of the searcher's points that is not removed."""
+        return np.ones(len(self.ids), bool) if self.living is None else self.living
+
+    @property
+    def places(self) -> slice | Array:
+        """What picks the segment's rows from an array over all the ids, if possible as a view."""
+        return slice(self.ids.start, self.ids.stop) if isinstance(self.ids, range) else self.ids
+
+    def ids_of(self, rows: Array) -> Array:
+        """Return the ids of some of the searcher's points."""
+        return rows + self.ids.start if isinstance(self.ids, range) else self.ids[rows]
+
+
+def listed(ids: range | Array) -> Array:
+    """Return a segment's ids as an array."""
+    return np.arange(ids.start, ids.stop) if isinstance(ids, range) else ids
+
+
+class _Unindexed(NamedTuple):
+    """A segment's rows, or new ones, without an index."""
+
+    points: Points
+    ids: range | Array
+    living: Array | None = None
+
+
+class IndexContents(NamedTuple):
+    """An index at one moment. An empty one has no segments."""
+
+    metric: Metric
+    d: int
+    segments: tuple[Segment, ...] = ()
+    n_ids: int = 0  # that were ever given out; the next row gets this one
+    n_living: int = 0  # in all the segments
+    column_names: ColumnNames = None  # of the first rows that came with any
+    # The least id of a removed row that may have left traces. A screen is fitted to a sample of its
+    # segment's rows or of an earlier segment's, so none of the segments before that id holds any.
+    first_trace: int | None = None
+    file: MappedFile | None = None  # in which the segments may lie
+
+    def check_file(self, team: Team, *, in_full: bool = False) -> None:
+        """Refuse to go on if the file is mapped and has changed. Call it before and after work."""
+        if self.file:
+            self.file.check(team, in_full=in_full)
+
+    def segments_without_traces(self, team: Team) -> Iterator[Segment]:
+        """Yield segments of the living rows in which nothing derives from a removed row.
+
+        Those that must be indexed again are cut into as many as memory requires.
+        """
+        for segment in self.segments:
+            if self.first_trace is None or segment.ids[-1] < self.first_trace:
+                yield segment
+                continue
+            points, living = segment.searcher.points, np.flatnonzero(segment.living_mask)
+            n_pieces = -(-len(living) // indexable_rows(len(living), row_bytes(points.matrix)))
+            for rows in np.array_split(living, n_pieces):
+                is_taken = np.zeros(points.n, bool)
+                is_taken[rows] = True
+                piece = _Unindexed(points, segment.ids, is_taken)
+                yield _indexed(_joined([piece], self.metric, team), (), self.metric, team)
+
+    def living_ids(self) -> Array:
+        """Return a new array of the ids of the rows that are not removed, ascending."""
+        return np.concatenate([np.empty(0, np.int64), *(each.living_ids for each in self.segments)])
+
+    def living_points(self, team: Team) -> Points:
+        """Return the rows that are not removed, in order of id. There must be some."""
+        return _joined([_rows_of(each) for each in self.segments], self.metric, team).points
+
+    def with_rows(self, X: Matrix, team: Team) -> IndexContents:
+        """Return these contents and a copy of some checked rows, which get the next ids."""
+        n = X.shape[0]
+        if self.n_living + n > MAX_ROWS:
+            raise ValueError(f"X makes {self.n_living + n} rows; at most {MAX_ROWS} fit one index.")
+        if self.segments:
+            X = _in_the_form_of(self.segments[0].searcher.points, X)
+        return self.with_points(self.metric.prepare(X, team, copy=True), team)
+
+    def with_points(self, points: Points, team: Team) -> IndexContents:
+        """Do the same for prepared points of our own, which are dense if the segments are."""
+        new = _Unindexed(points, range(self.n_ids, self.n_ids + points.n))
+        sizes = [*(each.n_living for each in self.segments), points.n]
+        n_indexed = _n_indexed(self.segments)
+        n_waiting_rows = sum(sizes[n_indexed:])
+        most = indexable_rows(sum(sizes), row_bytes(points.matrix)) if self.file else MAX_ROWS
+        n_kept = _n_left_unmerged([*sizes[:n_indexed], n_waiting_rows], _FAN_IN, most)
+        may_wait = n_kept == n_indexed and _may_wait(n_waiting_rows, self.segments[:n_indexed])
+        if may_wait:
+            n_kept += _n_left_unmerged(sizes[n_indexed:], _WAITING_FAN_IN, most)
+        kept = self.segments[:n_kept]
+        rows = _joined([*map(_rows_of, self.segments[n_kept:]), new], self.metric, team)
+        last = _waiting(rows, self.metric) if may_wait else _indexed(rows, kept, self.metric, team)
+        return self._replace(
+            segments=(*kept, last), n_ids=self.n_ids + points.n, n_living=self.n_living + points.n
+        )
+
+    def without(self, ids: Array, team: Team) -> IndexContents:
+        """Return these contents less some distinct, ascending ids, which must all be living."""
+        firsts = [each.ids[0] for each in self.segments[1:]]
+        if len(ids) and not self.segments:
+            raise _removed_already(ids[0])
+        shares = np.split(ids, ids.searchsorted(firsts))
+        marked = list(map(_marked, self.segments, shares))  # all are checked before any is rebuilt
+        segments: list[Segment] = []
+        for segment in marked:
+            if segment.n_living >= (1 - _MOST_REMOVED) * len(segment.ids):
+                segments.append(segment)
+            elif segment.n_living:
+                rows = _joined([_rows_of(segment)], self.metric, team)
+                segments.append(_indexed(rows, segments, self.metric, team))
+        traces = [*ids[:1].tolist(), *([] if self.first_trace is None else [self.first_trace])]
+        return self._replace(
+            segments=tuple(segments),
+            n_living=self.n_living - len(ids),
+            first_trace=min(traces, default=None),
+        )
+
+
+def _marked(segment: Segment, ids: Array) -> Segment:
+    """Return a segment in which these ids are removed."""
+    if len(ids) == 0:
+        return segment
+    living, known = segment.living_mask.copy(), segment.ids
+    rows = ids - known.start if isinstance(known, range) else known.searchsorted(ids)
+    rows = rows.clip(0, len(known) - 1)
+    is_missing = (segment.ids_of(rows) != ids) | ~living[rows]
+    if is_missing.any():
+        raise _removed_already(ids[is_missing][0])
+    living[rows] = False
+    return segment._replace(living=living)
+
+
+def _removed_already(missing: int) -> ValueError:
+    return ValueError(f"ids holds {missing}, which was removed already; index.ids lists the rest.")
+
+
+def _n_indexed(segments: Sequence[Segment]) -> int:
+    """Return how many segments come before those that wait to be indexed."""
+    count, n_rows = len(segments), 0
+    while count and not segments[count - 1].searcher.screen.is_an_index:
+        n_rows += segments[count - 1].n_living
+        if not _may_wait(n_rows, segments[: count - 1]):  # so a scan is their best index
+            break
+        count -= 1
+    return count
+
+
+def _may_wait(n: int, indexed: Sequence[Segment]) -> bool:
+    """Say whether scanning n more rows adds little to a search of some segments."""
+    if not indexed or indexed[0].searcher.points.sparse:
+        return False
+    first = indexed[0].searcher
+    if not first.metric.screens_pay(first.points.n, first.points.d):
+        return False
+    scanning = scan_seconds(n, first.points.d)
+    searching = sum(each.searcher.screen.query_seconds for each in indexed)
+    return n <= _FREE_TO_WAIT or scanning <= _MOST_SCANNING * searching
+
+
+def _n_left_unmerged(sizes: list[int], fan_in: int, most: int) -> int:
+    """Return how many of the leading segments stay as they are; the others become one.
+
+    A segment is merged once it and the later ones are `fan_in` times its size. So a row is copied
+    only when its segment grows by that factor, and there are logarithmically many segments.
+    No merge gives more than `most` rows, since a mapped index may be larger than memory.
+    """
+    remaining = sum(sizes)
+    for place, size in enumerate(sizes[:-1]):
+        if fan_in * size <= remaining <= most:
+            return place
+        remaining -= size
+    return len(sizes) - 1
+
+
+def _rows_of(segment: Segment) -> _Unindexed:
+    return _Unindexed(segment.searcher.points, segment.ids, segment.living)
+
+
+def _waiting(rows: _Unindexed, metric: Metric) -> Segment:
+    return Segment(Searcher(ScanScreen(rows.points, metric)), rows.ids)
+
+
+def _indexed(rows: _Unindexed, older: Sequence[Segment], metric: Metric, team: Team) -> Segment:
+    builder = older[-1].searcher.screen.builder_for(rows.points) if older else None
+    return Segment(Searcher.build(Rows(rows.points, metric, team), builder=builder), rows.ids)
+
+
+def _joined(parts: Sequence[_Unindexed], metric: Metric, team: Team) -> _Unindexed:
+    """Return the living rows of some parts together, with the bits that they were prepared to."""
+    if len(parts) == 1 and parts[0].living is None:
+        return parts[0]
+
+    def living(part: _Unindexed, values: Any) -> Any:
+        return values if part.living is None else values[part.living]
+
+    ids, norms = np.concatenate([living(part, listed(part.ids)) for part in parts]), None
+    if metric.has_norms:
+        norms = np.concatenate([living(part, part.points.norms) for part in parts])
+    dtype = _common_type([part.points.matrix.dtype for part in parts])
+    if parts[0].points.sparse:
+        X = sparse.vstack([living(part, part.points.matrix) for part in parts], "csr", dtype)
+    else:
+        X = _stacked(parts, len(ids), dtype, team)
+    span = range(ids[0], ids[-1] + 1)
+    return _Unindexed(metric.restore(X, norms), span if len(span) == len(ids) else ids)
+
+
+def _common_type(dtypes: list[np.dtype[Any]]) -> np.dtype[Any]:
+    """Return a stored type that holds the values of all these."""
+    if len(set(dtypes)) == 1:
+        return dtypes[0]
+    return FLOAT64 if FLOAT64 in dtypes else FLOAT32
+
+
+def _stacked(parts: Sequence[_Unindexed], n: int, dtype: np.dtype[Any], team: Team) -> Array:
+    """Copy n living dense rows into one array, with no other copy on the way."""
+    X = allocate((n, parts[0].points.d), dtype, "remove rows, or keep several indexes")
+    tasks, start = [], 0
+    for points, _, living in parts:
+        rows = np.arange(points.n) if living is None else np.flatnonzero(living)
+        for some in pieces(rows, points.matrix):
+            taken = slice(some[0], some[-1] + 1) if living is None else some
+            tasks.append((X[start : start + len(some)], points.matrix, taken))
+            start += len(some)
+    team.map(lambda task: np.copyto(task[0], task[1][task[2]]), tasks)
+    return X
+
+
+def _in_the_form_of(points: Points, X: Matrix) -> Matrix:
+    """Return checked rows dense or sparse as `points` are, and in their type if it is enough."""
+    X, dtype = row_block(X, 0, X.shape[0], stored_type(X)), points.matrix.dtype
+    if points.sparse and isinstance(X, np.ndarray):
+        X = as_sparse(X)
+    elif not points.sparse and not isinstance(X, np.ndarray):
+        way_out = "this index keeps dense rows, so build it from a sparse matrix instead"
+        check_room(X, "X", points.d * X.dtype.itemsize, way_out)
+        X = X.toarray()
+    if X.dtype == dtype or X.dtype.itemsize < dtype.itemsize:
+        return X
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = X.astype(dtype)
+    is_same = np.array_equal(narrow.data, X.data) if points.sparse else np.array_equal(narrow, X)
+    return narrow if is_same else X

@@ -1,0 +1,78 @@
+"""One query at a time, for which setting a search up would take longer than the search.
+
+So it is set up once, in a workspace that compiled code then uses again and again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastrp._core.arrays import LARGEST, Array, Matrix, contiguous, in_range, working_type
+from fastrp._core.directions import LIFT, TINY
+from fastrp._core.exactness import is_wider_than_float64
+from fastrp._core.parallel import Team
+from fastrp.neighbors._index.segments import IndexContents
+from fastrp.neighbors._results.best_so_far import no_neighbors
+from fastrp.neighbors._results.filters import Filter
+from fastrp.neighbors._search.searcher import MANY_NEIGHBORS
+from fastrp_ext.search.collect.collectors import Nearest
+from fastrp_ext.search.collect.many_nearest import ManyNearest
+from fastrp_ext.search.single.search import SegmentWalk, Workspace, WorkspaceList
+
+_MOST_NEIGHBORS = 2048  # more take longer to find than a search does to set up
+
+
+class SingleQuerySearch(WorkspaceList):
+    """An index's contents, and the workspaces that have been made for them."""
+
+    def __init__(self, contents: IndexContents) -> None:
+        is_dense = bool(contents.segments) and not contents.segments[0].searcher.points.sparse
+        most = min(contents.n_living, _MOST_NEIGHBORS) if is_dense else 0
+        super().__init__(contents.d, most, contents.file.watch if contents.file else None)
+        self.contents = contents
+
+    def nearest(self, Q: Matrix, n_neighbors: int) -> tuple[Array, Array] | None:
+        """Return the distances and ids for an `unwrapped` Q, if it is one sound, dense query."""
+        if n_neighbors > self.most or not isinstance(Q, np.ndarray):
+            return None
+        if Q.shape != (self.d,) and Q.shape != (1, self.d):
+            return None
+        if is_wider_than_float64(Q.dtype) and not in_range(Q):
+            return None
+        found = self.search(contiguous(Q, working_type(Q)), n_neighbors)
+        return found if found is None or Q.ndim == 1 else (found[0][None], found[1][None])
+
+    def new_workspace(self, dtype: np.dtype[Any], k: int) -> Workspace:
+        metric, is_few = self.contents.metric, k < MANY_NEIGHBORS
+        query = metric.prepare(np.zeros((1, self.d), dtype), Team(1))
+        keys, indices = no_neighbors(1, MANY_NEIGHBORS - 1 if is_few else self.most)
+        collector = partial(Nearest if is_few else ManyNearest, keys=keys, indices=indices)
+        walks: list[SegmentWalk] = []
+        shared: dict[Hashable, Any] = {}
+        for segment in self.contents.segments:
+            new_collector = partial(
+                collector,
+                metric.comparer(segment.searcher.points, query),
+                np.zeros(1, np.int64),
+                offset=int(segment.ids[0]),
+                ids=None if isinstance(segment.ids, range) else segment.ids,
+                filter=Filter(allowed=segment.living),
+            )
+            walks.append(segment.searcher.screen.single_walk(new_collector, shared))
+        for walk, following in pairwise(walks):
+            walk.following = following
+        return Workspace(
+            walks[0],
+            keys=keys,
+            indices=indices,
+            size=dtype.itemsize,
+            fewest=1 if is_few else MANY_NEIGHBORS,
+            largest=LARGEST,
+            tiny=TINY if metric.lifts_tiny_rows else 0,
+            lift=LIFT,
+        )

@@ -1,0 +1,51 @@
+"""The screen that rules nothing out. It suits few rows, few queries and some metrics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any, Self
+
+from fastrp._core.arrays import Array
+from fastrp._core.parallel import checkpoint
+from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._screens.base import Queries, Rows, Screen
+from fastrp.neighbors._storage.fields import Fields, require
+from fastrp_ext.core.points import Points
+from fastrp_ext.search.collect.collectors import Collector
+from fastrp_ext.search.single.search import SegmentWalk
+from fastrp_ext.search.walk.brute_force import LeafWalk, RowWalk, leaves_pay
+
+_PAIR_SECONDS, _COORDINATE_SECONDS = 2e-8, 2e-10  # to estimate one key
+
+
+class BruteForce(Screen):
+    """Offers every dense row to every query."""
+
+    layout = "plain 1"
+    is_an_index = False
+
+    def __init__(self, points: Points, metric: Metric) -> None:
+        super().__init__(points, metric, None)
+        self.query_seconds = points.n * (_PAIR_SECONDS + points.d * _COORDINATE_SECONDS)
+
+    @classmethod
+    def build(cls, rows: Rows) -> Self:
+        return cls(rows.points, rows.metric)
+
+    def fields(self) -> Fields:
+        return {}
+
+    @classmethod
+    def from_fields(
+        cls, fields: Fields, points: Points, metric: Metric, next_copy: Array | None
+    ) -> Self:
+        require(next_copy is None, "next_copy")
+        return cls(points, metric)
+
+    def walk(self, collector: Collector, queries: Queries) -> None:
+        (LeafWalk if leaves_pay(collector) else RowWalk)(collector, checkpoint).walk()
+
+    def single_walk(
+        self, new_collector: Callable[[Array | None], Collector], shared: dict[Hashable, Any]
+    ) -> SegmentWalk:
+        return SegmentWalk(RowWalk(new_collector(None), checkpoint))

@@ -1,0 +1,61 @@
+"""Chooses a screen. No choice can change a result, only the time that a search takes."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from fastrp.neighbors._screens.base import Rows, ScreenBuilder, Workload
+from fastrp.neighbors._screens.brute_force import BruteForce
+from fastrp.neighbors._screens.codes.encoding import Encoder
+from fastrp.neighbors._screens.codes.planning import Survey
+from fastrp.neighbors._screens.codes.sampling import sampled_values
+from fastrp.neighbors._screens.codes.tree import NARROW, CodeTreeScreen
+from fastrp.neighbors._screens.float_tree import FloatTreeScreen
+from fastrp.neighbors._screens.postings import PostingsScreen
+from fastrp.neighbors._screens.scan import LEAST_SCANNED_PAIRS, ScanScreen
+
+_TOO_FEW_TO_SCREEN = 8  # rows or queries: encoding costs about as much as this many comparisons
+_FLOAT_TREE_ALWAYS, _WIDEST_FLOAT_TREE = 4, 16  # dimensions; between them it depends on the codes
+# A query meets about so many rows of a float tree, and twice as many with each dimension.
+_ROWS_MET_IN_A_LINE, _MOST_ROWS_MET = 16, 4096
+# Costs in multiply-adds. A scan pays for each pair, and an index mostly for each row.
+_PAIR_COST = 60  # to bound a pair's key, besides one multiply-add for each coordinate
+_INDEX_ROW_COST, _INDEX_COORDINATE_COST = 10_000, 150
+_SAMPLED_VALUE_COST, _CACHED_VALUES = 1000, 1 << 18  # to plan from a sample that outgrows the cache
+_INDEX_PAIR_SHARE = 0.3  # of the scan's cost for a pair, where the index can prune nothing
+
+
+def choose_screen(rows: Rows, workload: Workload) -> ScreenBuilder:
+    """Return what builds the screen that should serve these rows soonest, its build included."""
+    n, d, n_queries = rows.points.n, rows.points.d, workload.n_queries
+    if rows.points.sparse:
+        return PostingsScreen.build
+    is_tiny = min(n_queries, n) <= _TOO_FEW_TO_SCREEN or n_queries * n < LEAST_SCANNED_PAIRS
+    if is_tiny or not rows.metric.screens_pay(n, d):
+        return BruteForce.build
+    survey = Survey(rows, workload)
+    if not workload.for_subsets:
+        if _suits_float_tree(rows, survey):
+            return FloatTreeScreen.build
+        if (d > NARROW and scan_is_cheaper(n, d, n_queries)) or survey.floats_resolve_more():
+            return ScanScreen.build
+    return partial(CodeTreeScreen.build, encoder=Encoder(survey.best_encoding()))
+
+
+def _suits_float_tree(rows: Rows, survey: Survey) -> bool:
+    """Say whether boxes on the rows' own values would do better than any codes."""
+    d = rows.points.d
+    if not rows.metric.places_alike or d > _WIDEST_FLOAT_TREE:
+        return False
+    if d <= _FLOAT_TREE_ALWAYS:
+        return True
+    rows_met = min(_ROWS_MET_IN_A_LINE * 2**d, _MOST_ROWS_MET)
+    return survey.share_unresolved * len(rows.copies.distinct) > rows_met
+
+
+def scan_is_cheaper(n: int, d: int, n_queries: int) -> bool:
+    """Say whether the queries are too few to repay an index, though enough to set up a scan."""
+    building: float = _INDEX_ROW_COST + _INDEX_COORDINATE_COST * d
+    building += _SAMPLED_VALUE_COST * max(sampled_values(n, d) - _CACHED_VALUES, 0) / n
+    scanning = n_queries * (_PAIR_COST + (1 - _INDEX_PAIR_SHARE) * d)
+    return n * n_queries >= LEAST_SCANNED_PAIRS and scanning <= building

@@ -1,0 +1,111 @@
+"""Samples of an index's rows, and the ball that is fitted to them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fastrp._core.arrays import Array
+from fastrp._core.blocks import evenly_spread
+from fastrp._core.parallel import Team
+from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._screens.codes.encoding import Encoding, placed
+from fastrp.neighbors._screens.codes.forecast import Sample
+from fastrp.neighbors._screens.codes.gaps import find_gaps
+from fastrp_ext.core.points import Points
+from fastrp_ext.search.codes.quantizer import RADIUS, Quantizer
+
+_SAMPLE_ROWS = 1024  # to fit the ball, and to test encodings on
+_SAMPLE_VALUES = 1 << 22  # so that wide rows give a smaller sample, and not a slower one
+_LEAST_SAMPLE = 8  # rows, however wide: fewer show no extent
+_SAMPLED_AT_ONCE, _SAMPLING_SECONDS = 256, 2e-9  # rows that stay in the cache; for each value
+_PROBES = 32  # rows that stand in for queries
+_CENTRE_ROWS = 63  # whose median is the centre; it need only lie among the rows
+_OUTLYING = 8  # times the norm that nine rows in ten stay under
+_OUTLYING_FOR_MOST = 200  # times the median norm: half the rows would be left with too few units
+_HEADROOM = 1.5  # the ball's radius over the sample's extent, for rows that the sample missed
+_LEAST_RADIUS = 1e-100  # keeps the square of the scale finite
+
+
+class Sampler:
+    """Draws samples of some rows, and fits the gaps and the ball to the first."""
+
+    def __init__(self, points: Points, metric: Metric, rows: Array, team: Team) -> None:
+        self._points, self._metric, self._rows, self._team = points, metric, rows, team
+        self.n, self.d = len(rows), points.d
+        self.size = sample_size(self.n, self.d)
+        self._first = points.take(self._drawn(0, self.size))
+        self._placement = metric.place(self._first)
+        probes = points.take(self._drawn(self.size, _PROBES))
+        self._probes = placed(probes.matrix, metric.place_queries(probes, points).factors)
+        self._sample = placed(self._first.matrix, self._placement.factors)
+        gaps, drift = find_gaps(self._sample), self._placement.drift
+        if gaps:
+            self._sample, self._probes = gaps.close(self._sample), gaps.close(self._probes)
+            drift += gaps.drift()
+        few = self._sample[:: max(1, self.size // _CENTRE_ROWS)].astype(np.float64)
+        centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2].copy()
+        norms = np.sort(_confined(self._sample, centre, RADIUS, 0)[1])
+        self.ball = Encoding(centre, self._scale(centre, norms), [self.d], gaps, drift)
+        self.share_outside = np.count_nonzero(norms * self.ball.scale > RADIUS) / self.size
+
+    def _drawn(self, first: int, count: int) -> Array:
+        return self._rows if count >= self.n else self._rows[evenly_spread(self.n, count, first)]
+
+    def _scale(self, centre: Array, norms: Array) -> float:
+        """Outliers stay outside the ball, lest they cost the other rows their resolution."""
+        median, ninth_decile = norms[len(norms) // 2], norms[len(norms) * 9 // 10]
+        is_inside = norms <= min(_OUTLYING * ninth_decile, _OUTLYING_FOR_MOST * median)
+        extent = norms.max(initial=0, where=is_inside) or norms[-1]
+        if not self._metric.places_alike:
+            extent = max(extent, _confined(self._probes, centre, RADIUS, 0)[1].max())
+        if self._placement.penalties is not None:  # a floor cannot express a much longer distance
+            extent = max(extent, math.sqrt(max(np.median(self._placement.penalties), 0)))
+        return RADIUS / max(_HEADROOM * extent, _LEAST_RADIUS) if extent else 1.0
+
+    def _in_ball(self, X: Array) -> Array:
+        return _confined(X, self.ball.centre, self.ball.scale, self.d)[0]
+
+    def to_test_on(self) -> Sample:
+        """Return the first sample, with the probes."""
+        return Sample(self._in_ball(self._sample), self._in_ball(self._probes))
+
+    def penalties(self) -> Array:
+        """Return those of the first sample, in the ball's units."""
+        if self._placement.penalties is None:
+            return np.zeros(self.size, np.float32)
+        squared_scale = self.ball.scale**2
+        penalties = self._placement.penalties.clip(0, (2 * RADIUS) ** 2 / squared_scale)
+        return (penalties * squared_scale).astype(np.float32)
+
+    def to_fit_axes(self, wanted: int) -> Array:
+        """Return other rows, centred: on its own sample, even noise seems to have leading axes."""
+        size = sample_size(self.n, self.d, wanted)
+        rows, gaps = self._drawn(self.size + _PROBES, size), self.ball.gaps
+        sample = np.empty((len(rows), self.d), np.float32)
+
+        def fill(part: slice) -> None:
+            some = self._points.take(rows[part])
+            X = placed(some.matrix, self._metric.place(some).factors)
+            np.divide(self._in_ball(gaps.close(X) if gaps else X), RADIUS, out=sample[part])
+
+        self._team.split(fill, len(rows), sample.size * _SAMPLING_SECONDS, most=_SAMPLED_AT_ONCE)
+        sample -= sample[:_SAMPLE_ROWS].mean(axis=0)
+        return sample
+
+
+def sample_size(n: int, d: int, wanted: int = _SAMPLE_ROWS) -> int:
+    return min(n, wanted, max(_LEAST_SAMPLE, _SAMPLE_VALUES // d))
+
+
+def sampled_values(n: int, d: int) -> int:
+    """Return how many values the first sample of n rows holds."""
+    return sample_size(n, d) * d
+
+
+def _confined(X: Array, centre: Array, scale: float, width: int) -> tuple[Array, Array]:
+    """Return the leading coordinates of some rows in the ball, and their relative norms."""
+    confined, norms = np.empty((len(X), width), np.float32), np.empty(len(X))
+    Quantizer(centre=centre, scale=scale, stops=[1]).confine(X, None, confined, norms)
+    return confined, norms

@@ -1,0 +1,196 @@
+"""The screen for dense rows: their integer codes, in the leaves of a k-d tree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastrp._core.arrays import FLOAT32, Array
+from fastrp._core.costs import MULTIPLY_SECONDS
+from fastrp._core.memory import aligned_empty
+from fastrp._core.parallel import Advance, Team, checkpoint
+from fastrp._core.scalars import as_real
+from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._screens.base import Queries, Rows, Screen, ScreenBuilder, Workload
+from fastrp.neighbors._screens.codes.encoding import Encoder, saved_encoding
+from fastrp.neighbors._screens.codes.planning import Survey
+from fastrp.neighbors._screens.codes.reuse import reused_encoder
+from fastrp.neighbors._screens.codes.self_join import hold_tournament, tournament_pays
+from fastrp.neighbors._screens.kd_tree import SORT_SECONDS, by_home, grow_on_threads
+from fastrp.neighbors._screens.scan import ScanScreen
+from fastrp.neighbors._storage.fields import (
+    Fields,
+    are_under,
+    array_in,
+    distinct_rows_in,
+    require,
+)
+from fastrp_ext.core.geometry import BOX, LEAF
+from fastrp_ext.core.points import Points
+from fastrp_ext.nets.deletable import Pool, TreePool
+from fastrp_ext.search.codes.build import TreeBuilder
+from fastrp_ext.search.codes.gaps import GapCloser
+from fastrp_ext.search.codes.self_join import PairWalk
+from fastrp_ext.search.codes.tree import Tree
+from fastrp_ext.search.codes.walk import TreeWalk
+from fastrp_ext.search.collect.collectors import Collector
+from fastrp_ext.search.metrics.comparers import Comparer
+from fastrp_ext.search.single.encode import QueryEncoder
+from fastrp_ext.search.single.search import SegmentWalk
+from fastrp_ext.search.walk.brute_force import RowWalk
+
+_QUERY_SECONDS = 3e-7  # to set a query up and write its result
+_WORD_SECONDS = 1e-9  # to move one word of a record into its leaf
+NARROW = 8  # columns, up to which boxes save more than a scan would, for any query
+_FAR_OUTSIDE = 8  # times the radius of the ball; codes say little about a query beyond that
+# Past so many radii, float32 sums of differences cannot tell the rows apart, and each is measured
+# again. A scan's products still can, and over so many values that repays setting it up.
+_TOO_FAR, _VALUES_TO_SCAN = 3e4, 1 << 18
+_VISITED_IN_NO_ORDER = 0.5  # share of the leaves; under it, the tree brings the near rows first
+
+
+class TreeArrays(NamedTuple):
+    """A tree. Nodes are numbered in preorder, and each splits its leaves in the middle."""
+
+    rows: Array  # int64: the distinct rows, leaf after leaf
+    leaves: Array  # int32 (n_leaves, words, LEAF): their records, transposed
+    boxes: Array  # int16 (n_nodes, 2 * BOX): the least leading coordinates, then the greatest
+    splits: Array  # int16 (n_nodes, 2): a coordinate, and its least value on the right
+    outermost: float  # at least the relative norm of every row
+
+
+class CodeTreeScreen(Screen):
+    """Rules rows out by the distance between their codes, and whole nodes by their boxes."""
+
+    layout = "code tree 1"
+
+    def __init__(
+        self,
+        points: Points,
+        metric: Metric,
+        next_copy: Array | None,
+        encoder: Encoder,
+        arrays: TreeArrays,
+    ) -> None:
+        super().__init__(points, metric, next_copy)
+        self.encoder, self.encoding, self.arrays = encoder, encoder.encoding, arrays
+        self.tree = Tree(encoder.quantizer, ordered=self.encoding.ordered, **arrays._asdict())
+        pair_seconds = self.encoding.pair_cost * MULTIPLY_SECONDS
+        self.query_seconds = len(arrays.rows) * pair_seconds + _QUERY_SECONDS
+
+    @classmethod
+    def build(cls, rows: Rows, encoder: Encoder | None = None) -> Self:
+        """Without an `encoder`, it plans one for an index whose use is not known."""
+        encoder = encoder or Encoder(Survey(rows, Workload()).best_encoding())
+        points, metric, (distinct, next_copy) = rows.points, rows.metric, rows.copies
+        records, relative_norms = encoder.encode(points, metric.place, rows.team, as_queries=False)
+        # What a far query takes off its limit holds for distances alone, and not with penalties.
+        outermost = relative_norms.max() if metric.places_alike else math.inf
+        del relative_norms  # in few dimensions they are as large as the leaves
+        n_leaves, ordered = math.ceil(len(distinct) / LEAF), encoder.encoding.ordered
+        arrays = {
+            "rows": distinct,  # which the builder sorts into leaves, in place
+            "leaves": aligned_empty((n_leaves, encoder.quantizer.words, LEAF), np.int32),
+            "boxes": np.empty((2 * n_leaves - 1, 2 * BOX), np.int16),
+            "splits": np.zeros((2 * n_leaves - 1, 2), np.int16),
+        }
+        builder = TreeBuilder(encoder.quantizer, records, ordered=ordered, **arrays)
+        seconds = records.size * _WORD_SECONDS + ordered * len(distinct) * SORT_SECONDS
+        grow_on_threads(builder, n_leaves, seconds, rows.team)
+        return cls(points, metric, next_copy, encoder, TreeArrays(outermost=outermost, **arrays))
+
+    def fields(self) -> Fields:
+        return self.arrays._asdict() | {"encoding": self.encoding.fields()}
+
+    @classmethod
+    def from_fields(
+        cls, fields: Fields, points: Points, metric: Metric, next_copy: Array | None
+    ) -> Self:
+        encoder = Encoder(saved_encoding(fields["encoding"], points.d))
+        rows = distinct_rows_in(fields, points.n, next_copy)
+        n_leaves = math.ceil(len(rows) / LEAF)
+        arrays = TreeArrays(
+            rows=rows,
+            leaves=array_in(fields, "leaves", np.int32, n_leaves, encoder.quantizer.words, LEAF),
+            boxes=array_in(fields, "boxes", np.int16, 2 * n_leaves - 1, 2 * BOX),
+            splits=array_in(fields, "splits", np.int16, 2 * n_leaves - 1, 2),
+            outermost=as_real(fields["outermost"], "outermost", 0, math.inf, "[]"),
+        )
+        require(are_under(arrays.splits[:, 0], BOX), "splits")
+        return cls(points, metric, next_copy, encoder, arrays)
+
+    @property
+    def query_key(self) -> Hashable:
+        return self.encoder, self.points.norm_ceiling
+
+    def encode(self, points: Points, team: Team) -> Queries:
+        place = partial(self.metric.place_queries, references=self.points)
+        return Queries(points, *self.encoder.encode(points, place, team, as_queries=True))
+
+    def route(self, queries: Queries, chosen: Array) -> list[tuple[Screen, Array]]:
+        """A query that lies far outside the ball takes a scan."""
+        assert queries.relative_norms is not None
+        is_far = queries.relative_norms[chosen] > _FAR_OUTSIDE
+        if self.points.d <= NARROW or not is_far.any():
+            return [(self, chosen)]
+        scan = ScanScreen(self.points, self.metric, self.next_copy)
+        return [(scan, chosen[is_far]), (self, chosen[~is_far])]
+
+    def arrange(self, queries: Queries, chosen: Array, team: Team) -> Array:
+        if not self.tree.ordered:
+            return chosen
+        return by_home(partial(self.tree.homes, queries.records), self.tree.n_leaves, chosen, team)
+
+    def walk(self, collector: Collector, queries: Queries) -> None:
+        TreeWalk(self.tree, collector, queries.records, queries.relative_norms, checkpoint).walk()
+
+    def single_walk(
+        self, new_collector: Callable[[Array | None], Collector], shared: dict[Hashable, Any]
+    ) -> SegmentWalk:
+        collector, gaps = new_collector(self.next_copy), self.encoding.gaps
+        if self.query_key not in shared:
+            closer = GapCloser(**gaps._asdict()) if gaps else None
+            shared[self.query_key] = QueryEncoder(
+                self.encoder.quantizer, collector.comparer, closer, self.encoding.axes
+            )
+        encoder, X, q = shared[self.query_key], self.points.matrix, collector.comparer.Q.matrix
+        are_float32 = max(X.itemsize, q.itemsize) <= FLOAT32.itemsize
+        return SegmentWalk(
+            TreeWalk(self.tree, collector, encoder.records, encoder.relative_norms, checkpoint),
+            encoder=encoder,
+            far_walk=RowWalk(new_collector(None), checkpoint) if self.points.d > NARROW else None,
+            far=_FAR_OUTSIDE,
+            too_far=_TOO_FAR if are_float32 and X.size >= _VALUES_TO_SCAN else math.inf,
+        )
+
+    def self_join_pays(self, n_neighbors: int) -> bool:
+        return self.metric.places_alike and tournament_pays(
+            self.encoding, self.tree.n_leaves, self.points.n, n_neighbors
+        )
+
+    def self_join(self, collector: Collector, queries: Queries, team: Team, done: Advance) -> None:
+        walk = PairWalk(self.tree, collector, queries.records, queries.relative_norms, checkpoint)
+        hold_tournament(walk, self.tree.n_leaves, team, done)
+
+    def builder_for(self, points: Points) -> ScreenBuilder | None:
+        encoder = reused_encoder(self.encoder, self.metric, self.points, points)
+        return partial(self.build, encoder=encoder) if encoder else None
+
+    def pilot_builder(self) -> ScreenBuilder | None:
+        in_no_order = self.encoding.visited >= _VISITED_IN_NO_ORDER
+        return partial(self.build, encoder=self.encoder) if in_no_order else None
+
+    def pool(self, comparer: Comparer, queries: Queries, names: Array) -> Pool:
+        return TreePool(
+            self.tree,
+            comparer,
+            records=queries.records,
+            relative_norms=queries.relative_norms,
+            next_copy=self.next_copy,
+            names=names,
+            checkpoint=checkpoint,
+        )

@@ -1,0 +1,36 @@
+"""What the two kinds of k-d tree share: building on threads, and ordering the queries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastrp._core.arrays import Array
+from fastrp._core.parallel import Team
+from fastrp_ext.search.codes.build import TreeBuilder
+from fastrp_ext.search.float_tree.tree import FloatTreeBuilder
+
+SORT_SECONDS = 1e-7  # to bring one row down the tree
+# With fewer leaves they all stay in the cache, and fewer queries make a single tile anyway.
+_LEAVES_WORTH_ARRANGING, _QUERIES_WORTH_ARRANGING = 32, 64
+
+
+def grow_on_threads(
+    builder: TreeBuilder | FloatTreeBuilder, n_leaves: int, seconds: float, team: Team
+) -> None:
+    """Build a tree of either kind, which would take one thread about `seconds`."""
+    n_tasks = min(len(team.tiles(n_leaves, seconds)), n_leaves // 2)
+    nodes = [builder.root()]
+    while len(nodes) < n_tasks:
+        nodes = [child for children in team.map(builder.divide, nodes) for child in children]
+    team.map(builder.grow, nodes)
+    builder.enclose()
+
+
+def by_home(homes: Callable[[Array], Array], n_leaves: int, chosen: Array, team: Team) -> Array:
+    """Put queries that fall near each other together, so that they share their leaves."""
+    if n_leaves <= _LEAVES_WORTH_ARRANGING or len(chosen) <= _QUERIES_WORTH_ARRANGING:
+        return chosen
+    found = team.split(lambda part: homes(chosen[part]), len(chosen), len(chosen) * SORT_SECONDS)
+    return chosen[np.concatenate(found).argsort()]

@@ -1,0 +1,55 @@
+"""Ranks given candidates exactly."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.arrays import Array, Matrix, some_rows
+from fastrp._core.parallel import Team, checkpoint
+from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._results.best_so_far import no_neighbors
+from fastrp_ext.search.collect.collectors import Nearest
+from fastrp_ext.search.walk.brute_force import walk_candidates
+
+_MOST_PREPARED = 1 << 26  # values of X that are converted at once
+_TILE_VALUES = 1 << 22  # of candidates that a tile gathers
+_ROW_OVERHEAD = 50  # values that fetching a row from a random place costs besides its own
+_VALUE_SECONDS = 5e-10
+
+
+def best_candidates(
+    X: Matrix, Q: Matrix, lists: Array, n_neighbors: int, metric: Metric, team: Team
+) -> tuple[Array, Array]:
+    """Return the keys and indices of the best in each query's sorted list, for checked matrices."""
+    keys, indices = no_neighbors(len(lists), n_neighbors)
+    whole = metric.prepare(X, team) if _prepare_whole(X, lists, metric) else None
+    Q, alone = Q.tocsr() if sparse.issparse(Q) else Q, Team(1)
+
+    def tile(rows: slice) -> None:
+        points, offered = whole, lists[rows]
+        if points is None:  # prepare only the rows that this tile needs
+            used = np.unique(offered.clip(min=0))  # never empty, even if no query has a candidate
+            points = metric.prepare(X[used], alone)
+            offered = np.where(offered < 0, -1, used.searchsorted(offered))
+        queries = metric.prepare_queries(some_rows(Q, rows), points, alone)
+        comparer, slots = metric.comparer(points, queries), np.arange(queries.n)
+        kept = Nearest(comparer, slots, None, keys=keys[rows], indices=indices[rows])
+        walk_candidates(offered, kept, checkpoint)
+        comparer.check()
+        if whole is None:
+            indices[rows] = np.where(indices[rows] < 0, -1, used[indices[rows]])
+        advance(queries.n)
+
+    values = lists.shape[1] * (_ROW_OVERHEAD + X.size // X.shape[0])  # for each query
+    with team.bar("Reranking", len(lists)) as advance:
+        most = max(1, _TILE_VALUES // max(values, 1))
+        team.split(tile, len(lists), len(lists) * values * _VALUE_SECONDS, most=most)
+    return keys, indices
+
+
+def _prepare_whole(X: Matrix, lists: Array, metric: Metric) -> bool:
+    """Say whether preparing all of X is cheaper than gathering each tile's candidates."""
+    if sparse.issparse(X) or metric.prepares_for_free(X):
+        return True
+    return len(X) <= lists.size and X.size <= _MOST_PREPARED

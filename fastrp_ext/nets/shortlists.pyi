@@ -1,0 +1,17 @@
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrp_ext.nets.deletable import Pool, Shortlists
+
+ENTRY_BYTES: int
+
+def list_conflicts(
+    pool: Pool,
+    shortlists: Shortlists,
+    queries: NDArray[np.int64],
+    *,
+    longest: int,
+    checkpoint: Callable[[], None],
+) -> NDArray[np.int32]: ...

@@ -1,0 +1,10 @@
+"""The one definition of each distance, and the bounds on it.
+
+leaf_distances      a query against a transposed leaf of rows
+user_function       the comparer for a user's function
+user_function_loop  the Numba loop around that function
+comparers           the built-in metrics
+sums                sums over two rows
+"""
+
+__all__ = ["comparers", "leaf_distances", "sums", "user_function", "user_function_loop"]

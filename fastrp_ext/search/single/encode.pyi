@@ -1,0 +1,19 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrp_ext.search.codes.gaps import GapCloser
+from fastrp_ext.search.codes.quantizer import Quantizer
+from fastrp_ext.search.metrics.comparers import Comparer
+
+class QueryEncoder:
+    records: Any  # memory views
+    relative_norms: Any
+    def __init__(
+        self,
+        quantizer: Quantizer,
+        comparer: Comparer,
+        gaps: GapCloser | None,
+        axes: NDArray[np.float32] | None,
+    ) -> None: ...

@@ -1,0 +1,43 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrp_ext.core.file_watch import FileWatch
+from fastrp_ext.search.single.encode import QueryEncoder
+from fastrp_ext.search.walk.descent import Descent
+
+class SegmentWalk:
+    following: SegmentWalk | None
+    def __init__(
+        self,
+        walk: Descent,
+        *,
+        encoder: QueryEncoder | None = None,
+        far_walk: Descent | None = None,
+        far: float = ...,
+        too_far: float = ...,
+    ) -> None: ...
+
+class Workspace:
+    def __init__(
+        self,
+        first: SegmentWalk,
+        *,
+        keys: NDArray[np.float64],
+        indices: NDArray[np.int64],
+        size: int,
+        fewest: int,
+        largest: float,
+        tiny: float,
+        lift: int,
+    ) -> None: ...
+
+class WorkspaceList:
+    d: int
+    most: int
+    def __init__(self, d: int, most: int, watch: FileWatch | None) -> None: ...
+    def new_workspace(self, dtype: np.dtype[Any], k: int) -> Workspace: ...
+    def search(
+        self, x: NDArray[Any], k: int
+    ) -> tuple[NDArray[np.float64], NDArray[np.int64]] | None: ...
