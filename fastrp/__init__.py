@@ -18,7 +18,7 @@ from fastrp._core.version import __version__ as __version__
 from fastrp.dimensions import gordon_dim, jl_dim
 from fastrp.flips import FlipRate, cosines, flip_probability, flip_rate
 from fastrp.neighbors import NeighborIndex, Neighbors, class_distances, nearest, nn_margin, rerank
-from fastrp.nets import Net, farthest_first, gamma_net, separated_subset
+from fastrp.nets import Net, Traversal, farthest_first, gamma_net, separated_subset
 from fastrp.projection import Projection, project
 from fastrp.width import (
     DistanceRatios,
@@ -60,6 +60,7 @@ __all__ = [
     "Net",
     "Projection",
     "Report",
+    "Traversal",
     "analyze",
     "class_distances",
     "compressive_distortion",

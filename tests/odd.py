@@ -39,9 +39,11 @@ def filled(rng, shape, dtype, extreme):
     dtype = np.dtype(dtype)
     X = (rng.integers(0, 5, shape) * (rng.random(shape) < 0.6)).astype(dtype)
     if dtype.kind != "b" and extreme:
-        limits = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype)
-        extremes = [limits.min, limits.max]
-        if dtype.kind == "f":
+        if dtype.kind in "iu":  # float64 holds only the leading 53 bits, and more are refused
+            limits, lost_bits = np.iinfo(dtype), max(0, 8 * dtype.itemsize - 53)
+            extremes = [limits.min, limits.max >> lost_bits << lost_bits]
+        else:
+            limits = np.finfo(dtype if dtype.itemsize <= 8 else float)
             extremes = [limits.smallest_subnormal, -limits.tiny]
             extremes += [1e150, -1e150] if dtype.itemsize > 4 else [limits.max, limits.min]
         X.flat[rng.integers(X.size, size=3)] = rng.choice(np.array(extremes, dtype), 3)

@@ -23,6 +23,7 @@ RESULTS = {
     datasets.ErmTrap: lambda: datasets.make_erm_trap(5, D, rng=0),
     datasets.Minimax: lambda: datasets.make_minimax(5, D, 2, 0.5, rng=0),
     fastrp.DistanceRatios: None,
+    fastrp.Traversal: None,
     report.Option: None,
     **dict.fromkeys([fastrp.Neighbors, fastrp.Net, fastrp.Report, bounds.Bound, datasets.Dataset]),
 }

@@ -222,6 +222,7 @@ def is_answered_as_plain(call, name, values, layout, shape):
     return found is not None
 
 
+@pytest.mark.usefixtures("tiny_rows_allowed")
 @each(ARRAYS)
 def test_odd_arrays(call):
     rng = seeded(call)

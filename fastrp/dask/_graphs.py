@@ -25,8 +25,8 @@ from fastrp._core.arrays import Array, working_type
 from fastrp._core.chunks import Lazy, expected_row_bytes, join, rows_that_fit
 from fastrp._core.memory import memory_limit
 from fastrp.dask import _tasks as tasks
-from fastrp.neighbors._filters import NO_FILTER, Filter
 from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._results.filters import NO_FILTER, Filter
 
 _FAN_IN = 4  # results that one task merges, and so holds at once
 _INDEX_SHARE = 0.5  # of a worker's memory, for kept indexes; the rest is for queries and results

@@ -29,7 +29,7 @@ from fastrp._core.snapshots import check_shared_values
 from fastrp.neighbors._index.query import given_queries, nearest_in_contents
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._metrics import Metric
-from fastrp.neighbors._results.filters import NO_FILTER, Filter
+from fastrp.neighbors._results.filters import Filter
 from fastrp.neighbors._search.chunked import ROW_OVERHEAD, nearest_in_pieces
 from fastrp.projection import Projection
 

@@ -1,4 +1,13 @@
-"""Prototype selection: γ-nets, farthest-first traversal, and Kontorovich–Weiss condensing."""
+"""Prototype selection: γ-nets, farthest-first traversal, and Kontorovich–Weiss condensing.
+
+_cover          the greedy γ-net
+_farthest       farthest-first traversal
+_farthest_tree  the same in a few dimensions, by a k-d tree
+_starts         the rows that a traversal is told to start from
+_matching       condensing, by matchings in the graph of conflicts
+_shortlists     which rows may conflict with each query
+_space          the rows of one call, encoded once for every index over some of them
+"""
 
 from __future__ import annotations
 
@@ -23,6 +32,8 @@ from fastrp.nets._space import Space
 from fastrp.nets._starts import as_starts
 from fastrp.projection import Projection
 
+__all__ = ["Net", "Traversal", "farthest_first", "gamma_net", "separated_subset"]
+
 _NET_BYTES = 24  # for each row, at most: its place in each of a Net's arrays
 
 
@@ -43,6 +54,21 @@ class Net(NamedTuple):
     indices: Array
     assignment: Array
     distances: Array
+
+
+class Traversal(NamedTuple):
+    """The result of `farthest_first`, as a named tuple of two arrays.
+
+    Attributes
+    ----------
+    order : int64 array of rows
+    radii : float64 array
+        `radii[i]` is the covering radius of `order[:i + 1]`: the greatest distance from any row to
+        the nearest of those.
+    """
+
+    order: Array
+    radii: Array
 
 
 @overload
@@ -123,7 +149,7 @@ def farthest_first(
     projection: Projection | None = None,
     workers: int | None = None,
     progress: bool = False,
-) -> tuple[Array, Array]:
+) -> Traversal:
     """Order rows so that each is the farthest from all before it. Ties go to the lower index.
 
     One pass serves every γ: the shortest prefix whose radius is under γ is a γ-net. Takes at most
@@ -143,17 +169,14 @@ def farthest_first(
 
     Returns
     -------
-    order : int64 array of rows
-    radii : float64 array
-        `radii[i]` is the covering radius of `order[:i + 1]`: the greatest distance from any row to
-        the nearest of those.
+    order, radii : `Traversal`
 
     Examples
     --------
     >>> farthest_first([[0], [1], [10], [4]], 3)
-    (array([0, 2, 3]), array([10.,  4.,  1.]))
+    Traversal(order=array([0, 2, 3]), radii=array([10.,  4.,  1.]))
     >>> farthest_first([[0], [1], [10], [4]], 3, start=[3, 1])
-    (array([3, 1, 2]), array([6., 6., 1.]))
+    Traversal(order=array([3, 1, 2]), radii=array([6., 6., 1.]))
     """
     team, chosen = Team(workers, progress), as_net_metric(metric)
     X = as_references(X)
@@ -166,7 +189,7 @@ def farthest_first(
             f"n is {wanted} but start has {len(starts)} rows, which n includes; "
             f"for {wanted} more, pass n={wanted + len(starts)}."
         )
-    return traverse(Space(X, chosen, projection, team), starts, wanted, bound)
+    return Traversal(*traverse(Space(X, chosen, projection, team), starts, wanted, bound))
 
 
 @overload

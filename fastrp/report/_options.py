@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.arrays import FLOAT32, Matrix
-from fastrp.neighbors._metrics import Function, Metric
+from fastrp.neighbors._metrics import Metric
 from fastrp.projection._plan import Plan
 from fastrp.report._settings import Settings
 
@@ -73,7 +73,7 @@ class Size(NamedTuple):
         """Judge n rows by a sample of them."""
         n_rows, d = sample.shape
         nonzeros = int(np.count_nonzero(sample.data if sparse.issparse(sample) else sample))
-        is_sparse = nonzeros <= _SPARSE_DENSITY * n_rows * d and not isinstance(metric, Function)
+        is_sparse = nonzeros <= _SPARSE_DENSITY * n_rows * d and not metric.is_users_code
         entries = nonzeros * n // n_rows if is_sparse else n * d
         return cls(n, d, entries, n_rows)
 

@@ -20,7 +20,6 @@ from fastrp._core.offsets import moved_block, typical_row
 from fastrp._core.seeds import KINDS, MAX_D
 from fastrp._core.splits import UNITS_PER_HELD
 from fastrp.neighbors import nearest
-from fastrp.neighbors._metrics import Cosine
 from fastrp.projection._checks import Wording
 from fastrp.projection._forward import multiply_without_warning
 from fastrp.report._principal import PrincipalAxes
@@ -79,7 +78,7 @@ class Reductions:
 
     def _normalizes(self, method: str) -> bool:
         """The cosine ignores the rows' lengths, but PCA and a linear model do not."""
-        return isinstance(self._settings.metric, Cosine) and (method == "pca" or self._for_models)
+        return self._settings.metric.ignores_lengths and (method == "pca" or self._for_models)
 
     def _needs_float64(self, method: str) -> bool:
         overflows = method in KINDS and self._dtype != working_type(self._X)

@@ -15,7 +15,7 @@ from fastrp._core.labels import as_labels
 from fastrp._core.offsets import moved_block, typical_row
 from fastrp._core.quoting import quoted
 from fastrp._core.splits import renumbered
-from fastrp.neighbors._metrics import Cosine, Function, Metric
+from fastrp.neighbors._metrics import Metric
 
 LONGEST_GRAM = 2048  # the side of the largest matrix that is decomposed, in cubic time
 _MOST_CLASSES = 256  # more distinct values suggest a numeric target
@@ -85,9 +85,9 @@ def swept_rows(X: Matrix, kind: str, metric: Metric) -> Matrix:
     dtype = working_type(X)
     if sparse.issparse(X) and X.nnz and kind in _ALIKE_COLUMNS:
         X = without_empty_columns(X)[1]
-    if isinstance(metric, Cosine):
+    if metric.ignores_lengths:
         X = unit_rows(X)
-    elif not isinstance(metric, Function):
+    elif not metric.is_users_code:
         X = near_origin(X, shifts=metric.ignores_shifts)[0]
     return X.astype(dtype, copy=False)
 

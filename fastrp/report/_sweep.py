@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from fastrp._core.arrays import Array, Matrix
-from fastrp.neighbors._metrics import Function
 from fastrp.projection import Projection
 from fastrp.report._linear import Flips, mistakes
 from fastrp.report._pairs import PairedRows
@@ -32,7 +31,7 @@ class Trial:
         try:
             return self._neighbors(Z)
         except ValueError as error:
-            if not isinstance(self._settings.metric, Function):
+            if not self._settings.metric.is_users_code:
                 raise
             raise ValueError(
                 f"metric={self._settings.metric.name} works on X, but not on rows reduced to "

@@ -77,10 +77,7 @@ every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def arrays(draw):
     rng = np.random.default_rng(draw(st.integers(0, 999)))
     shape = draw(st.sampled_from([1, 2, 5, 17, 70])), draw(st.sampled_from([1, 2, 15, 33, 257]))
-    X = filled(rng, shape, draw(st.sampled_from(DTYPES)), draw(st.booleans()))
-    if X.dtype.kind in "iu" and X.itemsize == 8:  # what float64 would round is refused
-        return np.where(abs(X.astype(float)) > 2**53, X >> 11 << 11, X).astype(X.dtype)
-    return X.astype(float).astype(X.dtype)
+    return filled(rng, shape, draw(st.sampled_from(DTYPES)), draw(st.booleans()))
 
 
 def outcome(call, X):

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from oracles import SHAPES, peak_bytes, points
 from scipy import sparse
 
-from fastrp import class_distances
+from fastrp import class_distances, nn_margin
 from fastrp.neighbors._search import per_class
 
 
@@ -126,3 +126,30 @@ def test_many_classes_hold_no_copy_of_the_rows():
     y = np.arange(len(X)) % 3000
     found, peak = peak_bytes(lambda: class_distances(X, y, X[:64], workers=2))
     assert peak - found.nbytes <= 64 * len(X) + 2**21
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 40])
+def test_where_leaves_rows_and_whole_classes_out(n_classes, form, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, Q = np.split(points("duplicates", 330, 9, rng), [300])
+    y, groups = np.arange(300) % n_classes, rng.integers(3, size=300)
+    where = (rng.random(300) < 0.5) & (y != 1)
+    for largest_shared in 0, per_class._LARGEST_CLASS_BYTES:
+        monkeypatch.setattr(per_class, "_LARGEST_CLASS_BYTES", largest_shared)
+        for queries, own in (Q, None), (None, None), (None, groups):
+            squared = oracles.squared_distances(X, X if queries is None else Q)
+            if queries is None:
+                labels = np.arange(300) if own is None else own
+                squared[labels[:, None] == labels] = np.inf
+            least = [squared[:, where & (y == c)].min(1, initial=np.inf) for c in range(n_classes)]
+            found = class_distances(form(X), y, queries, where=where, groups=own)
+            assert_array_equal(found, np.sqrt(least).T)
+
+
+def test_the_margin_leaves_a_group_out():
+    X, y = [[0], [1], [4], [9]], [0, 0, 1, 1]
+    assert nn_margin(X, y, groups=[0, 1, 0, 1]).tolist() == [-4, -1, -1, 2]
+    found = nn_margin(X, y, [[2], [2]], groups=[0, 0, 1, 1], query_groups=[0, 1])
+    assert found.tolist() == [np.inf, -np.inf]
+    assert nn_margin(X, y, groups=[7] * 4).tolist() == [0] * 4

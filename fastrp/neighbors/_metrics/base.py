@@ -15,11 +15,11 @@ from fastrp._core.arrays import (
     Matrix,
     is_packed,
     row_block,
+    row_bytes,
     stored_type,
     working_type,
 )
 from fastrp._core.memory import allocate
-from fastrp._core.arrays import row_bytes
 from fastrp._core.mostly_zeros import as_sparse
 from fastrp._core.parallel import Team
 from fastrp._core.underflow import check_underflow
@@ -60,6 +60,7 @@ class Metric:
     least_distance: float = 0
     has_norms: ClassVar[bool] = False  # whether its prepared points come with them
     ignores_shifts: ClassVar[bool] = False  # whether moving all the rows alike changes no key
+    ignores_lengths: ClassVar[bool] = False  # whether scaling any one row changes no key
     lifts_tiny_rows: ClassVar[bool] = False  # whether `prepare` does, by `without_tiny_rows`
     places_alike: ClassVar[bool] = True  # whether a row is placed the same as a query and as not
     is_users_code: ClassVar[bool] = False  # so it may fail on some rows, and has no name in a file

@@ -10,9 +10,9 @@ from scipy import sparse
 from fastrp._core.arrays import (
     Array,
     Matrix,
+    row_bytes,
 )
 from fastrp._core.directions import row_norms, unit_rows, without_tiny_rows
-from fastrp._core.arrays import row_bytes
 from fastrp._core.parallel import Team
 from fastrp.neighbors._metrics.base import Blanks, Metric, Placement
 from fastrp_ext.core.points import Points
@@ -61,6 +61,7 @@ class Cosine(Metric):
     name = "cosine"
     comparer = CosineComparer
     has_norms = True
+    ignores_lengths = True
     lifts_tiny_rows = True
 
     def prepare(self, X: Matrix, team: Team, *, copy: bool = False) -> Points:

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix
-from fastrp._core.arrays import row_bytes
+from fastrp._core.arrays import FLOAT64, Array, Matrix, row_bytes
 from fastrp._core.parallel import Team, checkpoint
 from fastrp._core.quoting import quoted
 from fastrp.neighbors._metrics.base import Distance, Metric, Signature, converted

@@ -87,18 +87,19 @@ def nearest_of_each_class(
     filter: Filter = NO_FILTER,
     metric: Metric = EUCLIDEAN,
 ) -> Array:
-    """Return each query's distance to each class, for checked matrices.
-
-    The `filter` may have groups, and nothing else.
-    """
+    """Return each query's distance to each class, for checked matrices."""
     X, m = X.tocsr() if sparse.issparse(X) else X, Q.shape[0]
     keys = allocate((m, n_classes), np.float64, "pass fewer queries at a time")
     if m == 0:
         return keys
-    sizes = np.bincount(codes, minlength=n_classes)
-    is_shared = _shares_a_pass(X, sizes, m) & metric.has_class_scan
+    if filter.allowed is not None:  # the other rows go to one more class, which is not searched
+        codes, filter = np.where(filter.allowed, codes, n_classes), filter._replace(allowed=None)
+    sizes = np.bincount(codes, minlength=n_classes + 1)
+    sizes[n_classes] = 0
+    keys[:, sizes[:n_classes] == 0] = np.inf
+    is_shared = _shares_a_pass(X, sizes, m) & metric.has_class_scan & (sizes > 0)
     with team.bar("Classes", n_classes) as advance:
-        for code in np.flatnonzero(~is_shared):
+        for code in np.flatnonzero(~is_shared & (sizes > 0)):
             keys[:, code] = _search_alone(X, codes == code, Q, leave_one_out, filter, metric, team)
             advance(1)
         if is_shared.any():

@@ -2,6 +2,8 @@
 
 cimport cython
 
+from fastrp_ext.search.walk.nodes cimport is_leaf, left_child, right_child, root
+
 import numpy as np
 
 
