@@ -9,13 +9,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Matrix, as_array, as_matrix, check_rows, check_values
-from fastrp._core.containers import is_sparse_frame, to_numpy
-from fastrp._core.memory import check_room
-from fastrp._core.parallel import default_workers
-from fastrp._core.quoting import short_messages
+from fastrp._core.inputs.arrays import Matrix, as_array, as_matrix, check_rows, check_values
+from fastrp._core.inputs.containers import is_sparse_frame, to_numpy
+from fastrp._core.inputs.tables import as_table, is_from
+from fastrp._core.messages import short_messages
+from fastrp._core.runtime.memory import check_room
+from fastrp._core.runtime.team import default_workers
 from fastrp._core.scalars import as_count, as_seed
-from fastrp._core.tables import as_table, is_from
 
 try:
     from sklearn import get_config

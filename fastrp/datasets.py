@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, as_vector
-from fastrp._core.blocks import blocks
-from fastrp._core.memory import allocate
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_vector
+from fastrp._core.messages import quoted
+from fastrp._core.numerics.row_blocks import blocks
+from fastrp._core.runtime.memory import allocate
 from fastrp._core.scalars import Rng, as_count, as_real, as_seed
 
 __all__ = [

@@ -13,12 +13,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT32, FLOAT64, Array, Matrix, as_array, as_points, in_range
-from fastrp._core.parallel import Team
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    Matrix,
+    as_array,
+    as_points,
+    in_range,
+)
+from fastrp._core.inputs.sparse_copies import check_shared_values
+from fastrp._core.messages import quoted
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._core.seeds import MAX_K
-from fastrp._core.snapshots import check_shared_values
 from fastrp._sklearn import (
     Estimator,
     all_or_nothing,

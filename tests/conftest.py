@@ -37,4 +37,4 @@ def isa(request):
 @pytest.fixture
 def tiny_rows_allowed(monkeypatch):
     """Let rows whose squares underflow reach the kernels, as those of an old stored index can."""
-    monkeypatch.setattr("fastrp._core.underflow._LEAST_SAFE", 0)
+    monkeypatch.setattr("fastrp._core.numerics.underflow._LEAST_SAFE", 0)

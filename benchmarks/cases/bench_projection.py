@@ -9,14 +9,14 @@ from scipy import linalg, sparse
 import fastrp
 from benchmarks.harness.race import Contender
 from benchmarks.rivals import blas
-from fastrp._core import cache
+from fastrp.projection import _cache
 
 NORMALS = {"SFC64 normals": blas.ziggurat, "SFC64 Box–Muller": blas.box_muller}
 
 
 def cold(function):
     def run():
-        cache.clear()
+        _cache.clear()
         return function()
 
     return run

@@ -20,7 +20,7 @@ from numba import carray, cfunc, types
 from numba.extending import intrinsic
 
 from benchmarks.rivals.threads import one_blas_thread
-from fastrp._core.parallel import Team
+from fastrp._core.runtime.team import Team
 
 PLANNED_WORKERS = 16
 _SAMPLE_SECONDS = 5e-4  # gives hundreds of samples even in the shortest row

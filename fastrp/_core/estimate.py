@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._core.arrays import Array, as_array, as_vector
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import Array, as_array, as_vector
+from fastrp._core.messages import quoted
 from fastrp._core.scalars import as_choice, as_real
 
 _ROUNDING = 1e-15  # trials that differ by less than this share of their size show no spread

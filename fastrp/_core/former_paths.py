@@ -1,6 +1,6 @@
-"""Modules that have moved. A pickle names a class or function by the module that defined it.
+"""Modules that stored pickles name, since they once defined a public class.
 
-So whoever moves the definition of a public name adds its old module here.
+Whoever moves the definition of a public class adds its old module here.
 """
 
 from __future__ import annotations
@@ -10,31 +10,23 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-# Each former module of fastrp: a public module that has its names now, and those names.
+# Each former module, and a public one that has its classes.
 _MOVED = {
-    "_analysis": ("fastrp", ["analyze"]),
-    "_estimate": ("fastrp", ["Estimate"]),
-    "_info": ("fastrp", ["info"]),
-    "_models": (
-        "fastrp.distortion",
-        ["Linear", "Lipschitz", "NearestNeighbor", "Network", "Quadratic"],
-    ),
-    "_pointwise": ("fastrp.distortion", ["Activation", "Loss"]),
+    "fastrp._estimate": "fastrp",
+    "fastrp._models": "fastrp.distortion",
+    "fastrp._pointwise": "fastrp.distortion",
 }
 
 
 class _FormerModule(ModuleType):
-    """Stands in for a module that has moved, and imports nothing until a name is asked for."""
+    """Stands in for a module that has moved, and imports nothing until a class is asked for."""
 
     def __getattr__(self, name: str) -> Any:
-        present, names = _MOVED[self.__name__.removeprefix("fastrp.")]
-        if name not in names:
+        if not name[0].isupper():  # tools that look through every module ask for `__file__`
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        return getattr(import_module(present), name)
+        return getattr(import_module(_MOVED[self.__name__]), name)
 
 
 def restore_former_paths() -> None:
     """Make the former modules importable."""
-    for name in _MOVED:
-        module = sys.modules[f"fastrp.{name}"] = _FormerModule(f"fastrp.{name}")
-        setattr(sys.modules["fastrp"], name, module)
+    sys.modules.update({name: _FormerModule(name) for name in _MOVED})

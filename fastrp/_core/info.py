@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fastrp._core.thread_limits import default_workers
+from fastrp._core.runtime.thread_limits import default_workers
 from fastrp._core.version import __version__
 from fastrp_ext.core import isa
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastrp._core.quoting import quoted
+from fastrp._core.messages import quoted
 
 Rng: TypeAlias = (
     "int | np.integer | Sequence[int] | np.ndarray | np.random.SeedSequence"

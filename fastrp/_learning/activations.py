@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
+from fastrp._core.inputs.arrays import Array
 
 
 class BuiltInActivation(NamedTuple):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.arrays import FLOAT64, Array
-from fastrp._core.memory import allocate
+from fastrp._core.inputs.arrays import FLOAT64, Array
+from fastrp._core.runtime.memory import allocate
 
 _LARGEST_K = 2048  # the solve takes O(k³) time, which is about a second at this size
 # For each feature, what rounding may add to an eigenvalue, as a share of the largest, with room.

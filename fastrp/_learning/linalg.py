@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, contiguous
-from fastrp._core.parallel import Team
-from fastrp._core.products import times_transpose
+from fastrp._core.inputs.arrays import Array, Matrix, contiguous
+from fastrp._core.numerics.products import times_transpose
+from fastrp._core.runtime.team import Team
 from fastrp_ext.core.products import Strips
 
 _GRAM_PANEL = 128  # columns of a Gram matrix that are found at a time, from the diagonal down

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block
-from fastrp._core.blocks import BLOCK
-from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.parallel import Team, checkpoint
-from fastrp._core.snapshots import snapshot_rows
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block
+from fastrp._core.inputs.sparse_copies import snapshot_rows
+from fastrp._core.numerics.row_blocks import BLOCK
+from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp_ext.core.products import Strips
 
 # The queries and anchors that are compared at a time. Their distances take 512 KiB, so the

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betainccinv, betaln
 
-from fastrp._core.arrays import Array
+from fastrp._core.inputs.arrays import Array
 from fastrp._core.scalars import as_count, as_real
 from fastrp.bounds._bound import Bound
 from fastrp.bounds._conditions import COIN, has_intercept

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastrp._core.estimate import Estimate
-from fastrp._core.quoting import quoted
+from fastrp._core.messages import quoted
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._core.seeds import KINDS, check_kind
 from fastrp.bounds._bound import Bound, summed

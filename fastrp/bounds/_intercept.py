@@ -9,8 +9,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, ndtr
 
-from fastrp._core.arrays import Array
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.team import Team
 from fastrp.flips import flip_probability
 
 # The intervals of Z end at the quantiles of these normal scores, and of their negatives. They are

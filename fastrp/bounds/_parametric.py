@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._core.arrays import Array, Matrix, as_array, as_matrix, as_vector, check_values
-from fastrp._core.blocks import as_rows, blocks
-from fastrp._core.column_names import check_column_names, column_names
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix, as_array, as_matrix, as_vector, check_values
+from fastrp._core.inputs.column_names import check_column_names, column_names
+from fastrp._core.numerics.row_blocks import as_rows, blocks
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._learning.least_squares import LeastSquares
 from fastrp.bounds._bound import Bound, summed

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, as_array, as_vector
-from fastrp._core.blocks import as_rows, blocks, squared_norms
-from fastrp._core.directions import unit_rows
-from fastrp._core.parallel import Team
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import Array, Matrix, as_array, as_vector
+from fastrp._core.messages import quoted
+from fastrp._core.numerics.norms import unit_rows
+from fastrp._core.numerics.row_blocks import as_rows, blocks, squared_norms
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count
 from fastrp.bounds._conditions import as_amount, as_size
 from fastrp.flips._geometry import row_lengths

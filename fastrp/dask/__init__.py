@@ -22,10 +22,10 @@ except ImportError as error:
         'fastrp.dask needs Dask; run: python -m pip install "dask[array,distributed]"'
     ) from error
 
-from fastrp._core.arrays import Matrix
-from fastrp._core.chunks import Lazy
-from fastrp._core.column_names import check_row_order
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import Matrix
+from fastrp._core.inputs.column_names import check_row_order
+from fastrp._core.inputs.dask_arrays import Lazy
+from fastrp._core.messages import quoted
 from fastrp.dask._graphs import class_distances_graph, nearest_graph
 from fastrp.dask._inputs import allowed_rows, chunked_space, group_codes, label_codes
 from fastrp.neighbors import Neighbors

@@ -21,9 +21,9 @@ from dask.graph_manipulation import clone
 from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import DTypeLike
 
-from fastrp._core.arrays import Array, working_type
-from fastrp._core.chunks import Lazy, expected_row_bytes, join, rows_that_fit
-from fastrp._core.memory import memory_limit
+from fastrp._core.inputs.arrays import Array, working_type
+from fastrp._core.inputs.dask_arrays import Lazy, expected_row_bytes, join, rows_that_fit
+from fastrp._core.runtime.memory import memory_limit
 from fastrp.dask import _tasks as tasks
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.filters import NO_FILTER, Filter

@@ -12,8 +12,9 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, as_matrix, check_rows, unwrapped, working_type
-from fastrp._core.chunks import (
+from fastrp._core.inputs.arrays import Array, Matrix, as_matrix, check_rows, unwrapped, working_type
+from fastrp._core.inputs.column_names import check_column_names, column_names
+from fastrp._core.inputs.dask_arrays import (
     Lazy,
     refuse_query_planning,
     rows_that_fit,
@@ -21,10 +22,9 @@ from fastrp._core.chunks import (
     stand_in,
     whole_rows,
 )
-from fastrp._core.column_names import check_column_names, column_names
-from fastrp._core.labels import as_labels
-from fastrp._core.memory import check_room
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.labels import as_labels
+from fastrp._core.runtime.memory import check_room
+from fastrp._core.runtime.team import Team
 from fastrp.dask import _tasks as tasks
 from fastrp.neighbors._arguments import as_filter, as_group_codes, searched_space
 from fastrp.neighbors._metrics import EUCLIDEAN

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastrp._core.arrays import (
+from fastrp._core.inputs.arrays import (
     Array,
     Matrix,
     as_array,
@@ -20,12 +20,12 @@ from fastrp._core.arrays import (
     row_bytes,
     stored_type,
 )
-from fastrp._core.chunks import first_row, sliceable
-from fastrp._core.column_names import ColumnNames, check_column_names, column_names
-from fastrp._core.labels import as_labels
-from fastrp._core.parallel import Team
-from fastrp._core.row_errors import rows_from
-from fastrp._core.snapshots import check_shared_values
+from fastrp._core.inputs.column_names import ColumnNames, check_column_names, column_names
+from fastrp._core.inputs.dask_arrays import first_row, sliceable
+from fastrp._core.inputs.labels import as_labels
+from fastrp._core.inputs.sparse_copies import check_shared_values
+from fastrp._core.messages import rows_from
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._index.query import given_queries, nearest_in_contents
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._metrics import Metric

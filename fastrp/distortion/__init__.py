@@ -22,14 +22,14 @@ from typing import Any, TypedDict, Unpack, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, check_rows
-from fastrp._core.blocks import as_rows
-from fastrp._core.column_names import check_column_names, check_row_order, column_names
-from fastrp._core.directions import TINY
 from fastrp._core.estimate import Estimate
-from fastrp._core.labels import as_labels
-from fastrp._core.memory import allocate
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, check_rows
+from fastrp._core.inputs.column_names import check_column_names, check_row_order, column_names
+from fastrp._core.inputs.labels import as_labels
+from fastrp._core.numerics.norms import TINY
+from fastrp._core.numerics.row_blocks import as_rows
+from fastrp._core.runtime.memory import allocate
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
 from fastrp._core.seeds import MAX_K, MAX_TRIALS, Purpose, check_kind, trial_seeds
 from fastrp._learning.least_squares import check_solvable

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.runtime.team import Team
 from fastrp._learning.lipschitz_extension import raise_to_extension
 from fastrp.distortion._interface import Model, check_features
 from fastrp.distortion._mimics import TrialRunner, Trials

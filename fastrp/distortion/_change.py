@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import Array, as_vector
-from fastrp._core.labels import as_labels
+from fastrp._core.inputs.arrays import Array, as_vector
+from fastrp._core.inputs.labels import as_labels
 from fastrp.distortion._pointwise import Loss, is_zero_one, loss_loop
 
 # Takes a mimic's predictions for some rows, and the index of those rows; gives the total change.

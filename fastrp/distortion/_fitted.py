@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.blocks import BLOCK
-from fastrp._core.column_names import check_column_names, column_names
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.inputs.column_names import check_column_names, column_names
+from fastrp._core.numerics.row_blocks import BLOCK
 from fastrp.distortion._interface import Model, check_features
 from fastrp.distortion._layered import FunctionModel, LinearModel, as_network
 from fastrp.distortion._learners import explicit_model, margin_model

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 
-from fastrp._core.arrays import Array, Matrix
+from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp.distortion._mimics import TrialRunner, Trials
 from fastrp.distortion._model_bound import BoundAt, BoundFactory, scaled_bound
 from fastrp.distortion._pointwise import Loss, is_zero_one

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix, as_array, check_values
-from fastrp._core.blocks import blocks
-from fastrp._core.cached_property import cached_property
-from fastrp._core.products import multiplier
+from fastrp._core.inputs.arrays import Array, Matrix, as_array, check_values
+from fastrp._core.numerics.products import multiplier
+from fastrp._core.numerics.row_blocks import blocks
+from fastrp._core.runtime.cached_property import cached_property
 from fastrp.distortion._interface import Model, check_features
 from fastrp.distortion._mimics import Layers, TrialRunner, Trials
 from fastrp.distortion._model_bound import BoundAt, BoundFactory

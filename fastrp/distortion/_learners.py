@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import Array
+from fastrp._core.inputs.arrays import Array
 from fastrp.distortion._by_distance import NeighborModel
 from fastrp.distortion._interface import Model
 from fastrp.distortion._layered import FunctionModel, LinearModel, QuadraticModel, as_network

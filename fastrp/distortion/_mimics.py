@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, working_type
-from fastrp._core.blocks import BLOCK, blocks
-from fastrp._core.parallel import Team
-from fastrp._core.products import multiplier
+from fastrp._core.inputs.arrays import Array, Matrix, working_type
+from fastrp._core.numerics.products import multiplier
+from fastrp._core.numerics.row_blocks import BLOCK, blocks
+from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import Purpose, trial_seeds
 from fastrp._learning.least_squares import LeastSquares
 from fastrp.distortion._change import Change

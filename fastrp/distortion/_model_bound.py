@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from fastrp import bounds, flips
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.blocks import blocks, squared_norms
-from fastrp._core.cached_property import cached_property
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.numerics.row_blocks import blocks, squared_norms
+from fastrp._core.runtime.cached_property import cached_property
+from fastrp._core.runtime.team import Team
 from fastrp.bounds._bound import Bound, summed
 from fastrp.bounds._conditions import KR, smallest
 from fastrp.bounds._intercept import flip_bounds

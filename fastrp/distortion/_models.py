@@ -11,11 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._core.arrays import Array, Matrix, as_vector
-from fastrp._core.blocks import as_rows
-from fastrp._core.column_names import ColumnNames, check_column_names, check_row_order, column_names
-from fastrp._core.labels import as_labels
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import Array, Matrix, as_vector
+from fastrp._core.inputs.column_names import (
+    ColumnNames,
+    check_column_names,
+    check_row_order,
+    column_names,
+)
+from fastrp._core.inputs.labels import as_labels
+from fastrp._core.messages import quoted
+from fastrp._core.numerics.row_blocks import as_rows
 from fastrp._core.scalars import as_real
 from fastrp.distortion._by_distance import LipschitzModel, NeighborModel
 from fastrp.distortion._fitted import check_scores_predict, from_estimator

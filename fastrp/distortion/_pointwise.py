@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.messages import quoted
 from fastrp._core.scalars import as_choice, as_real
 from fastrp._learning.activations import ACTIVATIONS
 

@@ -7,9 +7,9 @@ import math
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.blocks import blocks
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.numerics.row_blocks import blocks
+from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import Purpose, trial_seeds
 from fastrp.projection import Projection
 

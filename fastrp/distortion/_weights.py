@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, as_array, as_matrix, as_vector, check_values
+from fastrp._core.inputs.arrays import Array, Matrix, as_array, as_matrix, as_vector, check_values
 
 
 def as_weights(values: Any, name: str, vector_shape: tuple[int, int]) -> Array:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._core.arrays import (
+from fastrp._core.estimate import Estimate
+from fastrp._core.inputs.arrays import (
     LARGEST,
     Array,
     Matrix,
@@ -20,10 +21,9 @@ from fastrp._core.arrays import (
     check_rows,
     check_values,
 )
-from fastrp._core.column_names import column_names
-from fastrp._core.estimate import Estimate
-from fastrp._core.memory import check_room
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.column_names import column_names
+from fastrp._core.runtime.memory import check_room
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count, as_real, as_seed
 from fastrp._core.seeds import MAX_TRIALS, projection_spec
 from fastrp.flips._geometry import normal_vector, row_cosines

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, as_vector
-from fastrp._core.blocks import blocks
-from fastrp._core.column_names import ColumnNames, check_column_names, column_names
-from fastrp._core.directions import unit_rows
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_vector
+from fastrp._core.inputs.column_names import ColumnNames, check_column_names, column_names
+from fastrp._core.numerics.norms import unit_rows
+from fastrp._core.numerics.row_blocks import blocks
+from fastrp._core.runtime.team import Team
 from fastrp_ext.core.products import Strips
 
 _VALUE_SECONDS = 4e-9  # roughly, to copy, normalise and multiply one value of X

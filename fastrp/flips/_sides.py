@@ -7,11 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import FLOAT64, SAFE_SQUARES, Array, Matrix, check_values, working_type
-from fastrp._core.blocks import pieces
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import (
+    FLOAT64,
+    SAFE_SQUARES,
+    Array,
+    Matrix,
+    check_values,
+    working_type,
+)
+from fastrp._core.numerics.row_blocks import pieces
+from fastrp._core.numerics.trial_products import Operand
+from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec
-from fastrp._core.trials import Operand
 from fastrp.flips._geometry import row_lengths
 
 _TIE = 1e-12  # a score under this share of its usual size is a zero that was rounded

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.memory import allocate
-from fastrp._core.parallel import TILE_SECONDS, Team
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.numerics.trial_products import Operand, padded_trials
+from fastrp._core.runtime.memory import allocate
+from fastrp._core.runtime.team import TILE_SECONDS, Team
 from fastrp._core.seeds import MatrixSpec, Purpose, trial_seeds
-from fastrp._core.trials import Operand, padded_trials
 from fastrp.flips._sides import Sides, original_sides
 from fastrp.flips._vectors import DrawnVectors, GaussianVectors, Vectors
 from fastrp_ext.montecarlo.flips import tally

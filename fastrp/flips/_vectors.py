@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array
-from fastrp._core.columns import used_columns
-from fastrp._core.costs import DRAW_SECONDS
-from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.numerics.trial_products import Operand, normals
+from fastrp._core.numerics.used_columns import used_columns
+from fastrp._core.runtime.costs import DRAW_SECONDS
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp._core.seeds import MatrixSpec, Purpose
-from fastrp._core.trials import Operand, normals
 from fastrp_ext.core.draws import ROW_STEP, Variates, hadamard_order
 from fastrp_ext.montecarlo.flips import hadamard_transform, listed_gram, sign_grams
 

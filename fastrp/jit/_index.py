@@ -10,7 +10,7 @@ from numba.core.errors import TypingError
 from numba.extending import overload, overload_method
 from numba.np.numpy_support import as_dtype
 
-from fastrp._core.arrays import Array, working_type
+from fastrp._core.inputs.arrays import Array, working_type
 from fastrp.jit._calls import in_python, is_row, kernel
 from fastrp.jit._errors import Loan
 from fastrp.jit._handles import HandleType, register_handle

@@ -11,8 +11,8 @@ from numba.core.registry import cpu_target
 from numba.extending import overload
 from numba.np.numpy_support import as_dtype
 
-from fastrp._core.arrays import FLOAT32, FLOAT64, SAFE_SQUARES, Array, working_type
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import FLOAT32, FLOAT64, SAFE_SQUARES, Array, working_type
+from fastrp._core.runtime.team import Team
 from fastrp.jit._calls import in_python, is_row, kernel
 from fastrp.jit._errors import Loan
 from fastrp.jit._handles import HandleType, register_handle

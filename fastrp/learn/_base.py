@@ -18,14 +18,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fastrp import bounds
-from fastrp._core.arrays import Array, Matrix, as_points, check_values
-from fastrp._core.blocks import blocks
-from fastrp._core.containers import to_numpy
-from fastrp._core.duplicates import first_copies
 from fastrp._core.estimate import Estimate
-from fastrp._core.labels import as_labels
-from fastrp._core.parallel import Team
-from fastrp._core.quoting import quoted, short_messages
+from fastrp._core.inputs.arrays import Array, Matrix, as_points, check_values
+from fastrp._core.inputs.containers import to_numpy
+from fastrp._core.inputs.labels import as_labels
+from fastrp._core.messages import quoted, short_messages
+from fastrp._core.numerics.duplicates import first_copies
+from fastrp._core.numerics.row_blocks import blocks
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count
 from fastrp._core.seeds import MAX_K, check_kind
 from fastrp._sklearn import Estimator, estimator_rows, estimator_seed, workers_from

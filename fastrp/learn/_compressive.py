@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from fastrp import bounds
-from fastrp._core.arrays import Array, Matrix, as_vector
-from fastrp._core.blocks import blocks
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix, as_vector
+from fastrp._core.numerics.row_blocks import blocks
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._learning.activations import ACTIVATIONS, BuiltInActivation
 from fastrp._learning.linalg import product

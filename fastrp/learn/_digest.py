@@ -7,9 +7,9 @@ import hashlib
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, row_block, working_type
-from fastrp._core.parallel import Team
-from fastrp._core.snapshots import snapshot
+from fastrp._core.inputs.arrays import Array, Matrix, row_block, working_type
+from fastrp._core.inputs.sparse_copies import snapshot
+from fastrp._core.runtime.team import Team
 from fastrp_ext.core.hashes import hash_rows
 from fastrp_ext.core.points import Points
 

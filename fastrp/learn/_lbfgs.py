@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
+from fastrp._core.inputs.arrays import Array
 from fastrp._learning.linalg import dot
 
 HISTORY = 20  # steps that are remembered

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix
-from fastrp._core.memory import allocate
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix
+from fastrp._core.runtime.memory import allocate
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_real
 from fastrp._learning.lipschitz_extension import raise_to_extension
 from fastrp._sklearn import all_or_nothing

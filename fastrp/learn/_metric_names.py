@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from fastrp._core.quoting import quoted
+from fastrp._core.messages import quoted
 from fastrp._core.scalars import as_real
 from fastrp.neighbors._metrics import BY_NAME, Metric, as_metric
 

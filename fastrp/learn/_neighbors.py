@@ -9,11 +9,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, as_array, check_values
 from fastrp._core.estimate import Estimate
-from fastrp._core.labels import label_columns
-from fastrp._core.memory import allocate
-from fastrp._core.recall import recall
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_array, check_values
+from fastrp._core.inputs.labels import label_columns
+from fastrp._core.runtime.memory import allocate
 from fastrp._core.scalars import Rng, as_count, as_seed
 from fastrp._core.seeds import MAX_TRIALS, Purpose, trial_seeds
 from fastrp._sklearn import estimator_rows
@@ -264,7 +263,7 @@ class KNeighborsTransformer(_MigratesMetric, GraphTransformer, KNeighborsBase):
 
         def lost(size: int) -> Estimate:
             draws = (Projection(X.shape[1], size, **self._kind_options, rng=seed) for seed in seeds)
-            return Estimate([1 - recall(truth, graph(R)) for R in draws], limits=(0, 1))
+            return Estimate([1 - _share_found(truth, graph(R)) for R in draws], limits=(0, 1))
 
         truth = graph(None)
         return [lost(size) for size in k] if np.iterable(k) else lost(k)
@@ -296,3 +295,9 @@ class RadiusNeighborsTransformer(GraphTransformer, RadiusNeighborsBase):
     def transform(self, X: Matrix) -> Matrix:
         """Return a CSR matrix of shape `(n, n_samples_fit_)`, each row's entries closest first."""
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
+
+
+def _share_found(truth: Array, found: Array) -> float:
+    """Return the share of the indices in each row of `truth` that the same row of `found` has."""
+    merged = np.sort(np.hstack([truth, found]), axis=1)
+    return np.count_nonzero(merged[:, 1:] == merged[:, :-1]) / truth.size

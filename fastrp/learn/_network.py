@@ -15,10 +15,10 @@ import numpy as np
 from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, working_type
-from fastrp._core.memory import allocate
-from fastrp._core.offsets import moved_block, typical_row
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, working_type
+from fastrp._core.numerics.centring import moved_block, typical_row
+from fastrp._core.runtime.memory import allocate
+from fastrp._core.runtime.team import Team
 from fastrp._learning.activations import ACTIVATIONS
 from fastrp._learning.linalg import dot, gram, product, whitener
 from fastrp.learn import _lbfgs

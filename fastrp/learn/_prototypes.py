@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from fastrp import bounds
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.duplicates import first_copies
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.numerics.duplicates import first_copies
+from fastrp._core.numerics.splits import hold_out, row_units
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_choice, as_real
-from fastrp._core.splits import hold_out, row_units
 from fastrp._sklearn import all_or_nothing
 from fastrp.learn._base import Classifier, count_errors
 from fastrp.learn._votes import tally

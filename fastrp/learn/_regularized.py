@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.linalg import eigh
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, as_matrix, check_values
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_matrix, check_values
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count, as_real
 from fastrp._learning.linalg import dot, gram, product
 from fastrp._sklearn import all_or_nothing, estimator_rows

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastrp._core.arrays import Array, Matrix, as_array, as_vector
+from fastrp._core.inputs.arrays import Array, Matrix, as_array, as_vector
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._sklearn import all_or_nothing, sparse_result
 from fastrp.learn._base import Learner

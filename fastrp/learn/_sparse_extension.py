@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block
-from fastrp._core.blocks import pieces, squared_norms
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block
+from fastrp._core.numerics.row_blocks import pieces, squared_norms
+from fastrp._core.runtime.team import Team
 from fastrp._learning.linalg import sparse_product
 from fastrp.neighbors import rerank
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
+from fastrp._core.inputs.arrays import Array
 
 
 class Tally(NamedTuple):

@@ -24,17 +24,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, as_matrix, check_values, unwrapped
-from fastrp._core.column_names import (
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_matrix, check_values, unwrapped
+from fastrp._core.inputs.column_names import (
     ColumnNames,
     check_column_names,
     check_row_order,
     column_names,
 )
-from fastrp._core.labels import as_labels
-from fastrp._core.memory import check_room
-from fastrp._core.parallel import Team
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.labels import as_labels
+from fastrp._core.messages import quoted
+from fastrp._core.runtime.memory import check_room
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count, as_real
 from fastrp.neighbors._arguments import (
     as_candidates,

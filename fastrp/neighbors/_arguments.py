@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import (
+from fastrp._core.inputs.arrays import (
     Array,
     Matrix,
     as_array,
@@ -17,13 +17,13 @@ from fastrp._core.arrays import (
     contiguous,
     unwrapped,
 )
-from fastrp._core.column_names import check_column_names, check_row_order, column_names
-from fastrp._core.containers import read_array, to_numpy
-from fastrp._core.labels import as_labels
-from fastrp._core.parallel import Team
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.column_names import check_column_names, check_row_order, column_names
+from fastrp._core.inputs.containers import read_array, to_numpy
+from fastrp._core.inputs.labels import as_labels
+from fastrp._core.inputs.sparse_copies import check_shared_values
+from fastrp._core.messages import quoted
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count
-from fastrp._core.snapshots import check_shared_values
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.filters import NO_FILTER, Filter, places_among
 from fastrp.projection import Projection

@@ -17,11 +17,11 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.column_names import check_row_order
-from fastrp._core.labels import as_labels
-from fastrp._core.memory import check_room
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.inputs.column_names import check_row_order
+from fastrp._core.inputs.labels import as_labels
+from fastrp._core.runtime.memory import check_room
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count, as_real
 from fastrp.neighbors._arguments import as_references
 from fastrp.neighbors._metrics import Distance, Metric, as_net_metric

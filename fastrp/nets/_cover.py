@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.parallel import Advance, checkpoint
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.team import Advance, checkpoint
 from fastrp.neighbors._results.best_so_far import no_neighbors
 from fastrp.nets._space import SEQUENTIAL, Space
 from fastrp_ext.nets.greedy import greedy_from_conflicts, greedy_net

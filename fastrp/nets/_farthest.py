@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.parallel import Advance, checkpoint
-from fastrp._core.quoting import edited
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.messages import edited
+from fastrp._core.runtime.team import Advance, checkpoint
 from fastrp.nets._farthest_tree import take_starts_in_tree, traverse_tree, tree_pays
 from fastrp.nets._space import SEQUENTIAL, Space
 from fastrp.nets._starts import TAKEN, take_starts

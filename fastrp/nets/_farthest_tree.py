@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.duplicates import MAX_ROWS
-from fastrp._core.parallel import Advance, Team, checkpoint, no_progress
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.numerics.duplicates import MAX_ROWS
+from fastrp._core.runtime.team import Advance, Team, checkpoint, no_progress
 from fastrp.neighbors._screens.codes.encoding import placed
 from fastrp.nets._space import Space
 from fastrp.nets._starts import TAKEN, take_starts

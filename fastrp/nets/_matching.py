@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.duplicates import Copies, first_copies
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.numerics.duplicates import Copies, first_copies
 from fastrp.nets._shortlists import UNLISTED, shortlist
 from fastrp.nets._space import Space
 from fastrp_ext.core.hashes import link_copies

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.parallel import checkpoint
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.team import checkpoint
 from fastrp.neighbors._search.searcher import Searcher
 from fastrp.nets._space import Space
 from fastrp_ext.nets.deletable import Pool, Shortlists

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix, working_type
-from fastrp._core.cached_property import cached_property
-from fastrp._core.duplicates import Copies
-from fastrp._core.memory import check_room
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix, working_type
+from fastrp._core.numerics.duplicates import Copies
+from fastrp._core.runtime.cached_property import cached_property
+from fastrp._core.runtime.memory import check_room
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._arguments import searched_space
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens import choice

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import Array, as_array
-from fastrp._core.cached_property import cached_property
-from fastrp._core.parallel import Advance, checkpoint
+from fastrp._core.inputs.arrays import Array, as_array
+from fastrp._core.runtime.cached_property import cached_property
+from fastrp._core.runtime.team import Advance, checkpoint
 from fastrp._core.scalars import as_count
 from fastrp.neighbors._results.best_so_far import no_neighbors
 from fastrp.nets._space import SEQUENTIAL, Space

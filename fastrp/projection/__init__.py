@@ -11,6 +11,7 @@ The products:
 The matrix itself:
 
 - `_matrices` writes R out, and `_bands` cuts a very tall R into bands of rows.
+- `_cache` keeps the small matrices that were used last.
 
 A *listed* R is so sparse that each column is drawn as a list of its nonzero entries. The *weight*
 is the mean number of those in a column.
@@ -26,7 +27,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from fastrp._core.arrays import (
+from fastrp._core.inputs.arrays import (
     FLOAT32,
     Array,
     Matrix,
@@ -37,11 +38,11 @@ from fastrp._core.arrays import (
     unwrapped,
     working_type,
 )
-from fastrp._core.memory import allocate, check_room
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.sparse_copies import snapshot
+from fastrp._core.runtime.memory import allocate, check_room
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count, as_seed, check_format
 from fastrp._core.seeds import MatrixSpec, projection_spec
-from fastrp._core.snapshots import snapshot
 from fastrp.projection import _adjoint, _forward, _matrices, _row
 from fastrp.projection._checks import Wording
 from fastrp_ext.numba_hook import numba_type

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.memory import allocate
-from fastrp._core.parallel import Team
-from fastrp._core.products import apply_block
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.numerics.products import apply_block
+from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.memory import allocate
+from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec
 from fastrp.projection._bands import dense_bands
 from fastrp.projection._checks import Wording, check_result

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.parallel import checkpoint
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.team import checkpoint
 from fastrp_ext.core.draws import Variates
 
 BAND_ROWS = 1 << 17  # the sums for so many outputs take 8 MiB, at a cache line each

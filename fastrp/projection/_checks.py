@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.row_errors import RowValueError
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.inputs.sparse_copies import row_batches, snapshot_rows
+from fastrp._core.messages import RowValueError
 from fastrp._core.seeds import MatrixSpec
-from fastrp._core.snapshots import row_batches, snapshot_rows
 
 _SCANNED = 1 << 18  # values checked at a time, so that the mask stays small
 _BATCH = 1 << 22  # stored entries of X that are looked through at a time

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix, contiguous
-from fastrp._core.parallel import Advance, Team, checkpoint
-from fastrp._core.products import empty_padded
+from fastrp._core.inputs.arrays import Array, Matrix, contiguous
+from fastrp._core.inputs.sparse_copies import snapshot_parts
+from fastrp._core.numerics.products import empty_padded
+from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp._core.seeds import MatrixSpec
-from fastrp._core.snapshots import snapshot_parts
 from fastrp_ext.core.draws import Variates
 from fastrp_ext.core.geometry import LINE
 from fastrp_ext.core.memory import readable

@@ -8,9 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from fastrp._core.arrays import SAFE_SQUARES, Array
-from fastrp._core.parallel import INLINE_SECONDS, Advance, Team
-from fastrp._core.products import DenseBlock, apply_block, is_read_in_place, lies_by_columns, store
+from fastrp._core.inputs.arrays import SAFE_SQUARES, Array
+from fastrp._core.numerics.products import (
+    DenseBlock,
+    apply_block,
+    is_read_in_place,
+    lies_by_columns,
+    store,
+)
+from fastrp._core.runtime.team import INLINE_SECONDS, Advance, Team
 from fastrp._core.seeds import MatrixSpec
 from fastrp.projection._plan import Plan, plan_for
 from fastrp_ext.core.memory import readable

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix, check_values, in_range
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix, check_values, in_range
+from fastrp._core.inputs.sparse_copies import check_shared_values
+from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec
-from fastrp._core.snapshots import check_shared_values
 from fastrp.projection import _dense, _sparse
 from fastrp.projection._checks import Wording, check_result, warn_of_lost_rows
 

@@ -10,9 +10,15 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.chunks import Lazy, first_row, refuse_query_planning, stand_in, whole_rows
-from fastrp._core.row_errors import rows_from
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.inputs.dask_arrays import (
+    Lazy,
+    first_row,
+    refuse_query_planning,
+    stand_in,
+    whole_rows,
+)
+from fastrp._core.messages import rows_from
 
 if TYPE_CHECKING:
     from fastrp.projection import Projection

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array
-from fastrp._core.costs import DRAW_SECONDS
-from fastrp._core.memory import allocate, memory_limit
-from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.costs import DRAW_SECONDS
+from fastrp._core.runtime.memory import allocate, memory_limit
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp._core.seeds import MatrixSpec
 from fastrp.projection._bands import BAND_ROWS, dense_bands, row_bands
 from fastrp_ext.core.draws import Variates

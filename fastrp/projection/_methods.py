@@ -14,9 +14,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastrp._core.arrays import FLOAT32, Array
-from fastrp._core.parallel import Team
-from fastrp._core.products import DenseBlock, draw_into
+from fastrp._core.inputs.arrays import FLOAT32, Array
+from fastrp._core.numerics.products import DenseBlock, draw_into
+from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec
 from fastrp.projection._bands import BAND_ROWS, dense_bands, listed_bands, row_bands
 from fastrp_ext.core.draws import Variates

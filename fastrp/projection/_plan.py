@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core import cache
-from fastrp._core.costs import multiply_seconds
-from fastrp._core.parallel import Team
-from fastrp._core.products import DenseBlock
+from fastrp._core.numerics.products import DenseBlock
+from fastrp._core.runtime.costs import multiply_seconds
+from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec
+from fastrp.projection import _cache
 from fastrp.projection._bands import BAND_ROWS
 from fastrp.projection._methods import METHODS, Method
 from fastrp_ext.core import isa
@@ -27,7 +27,7 @@ from fastrp_ext.projection.rows import RowProduct
 
 # A larger R is drawn again by every call. This is read once, since it decides the method, and a
 # later change of the cache's limit must not change the bits of a result.
-_TOO_LARGE_TO_KEEP = cache.LIMIT
+_TOO_LARGE_TO_KEEP = _cache.LIMIT
 _REDRAW_PENALTY = 1.5  # on the cost of a method that would have to do so
 _WHOLE_TILES = math.lcm(DEPTH, CHUNK)  # a multiple of the columns that each kind of tile takes
 _TALL_COLUMN_BYTES = 1 << 16  # with taller columns, `_WHOLE_TILES` of them are too large a block
@@ -50,7 +50,7 @@ class Plan:
         block_bytes = math.ceil(self.method.column_bytes() * spec.d / self.count)
         self.nbytes = self.count * footprint(block_bytes) + variates_bytes(spec, variates)
         self.blocks: list[list[tuple[range, DenseBlock]] | None] | None = None
-        if self.nbytes <= cache.LIMIT:
+        if self.nbytes <= _cache.LIMIT:
             self.blocks = [None] * self.count
         self.drawn_product: RowProduct | None = None  # once `row_product` has made it
 
@@ -90,7 +90,7 @@ def variates_bytes(spec: MatrixSpec, variates: Variates) -> int:
 
 def kept_plan(spec: MatrixSpec, dtype: np.dtype[Any]) -> Plan | None:
     """Return the plan if the cache has it."""
-    return cache.get((spec, dtype, isa.chosen()))
+    return _cache.get((spec, dtype, isa.chosen()))
 
 
 def plan_for(spec: MatrixSpec, dtype: np.dtype[Any]) -> Plan:
@@ -99,7 +99,7 @@ def plan_for(spec: MatrixSpec, dtype: np.dtype[Any]) -> Plan:
     if plan is None:
         plan = Plan(spec, dtype)
         if plan.blocks is not None:
-            cache.put((spec, dtype, isa.chosen()), plan, plan.nbytes)
+            _cache.put((spec, dtype, isa.chosen()), plan, plan.nbytes)
     return plan
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.arrays import SAFE_SQUARES, Array, working_type
-from fastrp._core.parallel import INLINE_SECONDS, Team
+from fastrp._core.inputs.arrays import SAFE_SQUARES, Array, working_type
+from fastrp._core.runtime.team import INLINE_SECONDS, Team
 from fastrp._core.seeds import MatrixSpec
 from fastrp.projection._plan import plan_for
 from fastrp_ext.projection.rows import tile_type

@@ -12,15 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrp._core import cache
-from fastrp._core.arrays import Array, Matrix, contiguous, row_block
-from fastrp._core.columns import used_columns
-from fastrp._core.costs import MULTIPLY_SECONDS, SPARSE_TERM_COST
-from fastrp._core.parallel import Team, checkpoint
-from fastrp._core.products import draw_into
+from fastrp._core.inputs.arrays import Array, Matrix, contiguous, row_block
+from fastrp._core.inputs.sparse_copies import row_batches, snapshot_rows
+from fastrp._core.numerics.products import draw_into
+from fastrp._core.numerics.used_columns import used_columns
+from fastrp._core.runtime.costs import MULTIPLY_SECONDS, SPARSE_TERM_COST
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp._core.seeds import MatrixSpec
-from fastrp._core.snapshots import row_batches, snapshot_rows
-from fastrp.projection import _column_order
+from fastrp.projection import _cache, _column_order
 from fastrp.projection._bands import BAND_ROWS
 from fastrp.projection._plan import variates_bytes
 from fastrp_ext.core import isa
@@ -94,11 +93,11 @@ def _entries(batch: Matrix, slots: Array) -> _Entries:
 def _cached(spec: MatrixSpec, dtype: np.dtype[Any], team: Team) -> tuple[Variates, Block | None]:
     """Return the generator of R, and all of R if the cache can hold it."""
     key = spec, dtype, isa.chosen(), "columns"
-    if found := cache.get(key):
+    if found := _cache.get(key):
         return found
     variates = spec.variates()
     column_bytes = _listed_column_bytes(spec) if variates.listed else spec.k * dtype.itemsize
-    if column_bytes * spec.d > cache.LIMIT:
+    if column_bytes * spec.d > _cache.LIMIT:
         return variates, None
     columns = np.arange(spec.d)
     whole: Block
@@ -107,7 +106,7 @@ def _cached(spec: MatrixSpec, dtype: np.dtype[Any], team: Team) -> tuple[Variate
     else:
         empty = Columns(spec.k, spec.d, dtype)
         whole = draw_into(empty, variates, columns, range(spec.k), dtype, team)
-    cache.put(key, (variates, whole), footprint(whole.nbytes) + variates_bytes(spec, variates))
+    _cache.put(key, (variates, whole), footprint(whole.nbytes) + variates_bytes(spec, variates))
     return variates, whole
 
 

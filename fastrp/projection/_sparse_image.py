@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Matrix, check_values, row_block
-from fastrp._core.columns import without_empty_columns
-from fastrp._core.parallel import Team
-from fastrp._core.snapshots import snapshot
+from fastrp._core.inputs.arrays import Matrix, check_values, row_block
+from fastrp._core.inputs.sparse_copies import snapshot
+from fastrp._core.numerics.used_columns import without_empty_columns
+from fastrp._core.runtime.team import Team
 from fastrp.projection import Projection
 from fastrp.projection._checks import Wording, sample_step, warn_of_lost_rows
 from fastrp.projection._matrices import csc_columns

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrp._core.arrays import Matrix, check_rows
-from fastrp._core.blocks import as_rows
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Matrix, check_rows
+from fastrp._core.numerics.row_blocks import as_rows
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count, as_real, as_seed
 from fastrp._core.seeds import check_kind
 from fastrp.neighbors._metrics import Distance, as_metric

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
 from fastrp._core.estimate import Estimate
+from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp.report._linear import mistakes
 from fastrp.report._recall import Queries, neighbor_count, search, shares_found
 from fastrp.report._reductions import Reductions

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.quoting import quoted
+from fastrp._core.messages import quoted
 from fastrp.report import _advice, _content
 from fastrp.report._findings import Findings
 

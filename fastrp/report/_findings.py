@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fastrp._core.arrays import Array
 from fastrp._core.estimate import Estimate
+from fastrp._core.inputs.arrays import Array
 from fastrp.report._options import Option
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.runtime.team import Team
 from fastrp._learning.linalg import gram, product
 from fastrp.flips import flip_probability
 from fastrp.neighbors import nearest

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fastrp._core.splits import UNITS_PER_HELD
+from fastrp._core.numerics.splits import UNITS_PER_HELD
 from fastrp.report._findings import Findings
 from fastrp.report._recommendation import ERRORS, independent_units, sample_size_text
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT32, Matrix
+from fastrp._core.inputs.arrays import FLOAT32, Matrix
 from fastrp.neighbors._metrics import Metric
 from fastrp.projection._plan import Plan
 from fastrp.report._settings import Settings

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix
+from fastrp._core.runtime.team import Team
 from fastrp._learning.linalg import gram
 from fastrp.width import distance_ratios
 

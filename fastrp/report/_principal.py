@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.columns import without_empty_columns
-from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.numerics.used_columns import without_empty_columns
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp._learning.linalg import gram, product
 from fastrp.report._linear import ROUNDING, centred_gram
 from fastrp.report._sample import near_origin

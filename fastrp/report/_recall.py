@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
 from fastrp._core.estimate import Estimate
+from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp.neighbors import Neighbors, nearest
 from fastrp.report._settings import Settings
 from fastrp.report._splits import unit_means

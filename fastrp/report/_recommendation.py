@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from fastrp._core.estimate import Estimate
-from fastrp._core.splits import UNITS_PER_HELD
+from fastrp._core.numerics.splits import UNITS_PER_HELD
 from fastrp.report._findings import Findings
 
 ERRORS = {"linear_error": "the linear model", "nn_error": "1-NN"}

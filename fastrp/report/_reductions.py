@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, working_type
-from fastrp._core.containers import read_array
-from fastrp._core.directions import unit_rows
-from fastrp._core.offsets import moved_block, typical_row
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block, working_type
+from fastrp._core.inputs.containers import read_array
+from fastrp._core.numerics.centring import moved_block, typical_row
+from fastrp._core.numerics.norms import unit_rows
+from fastrp._core.numerics.splits import UNITS_PER_HELD
 from fastrp._core.seeds import KINDS, MAX_D
-from fastrp._core.splits import UNITS_PER_HELD
 from fastrp.neighbors import nearest
 from fastrp.projection._checks import Wording
 from fastrp.projection._forward import multiply_without_warning

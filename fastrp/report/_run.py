@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg import eigvalsh
 
 from fastrp import bounds
-from fastrp._core.arrays import Array, Matrix
 from fastrp._core.estimate import Estimate
-from fastrp._core.parallel import Advance, Team
-from fastrp._core.splits import UNITS_PER_HELD, row_units
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.numerics.splits import UNITS_PER_HELD, row_units
+from fastrp._core.runtime.team import Advance, Team
 from fastrp.projection import Projection
 from fastrp.report import Report, _sample
 from fastrp.report._advice import labels_decide, recall_target

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, working_type
-from fastrp._core.columns import without_empty_columns
-from fastrp._core.directions import unit_rows
-from fastrp._core.labels import as_labels
-from fastrp._core.offsets import moved_block, typical_row
-from fastrp._core.quoting import quoted
-from fastrp._core.splits import renumbered
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, working_type
+from fastrp._core.inputs.labels import as_labels
+from fastrp._core.messages import quoted
+from fastrp._core.numerics.centring import moved_block, typical_row
+from fastrp._core.numerics.norms import unit_rows
+from fastrp._core.numerics.splits import renumbered
+from fastrp._core.numerics.used_columns import without_empty_columns
 from fastrp.neighbors._metrics import Metric
 
 LONGEST_GRAM = 2048  # the side of the largest matrix that is decomposed, in cubic time

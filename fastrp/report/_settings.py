@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from fastrp._core.parallel import Team
+from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec, projection_spec
 from fastrp.neighbors._metrics import Metric
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.splits import hold_out
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.numerics.splits import hold_out
 
 
 class Split:

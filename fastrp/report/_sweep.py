@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fastrp._core.arrays import Array, Matrix
+from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp.projection import Projection
 from fastrp.report._linear import Flips, mistakes
 from fastrp.report._pairs import PairedRows

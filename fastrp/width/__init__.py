@@ -11,14 +11,14 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fastrp._core.arrays import Array, Matrix, as_matrix, check_rows, check_values
-from fastrp._core.column_names import check_row_order
 from fastrp._core.estimate import Estimate, WidthEstimate
-from fastrp._core.memory import check_room
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix, as_matrix, check_rows, check_values
+from fastrp._core.inputs.column_names import check_row_order
+from fastrp._core.numerics.trial_products import normals, padded_trials
+from fastrp._core.runtime.memory import check_room
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count, as_seed
 from fastrp._core.seeds import MAX_D, MAX_TRIALS, Purpose
-from fastrp._core.trials import normals, padded_trials
 from fastrp.width._extremes import half_ranges
 from fastrp.width._ratios import extreme_ratios
 from fastrp.width._secants import largest_secant_products

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import (
+from fastrp._core.inputs.arrays import (
     FLOAT64,
     SAFE_SQUARES,
     Array,
@@ -16,9 +16,9 @@ from fastrp._core.arrays import (
     check_values,
     working_type,
 )
-from fastrp._core.offsets import moved_block, typical_row
-from fastrp._core.parallel import Advance, Team, no_progress
-from fastrp._core.trials import Operand
+from fastrp._core.numerics.centring import moved_block, typical_row
+from fastrp._core.numerics.trial_products import Operand
+from fastrp._core.runtime.team import Advance, Team, no_progress
 from fastrp_ext.core.draws import Variates
 from fastrp_ext.core.geometry import DEPTH
 from fastrp_ext.core.memory import readable

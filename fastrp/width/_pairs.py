@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, contiguous, row_block, working_type
-from fastrp._core.blocks import pieces
-from fastrp._core.columns import without_empty_columns
-from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.offsets import moved_block, typical_row
-from fastrp._core.parallel import TILE_SECONDS
-from fastrp._core.products import empty_padded
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, contiguous, row_block, working_type
+from fastrp._core.numerics.centring import moved_block, typical_row
+from fastrp._core.numerics.products import empty_padded
+from fastrp._core.numerics.row_blocks import pieces
+from fastrp._core.numerics.used_columns import without_empty_columns
+from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.team import TILE_SECONDS
 from fastrp_ext.core.geometry import LEAF, strip_width, tile_height
 from fastrp_ext.core.products import Strips
 

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix
-from fastrp._core.blocks import pieces
-from fastrp._core.directions import unit_rows
-from fastrp._core.duplicates import first_copies
-from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix
+from fastrp._core.numerics.duplicates import first_copies
+from fastrp._core.numerics.norms import unit_rows
+from fastrp._core.numerics.row_blocks import pieces
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.width._pairs import (
     TOO_FEW_ROWS,
     Pairs,

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, working_type
-from fastrp._core.blocks import pieces
-from fastrp._core.directions import unit_rows
-from fastrp._core.duplicates import first_copies
-from fastrp._core.parallel import Advance, Team, checkpoint
-from fastrp._core.trials import Operand
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, working_type
+from fastrp._core.numerics.duplicates import first_copies
+from fastrp._core.numerics.norms import unit_rows
+from fastrp._core.numerics.row_blocks import pieces
+from fastrp._core.numerics.trial_products import Operand
+from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp.neighbors._search.searcher import nearby_order
 from fastrp.width._extremes import product_extremes
 from fastrp.width._pairs import (

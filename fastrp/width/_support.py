@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import FLOAT64, Array
-from fastrp._core.memory import memory_limit
-from fastrp._core.parallel import TILE_SECONDS, Team, checkpoint
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import FLOAT64, Array
+from fastrp._core.messages import quoted
+from fastrp._core.runtime.memory import memory_limit
+from fastrp._core.runtime.team import TILE_SECONDS, Team, checkpoint
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp_ext.core.draws import ROW_STEP, Variates
 

@@ -14,4 +14,17 @@ geometry         the sizes of the tiles
 isa              the choice among the instruction sets
 """
 
-__all__ = ['draws', 'file_watch', 'geometry', 'hashes', 'indices', 'interrupts', 'isa', 'memory', 'packed', 'points', 'products', 'sparse_products']
+__all__ = [
+    "draws",
+    "file_watch",
+    "geometry",
+    "hashes",
+    "indices",
+    "interrupts",
+    "isa",
+    "memory",
+    "packed",
+    "points",
+    "products",
+    "sparse_products",
+]

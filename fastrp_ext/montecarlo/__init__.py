@@ -6,4 +6,4 @@ widths   the extremes that Gaussian widths need
 loops    Numba loops around a user's loss, activation or support function
 """
 
-__all__ = ['chances', 'flips', 'loops', 'widths']
+__all__ = ["chances", "flips", "loops", "widths"]

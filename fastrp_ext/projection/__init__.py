@@ -5,4 +5,4 @@ panels        a few dense rows, with no multiplication
 column_order  sparse rows, a column at a time
 """
 
-__all__ = ['column_order', 'panels', 'rows']
+__all__ = ["column_order", "panels", "rows"]

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastrp
-from fastrp._core.offsets import moved_block, typical_row
-from fastrp._core.parallel import Team
+from fastrp._core.numerics.centring import moved_block, typical_row
+from fastrp._core.runtime.team import Team
 from fastrp._learning import linalg
 
 

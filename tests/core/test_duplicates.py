@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastrp._core import duplicates
-from fastrp._core.parallel import Team
+from fastrp._core.numerics import duplicates
+from fastrp._core.runtime.team import Team
 
 
 def with_stored_zeros(X):

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from odd import (
+from scipy import sparse
+from support.odd_arrays import (
     DTYPES,
     FAULTS,
     FORMATS,
@@ -22,12 +23,11 @@ from odd import (
     sparse_frame,
     working_type,
 )
-from scipy import sparse
 
 import fastrp
 from fastrp import Projection
-from fastrp._core.arrays import as_matrix
-from fastrp._core.labels import as_labels
+from fastrp._core.inputs.arrays import as_matrix
+from fastrp._core.inputs.labels import as_labels
 from fastrp._core.seeds import KINDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:About .* of the rows")

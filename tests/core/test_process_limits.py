@@ -12,8 +12,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastrp
-from fastrp._core import memory, pool, thread_limits
-from fastrp._core.parallel import Team
+from fastrp._core.runtime import memory, thread_limits, thread_pool
+from fastrp._core.runtime.team import Team
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_threadpoolctl_caps_the_threads_for_a_while(six_cores, monkeypatch):
     six_cores(own="5")
     with threadpool_limits(3, user_api="fastrp"):
         with threadpool_limits(1), monkeypatch.context() as patch:
-            patch.setattr(pool, "offer", None)  # so that asking for a thread fails
+            patch.setattr(thread_pool, "offer", None)  # so that asking for a thread fails
             fastrp.project(np.ones((2000, 500), np.float32), 100)
             assert reported() == [1] and Team(2).workers == 2
         with threadpool_limits(1, user_api="blas"):

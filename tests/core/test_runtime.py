@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracles import run_python
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from support.oracles import run_python
 
 import fastrp
 
@@ -187,10 +187,10 @@ def test_calls_leak_nothing():
     """All of the library's memory is traced. The last 350 calls may keep 200 bytes each."""
     growth, threads = run_python("""
         import gc, os, threading, tracemalloc, numpy as np, fastrp
-        from fastrp._core import cache
-        from fastrp._core import parallel
+        from fastrp.projection import _cache
+        from fastrp._core.runtime import team
         from scipy import sparse
-        parallel.INLINE_SECONDS = 0  # so that even these small calls use the threads
+        team.INLINE_SECONDS = 0  # so that even these small calls use the threads
         X = np.random.default_rng(0).standard_normal((70, 40))
         S, y = sparse.csr_array(X), np.arange(70) % 2
         def held_after(rounds):
@@ -209,7 +209,7 @@ def test_calls_leak_nothing():
                 try:
                     fastrp.project(X * np.nan, 4)
                 except ValueError:
-                    cache.clear()
+                    _cache.clear()
             gc.collect()
             return tracemalloc.get_traced_memory()[0]
         held_after(35)
@@ -223,7 +223,7 @@ def test_calls_leak_nothing():
 def test_a_fork_while_another_thread_computes_a_cached_property():
     code = """
 import os, signal, threading
-from fastrp._core.cached_property import cached_property
+from fastrp._core.runtime.cached_property import cached_property
 
 begun, forked = threading.Event(), threading.Event()
 
@@ -251,7 +251,7 @@ assert os.wait()[1] == 0
 def test_a_fork_while_another_thread_first_asks_for_the_limits(module):
     run_python(f"""
         import os, signal, sys, threading, time
-        from fastrp._core.memory import spare_memory
+        from fastrp._core.runtime.memory import spare_memory
         begun = threading.Event()
 
         class SlowImport:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import KINDS
+from support.oracles import KINDS
 
 import fastrp
 from fastrp import Projection

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastrp._core.parallel import Team
-from fastrp._core.splits import hold_out, row_units
+from fastrp._core.numerics.splits import hold_out, row_units
+from fastrp._core.runtime.team import Team
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

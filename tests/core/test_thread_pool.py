@@ -8,12 +8,12 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from oracles import run_python
 from scipy import sparse
+from support.oracles import run_python
 
 import fastrp
-from fastrp._core import pool
-from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.runtime import thread_pool
+from fastrp._core.runtime.team import Team, checkpoint
 
 
 def test_the_pool_nests_and_reports_errors():
@@ -65,7 +65,7 @@ def test_the_caller_works_alone_if_no_thread_can_start(monkeypatch):
 
     X = np.random.default_rng(0).standard_normal((3000, 16))
     expected = fastrp.nearest(X, workers=1)
-    monkeypatch.setattr(pool, "_pool", pool._Pool())
+    monkeypatch.setattr(thread_pool, "_pool", thread_pool._Pool())
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "start", refuse)
         assert_array_equal(fastrp.nearest(X, workers=2), expected)
@@ -78,12 +78,12 @@ def test_the_caller_works_alone_if_no_thread_can_start(monkeypatch):
 
 def test_a_helper_that_is_late_holds_none_of_the_calls_arrays(monkeypatch):
     X = np.random.default_rng(0).standard_normal((3000, 16))
-    monkeypatch.setattr(pool, "_pool", pool._Pool())
+    monkeypatch.setattr(thread_pool, "_pool", thread_pool._Pool())
     monkeypatch.setattr(threading.Thread, "start", lambda self: None)  # as on a very busy machine
     assert Team(2).map(X.__getitem__, [(0, 0), (1, 1)]) == [X[0, 0], X[1, 1]]
     held = weakref.ref(X)
     del X
-    assert pool._pool._jobs.qsize() == 1 and held() is None
+    assert thread_pool._pool._jobs.qsize() == 1 and held() is None
 
 
 def test_calls_work_after_the_main_thread_has_ended():
@@ -106,7 +106,7 @@ def test_a_daemon_threads_call_does_not_hold_up_the_exit():
     """The first call would never end, and the second is in native code as Python shuts down."""
     printed = run_python("""
         import threading, numpy as np, fastrp
-        from fastrp._core.parallel import Team
+        from fastrp._core.runtime.team import Team
         both, drawing = threading.Barrier(3), threading.Event()
         def tile(_):
             both.wait()

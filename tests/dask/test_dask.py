@@ -15,20 +15,20 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
-import oracles
 import pandas as pd
 import pytest
 from dask.callbacks import Callback
 from dask.sizeof import sizeof
-from distances import BY_SCIPY_NAME
 from distributed import Client, Event, LocalCluster
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from support import oracles
+from support.user_metrics import BY_SCIPY_NAME
 
 import fastrp
 import fastrp.dask
 from fastrp import Projection
-from fastrp._core import pool
+from fastrp._core.runtime import thread_pool
 from fastrp.dask import _graphs, class_distances, nearest
 from fastrp.dask._tasks import index
 from fastrp.neighbors._metrics import as_metric
@@ -346,7 +346,7 @@ def built(monkeypatch):
         build(self, screen)
 
     monkeypatch.setattr(searcher.Searcher, "__init__", record)
-    monkeypatch.setattr(pool, "offer", None)  # so that asking for a thread fails
+    monkeypatch.setattr(thread_pool, "offer", None)  # so that asking for a thread fails
     return sizes
 
 

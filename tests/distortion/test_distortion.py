@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import run_python
 from scipy import sparse, special, stats
 from scipy.spatial.distance import cdist
+from support.oracles import run_python
 
 import fastrp
 from fastrp import Projection, compressive_distortion, rademacher_complexity
-from fastrp._core import blocks
+from fastrp._core.numerics import row_blocks
 from fastrp._core.seeds import KINDS, Purpose, trial_seeds
 from fastrp._learning.least_squares import LeastSquares
 from fastrp.distortion import (
@@ -74,7 +74,7 @@ def change(before, after):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK", 300)
+    monkeypatch.setattr(row_blocks, "BLOCK", 300)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -6,12 +6,12 @@ import os
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import run_python
 from scipy import sparse
+from support.oracles import run_python
 
 import fastrp
 from fastrp import bounds, distortion, flips, width
-from fastrp._core import arrays
+from fastrp._core.inputs import arrays
 from fastrp.distortion import Linear, Lipschitz, NearestNeighbor, Network, Quadratic
 
 _rng = np.random.default_rng(0)

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastrp._core import trials
-from fastrp._core.arrays import FLOAT64
-from fastrp._core.columns import used_columns
+from fastrp._core.inputs.arrays import FLOAT64
+from fastrp._core.numerics import trial_products
+from fastrp._core.numerics.used_columns import used_columns
 
 
 class Edited(np.ndarray):
@@ -48,7 +48,7 @@ def test_row_ends_are_checked_after_they_are_copied(monkeypatch, at, value):
         X.indptr[at] = value
         return used_columns(indices, d)
 
-    monkeypatch.setattr(trials, "row_block", lambda X, *_: X)
-    monkeypatch.setattr(trials, "used_columns", edit_meanwhile)
+    monkeypatch.setattr(trial_products, "row_block", lambda X, *_: X)
+    monkeypatch.setattr(trial_products, "used_columns", edit_meanwhile)
     with pytest.raises(ValueError, match="changed during the call"):
-        trials.Operand(X, FLOAT64)
+        trial_products.Operand(X, FLOAT64)

@@ -5,8 +5,8 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import KINDS
 from scipy import integrate, sparse, stats
+from support.oracles import KINDS
 
 from fastrp import Estimate, Projection, bounds, cosines, flip_probability, flip_rate
 from fastrp._core.seeds import Purpose, trial_seeds

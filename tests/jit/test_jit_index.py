@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
-import oracles
 import pytest
-from distances import faulty
 from numba.core.errors import TypingError
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from support import oracles
+from support.user_metrics import faulty
 
 import fastrp.jit
 from fastrp import NeighborIndex, Neighbors

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from numba.core.errors import TypingError
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import KINDS
+from support.oracles import KINDS
 
 import fastrp.jit
 from fastrp import Projection
-from fastrp._core import cache
+from fastrp.projection import _cache
 from fastrp.projection._plan import plan_for
 from fastrp_ext.core.products import Strips
 from fastrp_ext.projection.rows import RowProduct
@@ -89,8 +89,8 @@ def test_a_matrix_in_several_pieces(monkeypatch, d, k, options):
 def test_a_matrix_too_large_to_keep(monkeypatch):
     X = normal(2, 20)
     Y = SMALL(X)
-    monkeypatch.setattr(cache, "LIMIT", 0)
-    cache.clear()
+    monkeypatch.setattr(_cache, "LIMIT", 0)
+    _cache.clear()
     assert_array_equal([project(SMALL, x) for x in X], Y)
 
 
@@ -155,7 +155,7 @@ def test_compiled_code_can_catch_the_error():
 
 def test_prange_from_an_empty_cache():
     R, X, Y = Projection(300, 40, "sign", rng=3), normal(500, 300), np.empty((500, 40))
-    cache.clear()
+    _cache.clear()
     project_on_threads(R, X, Y)
     assert_array_equal(Y, R(X))
 
@@ -212,7 +212,7 @@ def test_compiled_code_keeps_a_projection_and_its_matrix_alive(monkeypatch):
     expected, watched, suspended = SMALL(x), weakref.ref(R), twice(R, x)
     del R
     assert_array_equal(next(suspended), expected)
-    cache.clear()
+    _cache.clear()
     gc.collect()
     forbid_python(monkeypatch)
     assert watched() is not None
@@ -221,7 +221,7 @@ def test_compiled_code_keeps_a_projection_and_its_matrix_alive(monkeypatch):
 
 def test_a_global_projection():
     x = normal(20)
-    cache.clear()
+    _cache.clear()
     assert_array_equal(numba.njit(lambda x: SMALL(x))(x), SMALL(x))
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from odd import OnlyDLPack, containers, sparse_frame
 from scipy import sparse, stats
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_blobs
@@ -18,6 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+from support.odd_arrays import OnlyDLPack, containers, sparse_frame
 from threadpoolctl import ThreadpoolController
 
 from fastrp import Projection, bounds, learn

@@ -4,7 +4,6 @@ import copy
 import inspect
 
 import numpy as np
-import oracles
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +12,7 @@ from sklearn import neighbors as theirs
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.pipeline import make_pipeline
+from support import oracles
 
 import fastrp
 from fastrp import learn

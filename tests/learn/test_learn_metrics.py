@@ -3,12 +3,12 @@
 import pickle
 
 import numpy as np
-import oracles
 import pytest
-from distances import BY_SCIPY_NAME, faulty, hamming, rows
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
 from sklearn.base import clone
+from support import oracles
+from support.user_metrics import BY_SCIPY_NAME, faulty, hamming, rows
 
 from fastrp import learn
 from fastrp_ext.search.metrics import user_function_loop

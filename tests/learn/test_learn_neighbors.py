@@ -1,7 +1,6 @@
 """The learners that work by distance, against scikit-learn and brute force."""
 
 import numpy as np
-import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -14,6 +13,7 @@ from sklearn.datasets import make_blobs
 from sklearn.manifold import TSNE, Isomap, trustworthiness
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
+from support import oracles
 from threadpoolctl import threadpool_limits
 
 from fastrp import bounds

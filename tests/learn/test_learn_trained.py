@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from fastrp import bounds
-from fastrp._core.parallel import Team
+from fastrp._core.runtime.team import Team
 from fastrp._learning.activations import ACTIVATIONS
 from fastrp.distortion import Activation, Network
 from fastrp.learn import (

@@ -1,11 +1,11 @@
 import numpy as np
-import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from oracles import SHAPES, peak_bytes, points
 from scipy import sparse
+from support import oracles
+from support.oracles import SHAPES, peak_bytes, points
 
 from fastrp import class_distances, nn_margin
 from fastrp.neighbors._search import per_class

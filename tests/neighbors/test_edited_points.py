@@ -7,8 +7,8 @@ import pickle
 
 import numpy as np
 import pytest
-from editing import every_moment, spoil_bounds, spoil_indices
 from scipy import sparse
+from support.concurrent_edits import every_moment, spoil_bounds, spoil_indices
 
 import fastrp
 from fastrp import NeighborIndex, nearest

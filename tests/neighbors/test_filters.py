@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from forcing import force, forced_index, kind_of, two_kinds
-from living import Model, random_filter
 from numpy.testing import assert_array_equal
-from oracles import METRICS, points
 from scipy import sparse
+from support.force_screen import force, forced_index, kind_of, two_kinds
+from support.index_model import Model, random_filter
+from support.oracles import METRICS, points
 
 from fastrp import NeighborIndex, Projection, nearest
 from fastrp.neighbors._index import query

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from forcing import force
-from living import Model
 from numpy.testing import assert_array_equal
-from oracles import points, run_python
 from scipy import sparse
+from support.force_screen import force
+from support.index_model import Model
+from support.oracles import points, run_python
 
 from fastrp import NeighborIndex
 from fastrp.neighbors._index import segments

@@ -3,11 +3,11 @@
 import pickle
 
 import numpy as np
-import oracles
 import pytest
 from numpy.testing import assert_array_equal
-from oracles import SHAPES, assert_radius, points
 from scipy import sparse
+from support import oracles
+from support.oracles import SHAPES, assert_radius, points
 
 from fastrp import NeighborIndex, nearest, rerank
 

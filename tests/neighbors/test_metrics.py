@@ -5,13 +5,13 @@ import pickle
 import tracemalloc
 
 import numpy as np
-import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from oracles import METRICS, SHAPES, assert_radius, points
 from scipy import sparse
+from support import oracles
+from support.oracles import METRICS, SHAPES, assert_radius, points
 
 import fastrp
 from fastrp import NeighborIndex, nearest, rerank

@@ -2,13 +2,13 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import oracles
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import METRICS, assert_radius, peak_bytes, points
 from scipy import sparse
 from sklearn.metrics.pairwise import cosine_distances
+from support import oracles
+from support.oracles import METRICS, assert_radius, peak_bytes, points
 
 import fastrp
 from examples._data import DEBIAN_FOLDER, fashion_mnist

@@ -11,12 +11,12 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import oracles
 import pytest
-from living import Model
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from stored import indexes
+from support import oracles
+from support.index_model import Model
 
 from fastrp import NeighborIndex
 from fastrp.neighbors._screens import layouts

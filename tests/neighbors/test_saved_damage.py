@@ -12,13 +12,13 @@ from operator import getitem
 from pathlib import Path
 
 import numpy as np
-import oracles
 import pytest
 from numpy.testing import assert_array_equal
 from stored import indexes
+from support import oracles
 
 from fastrp import NeighborIndex
-from fastrp._core.parallel import Team
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._index import index_file, pickling
 from fastrp.neighbors._storage import crc, npz
 

@@ -3,12 +3,12 @@
 import copy
 
 import numpy as np
-import oracles
 import pytest
-from forcing import force_screen, forced_index, screen_of
-from living import Model
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from support import oracles
+from support.force_screen import force_screen, forced_index, screen_of
+from support.index_model import Model
 
 from fastrp import NeighborIndex, nearest
 from fastrp.neighbors._screens.layouts import SCREENS, saved_screen, screen_fields

@@ -10,8 +10,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from oracles import METRICS, peak_bytes, run_python
 from scipy import sparse
+from support.oracles import METRICS, peak_bytes, run_python
 
 import fastrp
 from fastrp import NeighborIndex, nearest

@@ -3,11 +3,11 @@
 import itertools
 
 import numpy as np
-import oracles
 import pytest
 from numpy.testing import assert_array_equal
-from oracles import METRICS
 from scipy import sparse
+from support import oracles
+from support.oracles import METRICS
 
 import fastrp
 from fastrp import NeighborIndex, nearest

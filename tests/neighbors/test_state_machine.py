@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from forcing import force, kind_of, two_kinds
-from living import Model, random_filter
 from numpy.testing import assert_array_equal
-from oracles import METRICS, SHAPES, points
 from scipy import sparse
+from support.force_screen import force, kind_of, two_kinds
+from support.index_model import Model, random_filter
+from support.oracles import METRICS, SHAPES, points
 
 from fastrp import NeighborIndex
 from fastrp.neighbors._index import segments

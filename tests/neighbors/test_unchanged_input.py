@@ -5,13 +5,13 @@ import pickle
 from decimal import Decimal
 
 import numpy as np
-import oracles
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from support import oracles
 
 import fastrp
 from fastrp import NeighborIndex, class_distances, nearest, nn_margin, rerank

@@ -2,13 +2,13 @@ import itertools
 from functools import partial
 
 import numpy as np
-import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from oracles import SHAPES, peak_bytes, points
 from scipy import sparse
+from support import oracles
+from support.oracles import SHAPES, peak_bytes, points
 
 from examples._data import DEBIAN_FOLDER, fashion_mnist
 from fastrp import Projection, farthest_first, gamma_net, nearest, separated_subset

@@ -1,11 +1,11 @@
 """Nets and condensing by the Manhattan distance and by functions, against SciPy's `cdist`."""
 
 import numpy as np
-import oracles
 import pytest
-from distances import BY_SCIPY_NAME, faulty, rows
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from support import oracles
+from support.user_metrics import BY_SCIPY_NAME, faulty, rows
 
 from fastrp import farthest_first, gamma_net, separated_subset
 

@@ -3,11 +3,11 @@
 from functools import cache
 
 import numpy as np
-import oracles
 import pytest
 from numpy.testing import assert_array_equal
-from oracles import SHAPES, points
 from scipy import sparse
+from support import oracles
+from support.oracles import SHAPES, points
 
 from fastrp import farthest_first, separated_subset
 from fastrp.nets import _farthest, _farthest_tree, _matching, _shortlists, _starts

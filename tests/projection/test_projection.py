@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import KINDS, dense
 from scipy import sparse, stats
+from support.oracles import KINDS, dense
 
 from fastrp import Projection, project
-from fastrp._core import cache
-from fastrp.projection import _sparse
+from fastrp.projection import _cache, _sparse
 from fastrp.projection._plan import plan_for
 
 every_kind = pytest.mark.parametrize("options", KINDS.values(), ids=KINDS)
@@ -127,10 +126,10 @@ def check_same_bits(options, n, d, k, monkeypatch):
     S = sparse.csr_array(X * (X > 2))
     from_sparse = R(S)
     assert_array_equal(R(S[[3]]), from_sparse[[3]])
-    monkeypatch.setattr(cache, "LIMIT", 0)
+    monkeypatch.setattr(_cache, "LIMIT", 0)
     monkeypatch.setattr(_sparse, "_BATCH", S.nnz // 3)
     monkeypatch.setattr(_sparse, "_WORKSPACE", 4 * d)
-    cache.clear()
+    _cache.clear()
     assert_array_equal(R(X), Y)
     assert_array_equal(R(X[:3]), Y[:3])
     for form in S, S.tocsc(), S.tocoo():

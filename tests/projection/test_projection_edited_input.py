@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
-from editing import every_moment, spoil_bounds, spoil_indices
 from scipy import sparse
+from support.concurrent_edits import every_moment, spoil_bounds, spoil_indices
 
 from fastrp import Projection
-from fastrp._core import snapshots
-from fastrp._core.arrays import as_matrix
-from fastrp._core.blocks import as_rows, blocks
-from fastrp._core.parallel import Team
-from fastrp._core.products import multiplier
+from fastrp._core.inputs import sparse_copies
+from fastrp._core.inputs.arrays import as_matrix
+from fastrp._core.numerics.products import multiplier
+from fastrp._core.numerics.row_blocks import as_rows, blocks
+from fastrp._core.runtime.team import Team
 from fastrp.projection import _sparse
 from fastrp.projection._sparse_image import sparse_image
 
@@ -36,7 +36,7 @@ CALLS = {
 def test_an_edit_gives_the_first_answer_or_an_error(monkeypatch, name, form, edit):
     if name == "batches":
         monkeypatch.setattr(_sparse, "_BATCH", 15)
-        monkeypatch.setattr(snapshots, "_SCANNED", 15)
+        monkeypatch.setattr(sparse_copies, "_SCANNED", 15)
     call = CALLS.get(name, CALLS["gaussian"])
     expected, results = call(form(DENSE)), list(every_moment(call, form(DENSE), edit))
     assert any(found is None for found in results)

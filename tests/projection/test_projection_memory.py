@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from oracles import KINDS, peak_bytes
 from scipy import sparse
+from support.oracles import KINDS, peak_bytes
 
 from fastrp import Projection, project
-from fastrp._core import cache, snapshots
-from fastrp.projection import _column_order, _sparse
+from fastrp._core.inputs import sparse_copies
+from fastrp.projection import _cache, _column_order, _sparse
 
 every_kind = pytest.mark.parametrize("options", KINDS.values(), ids=KINDS)
 pytestmark = pytest.mark.filterwarnings("ignore:About .* of the rows")
@@ -21,8 +21,8 @@ ENTRY_BYTES = 32  # for each entry of a batch of X
 
 @pytest.fixture
 def no_cache(monkeypatch):
-    monkeypatch.setattr(cache, "LIMIT", 0)
-    cache.clear()
+    monkeypatch.setattr(_cache, "LIMIT", 0)
+    _cache.clear()
 
 
 def beyond_result(call):
@@ -76,7 +76,7 @@ def test_sparse_input_holds_a_batch_and_a_part_of_the_matrix(
     """The quick runs shrink the input and each allowance alike."""
     for name in "_BATCH", "_WORKSPACE", "_MOST_COLUMNS", "_MOST_FLAGS":
         monkeypatch.setattr(_sparse, name, getattr(_sparse, name) // shrink)
-    monkeypatch.setattr(snapshots, "_SCANNED", snapshots._SCANNED // shrink)
+    monkeypatch.setattr(sparse_copies, "_SCANNED", sparse_copies._SCANNED // shrink)
     monkeypatch.setattr(_column_order, "_PART_ENTRIES", _column_order._PART_ENTRIES // shrink)
     (n, d), a_row, k, options = WIDE[case]
     X = scattered(n // shrink, d // shrink, a_row).asformat(form)
@@ -88,7 +88,7 @@ def test_sparse_input_holds_a_batch_and_a_part_of_the_matrix(
 @pytest.mark.parametrize("form", ["csr", "csc", "coo"])
 def test_batches_follow_the_entries_and_not_the_rows(form):
     X = sparse.vstack([scattered(100, 10**6, 50), sparse.csr_array((900, 10**6))], format=form)
-    cuts = [(rows.start, rows.stop) for rows in snapshots.row_batches(X, 2000)]
+    cuts = [(rows.start, rows.stop) for rows in sparse_copies.row_batches(X, 2000)]
     assert cuts == [(0, 40), (40, 80), (80, 1000)]
 
 
@@ -103,7 +103,7 @@ def test_the_cache_stays_bounded_under_threads():
             results = list(pool.map(run, range(60)))
         return results, tracemalloc.get_traced_memory()[0]
 
-    cache.clear()
+    _cache.clear()
     (results, held), _ = peak_bytes(fill)
     assert_array_equal(results, [run(seed) for seed in range(30)] * 2)
     assert 60 * MIB < held < 65 * MIB
@@ -112,12 +112,12 @@ def test_the_cache_stays_bounded_under_threads():
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("options", [{"kind": "srht"}, {"kind": "sparse", "density": 1e-4}])
 def test_the_cache_counts_the_tables_of_a_tall_matrix(monkeypatch, convert, options):
-    monkeypatch.setattr(cache, "LIMIT", 2 * MIB)
-    cache.clear()
+    monkeypatch.setattr(_cache, "LIMIT", 2 * MIB)
+    _cache.clear()
 
     def held_afterwards():
         for seed in range(20):  # whose tables take 5 MiB in all
             project(convert(np.ones((1, 1), np.float32)), 1 << 15, **options, rng=seed)
         return tracemalloc.get_traced_memory()[0]
 
-    assert peak_bytes(held_afterwards)[0] < 1.1 * cache.LIMIT
+    assert peak_bytes(held_afterwards)[0] < 1.1 * _cache.LIMIT

@@ -6,12 +6,11 @@ from concurrent.futures import CancelledError
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from oracles import KINDS
+from support.oracles import KINDS
 
 from fastrp import Projection
-from fastrp._core import cache
 from fastrp._core.seeds import MAX_K
-from fastrp.projection import _bands, _matrices, _methods, _plan
+from fastrp.projection import _bands, _cache, _matrices, _methods, _plan
 
 every_kind = pytest.mark.parametrize("options", KINDS.values(), ids=KINDS)
 
@@ -23,7 +22,7 @@ def test_bands_change_no_bit(monkeypatch, options, n, d):
     X, Y = rng.standard_normal((n, d), np.float32), rng.standard_normal((n, 600), np.float32)
 
     def results():
-        cache.clear()
+        _cache.clear()
         return R(X), R(X), R.adjoint(Y), R.matrix(np.float32), R.matrix()
 
     whole = results()
@@ -31,7 +30,7 @@ def test_bands_change_no_bit(monkeypatch, options, n, d):
         monkeypatch.setattr(module, "BAND_ROWS", 256)
     for found, expected in zip(results(), whole, strict=True):
         assert_array_equal(found, expected)
-    cache.clear()
+    _cache.clear()
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "sign", "sjlt"])
@@ -43,7 +42,7 @@ def test_a_projection_to_the_largest_k_can_stop_after_a_band(monkeypatch, kind):
         if len(chances) == 2:
             raise CancelledError
 
-    monkeypatch.setattr(cache, "LIMIT", 0)
+    monkeypatch.setattr(_cache, "LIMIT", 0)
     monkeypatch.setattr(_bands, "checkpoint", stop_at_the_second)
     with pytest.raises(CancelledError):
         Projection(16, MAX_K, kind, rng=0)(np.ones((1, 16), np.float32), out=out)

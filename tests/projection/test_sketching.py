@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import KINDS, dense, peak_bytes
 from scipy import sparse
+from support.oracles import KINDS, dense, peak_bytes
 
 from fastrp import Projection
-from fastrp._core import cache
-from fastrp.projection import _column_order
+from fastrp.projection import _cache, _column_order
 from fastrp.projection._plan import plan_for
 
 every_kind = pytest.mark.parametrize("options", KINDS.values(), ids=KINDS)
@@ -110,8 +109,8 @@ def test_keeping_the_sums_has_the_bits_of_keeping_the_matrix(isa, monkeypatch, k
     expected, spy = R(X), Mock(wraps=_column_order.multiply_by_bands)
     monkeypatch.setattr(_column_order, "multiply_by_bands", spy)
     monkeypatch.setattr(_column_order, "_CACHED_MATRIX", 0)
-    monkeypatch.setattr(cache, "LIMIT", 0)
-    cache.clear()
+    monkeypatch.setattr(_cache, "LIMIT", 0)
+    _cache.clear()
     for workers in 1, 4:
         assert_array_equal(R(X, workers=workers), expected)
     assert [call.args[-1] for call in spy.call_args_list] == [2, 1]  # lines in a band

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import dense, peak_bytes
 from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn import random_projection as theirs
@@ -20,6 +19,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
+from support.oracles import dense, peak_bytes
 
 from fastrp import Projection
 from fastrp import random_projection as ours

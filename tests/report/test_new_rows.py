@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from fastrp import Projection, analyze
-from fastrp._core.parallel import Team
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics import as_metric
 from fastrp.report import _recall, _sample
 from fastrp.report._reductions import METHODS, Reductions

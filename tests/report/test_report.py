@@ -19,7 +19,7 @@ from sklearn.datasets import make_blobs
 from sklearn.linear_model import Ridge as TheirRidge
 
 from fastrp import Estimate, Projection, analyze, distance_ratios
-from fastrp._core.parallel import Team
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.report import _linear, _run, _sample, _sweep
 from fastrp.report._pairs import PairedRows
@@ -301,7 +301,7 @@ def test_plot(report):
         report.plot(axes[0])
     with pytest.raises(TypeError, match="axes must hold matplotlib axes"):
         report.plot(figure)
-    stored = pickle.loads((Path(__file__).parents[1] / "stored/objects5.pickle").read_bytes())
+    stored = pickle.loads((Path(__file__).parents[1] / "stored/objects3.pickle").read_bytes())
     older = pickle.loads(stored["objects"]["Report without labels"][0])
     unlabelled = dataclasses.replace(older, metric=r"$\no formula$").plot()
     unlabelled.canvas.draw()

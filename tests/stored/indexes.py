@@ -1,6 +1,6 @@
 """A small index for each screen and each form of code, and some that have been changed.
 
-`PYTHONPATH=tests:tests/neighbors python tests/stored/indexes.py FOLDER` saves them with the
+`PYTHONPATH=tests python tests/stored/indexes.py FOLDER` saves them with the
 installed release. A saved file stands for what users have on disk, so it is never written again: a
 new format, or a new layout of a screen, gets a new folder.
 """
@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from forcing import force_screen, forced_index
-from living import Model
 from scipy import sparse
+from support.force_screen import force_screen, forced_index
+from support.index_model import Model
 
 from fastrp import NeighborIndex
 from fastrp.neighbors._screens.scan import ScanScreen

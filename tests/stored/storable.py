@@ -51,6 +51,9 @@ def examples():
         "LowerEstimate": fastrp.rademacher_complexity(X, n_trials=3, rng=0),
         "Neighbors": fastrp.nearest(X, None, 2),
         "Net": fastrp.gamma_net(X, 1.5),
+        "Traversal": fastrp.farthest_first(X, 5),
+        "DistanceRatios": fastrp.distance_ratios(X, X[:, :3]),
+        "WidthEstimate": fastrp.secant_width(X, n_trials=4, rng=0),
         "Projection": fastrp.Projection(6, 3, "sjlt", rng=1),
         "Bound": bounds.holdout(4, 200),
         "Bound with details": fastrp.distortion_bound(h, X, 3, mimic="best"),
@@ -138,6 +141,5 @@ def _dense(matrix):
 if __name__ == "__main__":
     # Each is pickled by itself, so that one which fails to open hides no other.
     objects = {name: (pickle.dumps(each), answers(each)) for name, each in examples().items()}
-    callables = {path: pickle.dumps(each) for path, each in public_callables().items()}
     with open(sys.argv[1], "xb") as file:
-        pickle.dump({"objects": objects, "callables": callables}, file)
+        pickle.dump({"objects": objects}, file)

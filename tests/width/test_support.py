@@ -7,11 +7,11 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import peak_bytes
 from scipy import integrate, optimize, stats
+from support.oracles import peak_bytes
 
 from fastrp import Projection, gordon_dim, support_width
-from fastrp._core.trials import normals
+from fastrp._core.numerics.trial_products import normals
 
 SEED = 3
 PURPOSE = 12  # in docs/seeds.md

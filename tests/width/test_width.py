@@ -2,20 +2,20 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import SHAPES, peak_bytes, points
 from scipy import sparse, stats
 from sklearn.datasets import load_digits
+from support import oracles
+from support.oracles import SHAPES, peak_bytes, points
 
 import fastrp
 from examples._data import DEBIAN_FOLDER, fashion_mnist
 from fastrp import distance_ratios, gaussian_width, gordon_dim, jl_dim, secant_width
+from fastrp._core.numerics.trial_products import normals
 from fastrp._core.seeds import Purpose
-from fastrp._core.trials import normals
 from fastrp.width import _secants
 
 CIRCLE = np.exp(2j * np.pi * np.arange(3000) / 3000).view(float).reshape(-1, 2)

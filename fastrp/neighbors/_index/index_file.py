@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, check_values
-from fastrp._core.duplicates import MAX_ROWS
-from fastrp._core.memory import spare_memory
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array, Matrix, check_values
+from fastrp._core.numerics.duplicates import MAX_ROWS
+from fastrp._core.runtime.memory import spare_memory
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count, check_format
 from fastrp.neighbors._index.segments import IndexContents, Segment
 from fastrp.neighbors._metrics import Metric, as_metric

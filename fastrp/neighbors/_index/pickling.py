@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import (
+from fastrp._core.inputs.arrays import (
     FLOAT64,
     Array,
     Matrix,
@@ -19,7 +19,7 @@ from fastrp._core.arrays import (
     row_block,
     stored_type,
 )
-from fastrp._core.parallel import Team
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count, check_format
 from fastrp.neighbors._index.segments import IndexContents, Segment
 from fastrp.neighbors._metrics import Metric, as_metric

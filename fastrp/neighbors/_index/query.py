@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.parallel import Advance, Team
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._index.segments import IndexContents, listed
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._results.filters import NO_FILTER, Filter

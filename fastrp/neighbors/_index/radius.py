@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array
-from fastrp._core.memory import allocate, memory_limit
-from fastrp._core.parallel import Team
-from fastrp._core.quoting import edited
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.messages import edited
+from fastrp._core.runtime.memory import allocate, memory_limit
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._index.query import QuerySet, views_of
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._search.searcher import LastBatch

@@ -18,13 +18,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT32, FLOAT64, Array, Matrix, row_block, row_bytes, stored_type
-from fastrp._core.blocks import pieces
-from fastrp._core.column_names import ColumnNames
-from fastrp._core.duplicates import MAX_ROWS
-from fastrp._core.memory import allocate, check_room
-from fastrp._core.mostly_zeros import as_sparse
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    Matrix,
+    row_block,
+    row_bytes,
+    stored_type,
+)
+from fastrp._core.inputs.column_names import ColumnNames
+from fastrp._core.inputs.mostly_zeros import as_sparse
+from fastrp._core.numerics.duplicates import MAX_ROWS
+from fastrp._core.numerics.row_blocks import pieces
+from fastrp._core.runtime.memory import allocate, check_room
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._screens.scan import ScanScreen, scan_seconds

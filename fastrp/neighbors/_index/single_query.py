@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import LARGEST, Array, Matrix, contiguous, in_range, working_type
-from fastrp._core.directions import LIFT, TINY
-from fastrp._core.exactness import is_wider_than_float64
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import LARGEST, Array, Matrix, contiguous, in_range, working_type
+from fastrp._core.inputs.exactness import is_wider_than_float64
+from fastrp._core.numerics.norms import LIFT, TINY
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._results.best_so_far import no_neighbors
 from fastrp.neighbors._results.filters import Filter

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from fastrp._core.quoting import quoted
+from fastrp._core.messages import quoted
 from fastrp.neighbors._metrics.base import Distance, Metric, Place
 from fastrp.neighbors._metrics.builtin import BY_NAME, EUCLIDEAN
 from fastrp.neighbors._metrics.user_function import ROUNDING, CompiledDistance, Function

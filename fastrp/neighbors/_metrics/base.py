@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import (
+from fastrp._core.inputs.arrays import (
     Array,
     Matrix,
     is_packed,
@@ -19,10 +19,10 @@ from fastrp._core.arrays import (
     stored_type,
     working_type,
 )
-from fastrp._core.memory import allocate
-from fastrp._core.mostly_zeros import as_sparse
-from fastrp._core.parallel import Team
-from fastrp._core.underflow import check_underflow
+from fastrp._core.inputs.mostly_zeros import as_sparse
+from fastrp._core.numerics.underflow import check_underflow
+from fastrp._core.runtime.memory import allocate
+from fastrp._core.runtime.team import Team
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.metrics.comparers import (
     Comparer,

@@ -7,13 +7,13 @@ import math
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import (
+from fastrp._core.inputs.arrays import (
     Array,
     Matrix,
     row_bytes,
 )
-from fastrp._core.directions import row_norms, unit_rows, without_tiny_rows
-from fastrp._core.parallel import Team
+from fastrp._core.numerics.norms import row_norms, unit_rows, without_tiny_rows
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics.base import Blanks, Metric, Placement
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.metrics.comparers import (

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, row_bytes
-from fastrp._core.parallel import Team, checkpoint
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_bytes
+from fastrp._core.messages import quoted
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._metrics.base import Distance, Metric, Signature, converted
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.metrics.user_function import FunctionComparer

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.memory import allocate
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.memory import allocate
 from fastrp.neighbors._results.filters import NO_FILTER, Filter
 
 _SMALL_RESULT = 1 << 22  # neighbours for which memory need not be asked in advance

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.blocks import evenly_spread
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.messages import quoted
+from fastrp._core.numerics.row_blocks import evenly_spread
 
 _POLLED = 64  # rows that are asked for their group; a majority seldom hides from so many
 _NO_GROUP = -1  # the code of a query's label that no row has

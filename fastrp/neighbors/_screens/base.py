@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.cached_property import cached_property
-from fastrp._core.duplicates import Copies, find_copies
-from fastrp._core.parallel import Advance, Team, checkpoint
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.numerics.duplicates import Copies, find_copies
+from fastrp._core.runtime.cached_property import cached_property
+from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._storage.fields import Fields
 from fastrp_ext.core.points import Points

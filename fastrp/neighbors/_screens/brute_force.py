@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
-from fastrp._core.arrays import Array
-from fastrp._core.parallel import checkpoint
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.team import checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.base import Queries, Rows, Screen
 from fastrp.neighbors._storage.fields import Fields, require

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrp._core.arrays import Array, working_type
-from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.inputs.arrays import Array, working_type
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.base import Queries, Rows, Screen
 from fastrp.neighbors._screens.kd_tree import SORT_SECONDS, by_home, grow_on_threads

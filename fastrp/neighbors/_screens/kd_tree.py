@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.team import Team
 from fastrp_ext.search.codes.build import TreeBuilder
 from fastrp_ext.search.float_tree.tree import FloatTreeBuilder
 

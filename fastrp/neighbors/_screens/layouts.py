@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
+from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.base import Screen
 from fastrp.neighbors._screens.brute_force import BruteForce

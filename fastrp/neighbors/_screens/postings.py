@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.columns import used_columns
-from fastrp._core.parallel import checkpoint
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.numerics.used_columns import used_columns
+from fastrp._core.runtime.team import checkpoint
 from fastrp._core.scalars import as_count
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.base import Queries, Rows, Screen

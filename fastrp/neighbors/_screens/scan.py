@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._screens.base import Queries, Rows, Screen

@@ -7,14 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.exactness import is_wider_than_float64
-from fastrp._core.memory import room_under_limits, spare_memory
-from fastrp._core.mostly_zeros import as_sparse, has_few_entries, seems_mostly_zeros
-from fastrp._core.parallel import Advance, Team
-from fastrp._core.row_errors import RowError
-from fastrp._core.snapshots import check_shared_values, snapshot, snapshot_rows
-from fastrp._core.underflow import has_tiny_values
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.inputs.exactness import is_wider_than_float64
+from fastrp._core.inputs.mostly_zeros import as_sparse, has_few_entries, seems_mostly_zeros
+from fastrp._core.inputs.sparse_copies import check_shared_values, snapshot, snapshot_rows
+from fastrp._core.messages import RowError
+from fastrp._core.numerics.underflow import has_tiny_values
+from fastrp._core.runtime.memory import room_under_limits, spare_memory
+from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._results.filters import NO_FILTER, Filter

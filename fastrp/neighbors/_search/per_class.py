@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import FLOAT64, Array, Matrix, row_block, row_bytes, working_type
-from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.memory import aligned_empty, allocate
-from fastrp._core.parallel import Advance, Team, checkpoint
-from fastrp._core.snapshots import snapshot_rows
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block, row_bytes, working_type
+from fastrp._core.inputs.sparse_copies import snapshot_rows
+from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.memory import aligned_empty, allocate
+from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp.neighbors._metrics import EUCLIDEAN, Metric
 from fastrp.neighbors._results.filters import NO_FILTER, Filter, places_among
 from fastrp.neighbors._screens.postings import build_postings

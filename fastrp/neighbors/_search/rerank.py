@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.arrays import Array, Matrix, some_rows
-from fastrp._core.parallel import Team, checkpoint
+from fastrp._core.inputs.arrays import Array, Matrix, some_rows
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.best_so_far import no_neighbors
 from fastrp_ext.search.collect.collectors import Nearest

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import Array, Matrix
-from fastrp._core.blocks import evenly_spread
-from fastrp._core.parallel import Advance, Team
-from fastrp._core.snapshots import snapshot_rows
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.inputs.sparse_copies import snapshot_rows
+from fastrp._core.numerics.row_blocks import evenly_spread
+from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._results.filters import Filter

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from fastrp._core.parallel import Team
+from fastrp._core.runtime.team import Team
 
 BLOCK = 1 << 20  # bytes that are read and summed together, while they are in the cache
 # A CRC is a polynomial over GF(2) modulo this one. Bit 31 holds the constant term, and bit 0 x³¹.

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.arrays import Array, is_packed
-from fastrp._core.column_names import ColumnNames
-from fastrp._core.quoting import quoted
+from fastrp._core.inputs.arrays import Array, is_packed
+from fastrp._core.inputs.column_names import ColumnNames
+from fastrp._core.messages import quoted
 from fastrp._core.scalars import as_real
 
 Fields = dict[str, Any]

@@ -8,7 +8,7 @@ import sys
 import time
 from typing import BinaryIO, NamedTuple
 
-from fastrp._core.parallel import Team
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._storage.crc import crc32
 from fastrp_ext.core.file_watch import FileWatch
 

@@ -18,9 +18,9 @@ from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.memory import aligned_empty
-from fastrp._core.parallel import Advance, Team
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.memory import aligned_empty
+from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._storage.crc import BLOCK, crc32
 from fastrp.neighbors._storage.fields import Fields
 from fastrp.neighbors._storage.mapped_file import MappedFile, Span

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from fastrp._core.quoting import quoted
+from fastrp._core.messages import quoted
 
 FilePath: TypeAlias = str | bytes | os.PathLike[str]
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count, as_real
 from fastrp.neighbors._metrics import Place
 from fastrp.neighbors._screens.codes.gaps import Gaps, saved_gaps

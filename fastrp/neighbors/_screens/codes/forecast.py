@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
+from fastrp._core.inputs.arrays import Array
 from fastrp_ext.core.products import Strips
 from fastrp_ext.search.codes.forecast import count_within
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.arrays import Array
+from fastrp._core.inputs.arrays import Array
 from fastrp.neighbors._storage.fields import (
     ANY,
     Fields,

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.cached_property import cached_property
-from fastrp._core.parallel import Team
-from fastrp._core.products import times_transpose
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.numerics.products import times_transpose
+from fastrp._core.runtime.cached_property import cached_property
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._screens.base import Rows, Workload
 from fastrp.neighbors._screens.codes.encoding import Encoding
 from fastrp.neighbors._screens.codes.forecast import (

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.blocks import evenly_spread
-from fastrp._core.parallel import Team
+from fastrp._core.numerics.row_blocks import evenly_spread
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.codes.encoding import Encoder
 from fastrp_ext.core.points import Points

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.parallel import Team
-from fastrp._core.products import times_transpose
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.numerics.products import times_transpose
+from fastrp._core.runtime.team import Team
 from fastrp_ext.search.codes.rotation import orthonormalise
 
 LARGEST_COVARIANCE = 1024  # columns, beyond which products with the sample itself are cheaper

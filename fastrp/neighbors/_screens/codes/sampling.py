@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from fastrp._core.arrays import Array
-from fastrp._core.blocks import evenly_spread
-from fastrp._core.parallel import Team
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.numerics.row_blocks import evenly_spread
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.codes.encoding import Encoding, placed
 from fastrp.neighbors._screens.codes.forecast import Sample

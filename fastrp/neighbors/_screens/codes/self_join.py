@@ -6,7 +6,7 @@ one round, so the threads never write to the same row's neighbours.
 
 from __future__ import annotations
 
-from fastrp._core.parallel import Advance, Team
+from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._screens.codes.encoding import Encoding
 from fastrp_ext.search.codes.self_join import PairWalk
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrp._core.arrays import FLOAT32, Array
-from fastrp._core.costs import MULTIPLY_SECONDS
-from fastrp._core.memory import aligned_empty
-from fastrp._core.parallel import Advance, Team, checkpoint
+from fastrp._core.inputs.arrays import FLOAT32, Array
+from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.memory import aligned_empty
+from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp._core.scalars import as_real
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.base import Queries, Rows, Screen, ScreenBuilder, Workload

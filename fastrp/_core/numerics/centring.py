@@ -1,0 +1,38 @@
+"""Moves rows next to the origin, where sums of their squares no longer cancel."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block
+from fastrp._core.numerics.used_columns import used_columns
+
+_SAMPLE = 100  # dense rows, at least, whose medians are typical: outliers do not move them
+
+
+def typical_row(X: Matrix) -> Matrix:
+    """Return a float64 row among those of an array or CSR matrix, to take from each of them.
+
+    It holds medians. They are the data's own values, so a constant column becomes exactly 0, and
+    whole numbers stay whole. For sparse X it covers only the columns that most rows store, so
+    subtracting it at most doubles the entries; in no other can the mean exceed the spread.
+    """
+    n, d = X.shape
+    if not sparse.issparse(X):
+        return _medians(X[:: max(1, n // _SAMPLE)])[None]
+    columns, slots = used_columns(X.indices, d)
+    full = np.flatnonzero(2 * np.bincount(slots, minlength=len(columns)) > n)
+    used = sparse.csr_array((X.data, slots, X.indptr), (n, max(1, len(columns))))
+    medians = _medians(used[:, full].toarray())
+    return sparse.csr_array((medians, columns[full], [0, len(full)]), (1, d))
+
+
+def _medians(rows: Array) -> Array:
+    return np.partition(rows, len(rows) // 2, axis=0)[len(rows) // 2].astype(FLOAT64)
+
+
+def moved_block(X: Matrix, rows: slice, origin: Matrix) -> Matrix:
+    """Return some rows of X less a `typical_row` in the same form, as a new float64 matrix."""
+    block = row_block(X, rows.start, rows.stop, FLOAT64)
+    return block - (origin[np.zeros(block.shape[0], int)] if sparse.issparse(X) else origin)
