@@ -11,6 +11,8 @@ from scipy import sparse
 
 from fastrp._core.inputs.arrays import Matrix, as_array, as_matrix, check_rows, check_values
 from fastrp._core.inputs.containers import is_sparse_frame, to_numpy
+from fastrp._core.inputs.exactness import is_wider_than_float64
+from fastrp._core.inputs.sparse_copies import check_shared_values
 from fastrp._core.inputs.tables import as_table, is_from
 from fastrp._core.messages import short_messages
 from fastrp._core.runtime.memory import check_room
@@ -87,8 +89,8 @@ def as_estimator_matrix(X: Any) -> Matrix:
             with short_messages():  # if scikit-learn refuses it too, callers expect its wording
                 check_array(array, ensure_all_finite=False)
         raise
-    if isinstance(rows, np.ndarray) and rows.dtype.kind != "f":  # a projection would round these
-        check_values(rows, "X")
+    if is_wider_than_float64(rows.dtype):  # a projection would round these
+        check_shared_values(rows, "X")
     return rows
 
 

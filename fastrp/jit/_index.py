@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core.errors import TypingError
-from numba.extending import overload, overload_method
+from numba.extending import overload, overload_method, register_jitable
 from numba.np.numpy_support import as_dtype
 
 from fastrp._core.inputs.arrays import Array, working_type
+from fastrp._core.inputs.exactness import EXACT_INTEGERS, is_wider_than_float64
 from fastrp.jit._calls import in_python, is_row, kernel
 from fastrp.jit._errors import Loan
 from fastrp.jit._handles import HandleType, register_handle
@@ -26,8 +27,8 @@ class NeighborIndexType(HandleType):
 
 
 def _lend(index: NeighborIndex) -> Loan:
-    lone = index._single_query
-    return Loan(index, lone, (lone.contents.n_living, lone.contents.d))
+    single = index._single_query
+    return Loan(index, single, (single.contents.n_living, single.contents.d))
 
 
 def _query_declined(loan: Loan, x: Array, n_neighbors: int, distances: Array, ids: Array) -> None:
@@ -52,6 +53,12 @@ def _compile_len(index: Any) -> Any:
     return length if isinstance(index, NeighborIndexType) else None
 
 
+@register_jitable
+def _results(index: Any, n_neighbors: Any) -> tuple[Array, Array]:
+    count = min(max(int(np.intp(n_neighbors)), 1), len(index) + _MOST_MISSING)
+    return np.empty(count, np.float64), np.empty(count, np.int64)
+
+
 @overload_method(NeighborIndexType, "query")
 def _compile_query(index: Any, Q: Any, n_neighbors: Any = 1) -> Any:
     if not is_row(Q) or not isinstance(n_neighbors, int | types.Integer | types.Omitted):
@@ -60,19 +67,23 @@ def _compile_query(index: Any, Q: Any, n_neighbors: Any = 1) -> Any:
             f"not ({Q}, {n_neighbors}); search for one row at a time, or call it from Python."
         )
     working = working_type(np.empty(0, as_dtype(Q.dtype)))
-    size = working.itemsize
+    size, is_wide = working.itemsize, is_wider_than_float64(as_dtype(Q.dtype))
 
     def in_place(index: Any, Q: Any, n_neighbors: Any = 1) -> Any:
-        count = min(max(int(np.intp(n_neighbors)), 1), len(index) + _MOST_MISSING)
-        distances, ids = np.empty(count, np.float64), np.empty(count, np.int64)
+        distances, ids = _results(index, n_neighbors)
         if not _query_one(index, Q, len(Q), size, n_neighbors, distances, ids):
             _query_in_python(index, Q, n_neighbors, distances, ids)
         return Neighbors(distances, ids)
 
     def from_copy(index: Any, Q: Any, n_neighbors: Any = 1) -> Any:
-        row = np.empty(len(Q), working)
+        row, may_be_rounded = np.empty(len(Q), working), False
         for j in range(len(Q)):
             row[j] = Q[j]
-        return index.query(row, n_neighbors)
+            may_be_rounded |= is_wide and abs(row[j]) >= EXACT_INTEGERS
+        if not may_be_rounded:
+            return index.query(row, n_neighbors)
+        distances, ids = _results(index, n_neighbors)
+        _query_in_python(index, Q, n_neighbors, distances, ids)
+        return Neighbors(distances, ids)
 
     return in_place if Q.is_c_contig and Q.aligned and as_dtype(Q.dtype) == working else from_copy

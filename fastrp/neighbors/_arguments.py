@@ -19,6 +19,7 @@ from fastrp._core.inputs.arrays import (
 )
 from fastrp._core.inputs.column_names import check_column_names, check_row_order, column_names
 from fastrp._core.inputs.containers import read_array, to_numpy
+from fastrp._core.inputs.exactness import is_wider_than_float64
 from fastrp._core.inputs.labels import as_labels
 from fastrp._core.inputs.sparse_copies import check_shared_values
 from fastrp._core.messages import quoted
@@ -94,6 +95,8 @@ def searched_space(
                 f"projection must be a Projection or None, not {type(projection).__name__}; "
                 "build one with Projection(d, k)."
             )
+        if is_wider_than_float64(X.dtype):  # a projection itself would round such values
+            check_shared_values(X, "X", team)
         X = projection(X, workers=team.workers, progress=team.shows_progress)
         if Q is not None:
             Q = projection(Q, workers=team.workers)

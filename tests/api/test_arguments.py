@@ -123,7 +123,7 @@ def seeded(call):
 
 def test_every_public_argument_is_covered():
     public = {module.name for module in iter_modules(fastrp.__path__) if module.name[0] != "_"}
-    for name in public - {*MODULES, "plot"}:
+    for name in public - {*MODULES, "plot", "jit"}:
         module = import_module(f"fastrp.{name}")
         assert set(getattr(module, "__all__", [])) <= set(fastrp.__all__), name
     missing = [

@@ -159,7 +159,8 @@ def test_sizes_past_the_limits_are_refused_under_a_memory_cap():
 def test_every_public_call_refuses_too_many_rows_at_once():
     """A call that began the work would meet the cap on memory, or that on processor time."""
     code = """
-        import resource, sys, numpy as np, psutil, pytest, public
+        import resource, sys, numpy as np, psutil, pytest
+        from support import public_calls
         from scipy import sparse
         cap = psutil.Process().memory_info().vms + (2 << 30)
         resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
@@ -168,8 +169,8 @@ def test_every_public_call_refuses_too_many_rows_at_once():
             return np.broadcast_to(A[:1], (10**11, *A.shape[1:]))
         def empty(A):
             return sparse.coo_array((10**11, A.shape[1])) if A.ndim == 2 else broadcast(A)
-        for call in public.CALLS.values():
-            if call.target in public.RESULTS and not call.method:
+        for call in public_calls.CALLS.values():
+            if call.target in public_calls.RESULTS and not call.method:
                 continue  # it only holds what it is given
             arguments = call.arguments()
             rows = {name: arguments[name] for name in ("X", "Y", "T", "y") if name in arguments}

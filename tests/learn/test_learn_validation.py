@@ -77,5 +77,5 @@ def test_there_is_no_curve_without_validation(learner):
         _ = learner().validation_curve_
     refitted = learner().fit(X, y).set_params(**{SCALES[learner]: 0.01}).fit(X, y)
     assert refitted.validation_curve_ is None
-    stored = pickle.loads((Path(__file__).parents[1] / "stored/objects3.pickle").read_bytes())
+    stored = pickle.loads((Path(__file__).parents[1] / "stored/objects1.pickle").read_bytes())
     assert pickle.loads(stored["objects"][learner.__name__][0]).validation_curve_ is None

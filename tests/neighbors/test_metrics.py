@@ -13,15 +13,15 @@ from scipy import sparse
 from support import oracles
 from support.oracles import METRICS, SHAPES, assert_radius, points
 
-import fastrp
 from fastrp import NeighborIndex, nearest, rerank
 from fastrp.learn import KNeighborsClassifier
+from fastrp.neighbors._metrics import BY_NAME
 
 NARROW = ["u1", "i1", "u2", "i2", "f2"]
 
 
 def test_every_metric_has_an_oracle():
-    assert (*METRICS, "manhattan") == fastrp.neighbors.METRICS
+    assert (*METRICS, "manhattan") == tuple(BY_NAME)
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -116,6 +116,7 @@ def test_they_are_refused_on_the_quick_paths_too():
         lambda: nearest(X, X[:1]),
         lambda: NeighborIndex(X[:9]).query(X[4000]),
         lambda: fastrp.gamma_net(X, 1),
+        lambda: nearest(X, projection=fastrp.Projection(20, 3)),
         lambda: nearest(X, metric=lambda x, q: x[3] != q[3]),
     ]:
         with pytest.raises(ValueError, match="float64 cannot hold exactly"):

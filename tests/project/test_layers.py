@@ -41,7 +41,8 @@ def test_a_cython_file_imports_only_its_own_folder_and_those_below():
     assert set(folders.values()) == set(levels)
     for file, own in folders.items():
         for name in own_modules_named(file.read_text(encoding="utf-8")):
-            folder = name.removeprefix("fastrp_ext.").rpartition(".")[0]
+            module = name.removeprefix("fastrp_ext.")
+            folder = module if module in levels else module.rpartition(".")[0]
             assert folder == own or levels[folder] < levels[own], (file, name)
 
 

@@ -192,7 +192,7 @@ def test_splits_stop_once_the_verdict_is_clear(rises, n_tested, is_clear):
 
 
 def test_an_older_report_prints_as_it_did_and_has_no_advice():
-    stored = pickle.loads((Path(__file__).parents[1] / "stored/objects3.pickle").read_bytes())
+    stored = pickle.loads((Path(__file__).parents[1] / "stored/reports1.pickle").read_bytes())
     for name, printed in stored["printed"].items():
         report = pickle.loads(stored["objects"][name][0])
         assert (report.recommended_k, report.reason, str(report)) == printed
@@ -200,7 +200,7 @@ def test_an_older_report_prints_as_it_did_and_has_no_advice():
 
 
 def test_a_seed_gives_the_curves_that_it_gave():
-    stored = pickle.loads((Path(__file__).parents[1] / "stored/objects3.pickle").read_bytes())
+    stored = pickle.loads((Path(__file__).parents[1] / "stored/reports1.pickle").read_bytes())
     old = pickle.loads(stored["objects"]["Report with a recommendation"][0])
     y = np.arange(120) % 2
     X = np.sin(np.arange(960.0).reshape(120, 8) ** 2) + y[:, None]

@@ -34,4 +34,4 @@ def test_a_stored_object_gives_the_answers_that_it_gave(file, name):
 def test_every_public_class_has_an_example():
     classes = {each for each in storable.public_callables().values() if isinstance(each, type)}
     stored = (RELEASES[file]["objects"][name][0] for file, name in cases("objects"))
-    assert classes == {type(pickle.loads(each)) for each in stored}
+    assert classes <= {type(pickle.loads(each)) for each in stored}

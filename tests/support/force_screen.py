@@ -4,7 +4,6 @@ from functools import partial
 
 from fastrp import NeighborIndex
 from fastrp.neighbors._screens import choice
-from fastrp.neighbors._screens.base import Workload
 from fastrp.neighbors._screens.codes.encoding import Encoder
 from fastrp.neighbors._screens.codes.planning import Survey
 from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
@@ -18,19 +17,17 @@ def force_screen(monkeypatch, builder):
     monkeypatch.setattr(choice, "choose_screen", lambda rows, workload: builder)
 
 
-def code_tree(rows, turned, in_bytes):
-    """Build a tree of one kind of code, or the usual screen if the rows cannot have that kind."""
-    if rows.points.sparse or len(rows.copies.distinct) < LEAST_FORCED:
-        return choose_screen(rows, Workload())(rows)
-    planner = Survey(rows, Workload()).planner
-    encoding = (
-        planner.turned(in_bytes) if turned else planner.unturned(rows.points.d <= 24, in_bytes)
-    )
-    return CodeTreeScreen.build(rows, Encoder(encoding))
-
-
 def force(monkeypatch, turned, in_bytes):
-    force_screen(monkeypatch, partial(code_tree, turned=turned, in_bytes=in_bytes))
+    """Choose one kind of code wherever the rows can have it, and else the usual screen."""
+
+    def choose(rows, workload):
+        if rows.points.sparse or len(rows.copies.distinct) < LEAST_FORCED:
+            return choose_screen(rows, workload)
+        planner, ordered = Survey(rows, workload).planner, rows.points.d <= 24
+        encoding = planner.turned(in_bytes) if turned else planner.unturned(ordered, in_bytes)
+        return partial(CodeTreeScreen.build, encoder=Encoder(encoding))
+
+    monkeypatch.setattr(choice, "choose_screen", choose)
 
 
 def two_kinds(case_number):
