@@ -28,6 +28,8 @@ def test_a_screen_serves_every_search_of_an_index(kind, metric, shape, tmp_path,
         assert type(screen_of(index)) is kind
         for queries, count in (Q, 3), (Q[:1], 3), (Q[:1], 20), (None, 2):
             model.assert_nearest(index.query(queries, count), queries, count)
+        where = np.arange(700) % 9 > 0
+        model.assert_nearest(index.query(Q, 3, where=where), Q, 3, where=where)
         model.assert_radius(index.query_radius(Q, 0.5), Q, 0.5)
     for each in built, model:
         each.add(X[:300] + 0.25)
