@@ -208,3 +208,24 @@ def test_a_pickle_is_refused_if_its_function_has_changed(monkeypatch):
     monkeypatch.setattr(weighted, "__code__", (lambda x, q: (WEIGHTS * (x - q)).max()).__code__)
     with pytest.raises(ValueError, match="has changed since it was pickled"):
         pickle.loads(stored)
+
+
+def mean_gap(x, q):
+    return np.abs(x - q).sum() / x.size
+
+
+def test_a_global_that_is_named_like_an_attribute_does_not_spoil_a_pickle(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(globals(), "size", 100)
+        stored = pickle.dumps(NeighborIndex([[1, 3]], metric=mean_gap))
+    assert pickle.loads(stored).query([0, 0]).distances == 2
+
+
+def test_code_is_not_reused_once_an_array_that_it_reads_in_place_is_edited():
+    def distance(weights):
+        return nearest([[1]], [0], metric=lambda x, q: weights[0] * abs(x[0] - q[0])).distances
+
+    column = np.ones((3, 2))[:, 0]  # Numba copies no strided array
+    assert distance(column) == 1
+    column[0] = 5
+    assert distance(np.ones(3)) == 1 and distance(column) == 5

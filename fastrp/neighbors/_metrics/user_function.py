@@ -82,7 +82,7 @@ class CompiledDistance:
 
         self.given, self.name = given, getattr(given, "__name__", None) or quoted(given)
         try:
-            self._distance, self._loop, self._digest = user_function_loop.compiled(given)
+            self._distance, self._loop, _, self._digest = user_function_loop.compiled(given)
         except Exception as error:  # Numba's errors have no common base
             kind = "" if inspect.isroutine(given) else f", a {type(given).__name__}"
             raise TypeError(

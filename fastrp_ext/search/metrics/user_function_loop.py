@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import hashlib
 import inspect
 import math
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
+from itertools import chain
 from numbers import Number
 from types import CodeType
 from typing import Any, NamedTuple
@@ -28,7 +30,8 @@ class Compiled(NamedTuple):
 
     distance: Callable[..., float]
     loop: Any
-    digest: str  # of the values that Numba froze into it
+    values: list[tuple[str, Any]]  # that it reads from outside
+    digest: str  # of those, when it was compiled
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,19 @@ def compiled(function: Any) -> Compiled:
     """
     if is_jitted(function):
         return _compile(_Source(function, (function,)))
-    called = [value for _, value in _outside_values(function, set()) if callable(value)]
-    return _compile(_Source(function, (function.__code__, _digest(function), *called)))
+    values = list(_outside_values(function, set()))
+    called = [value for _, value in values if callable(value)]
+    source = _Source(function, (function.__code__, _digest(values), *called))
+    found = _compile(source)
+    if _digest(found.values) != found.digest:  # Numba reads a large or strided array in place
+        _compile.cache_clear()
+    return _compile(source)
 
 
 def _outside_values(function: Any, seen: set[Any]) -> Iterator[tuple[str, Any]]:
     """Yield the named defaults, closure and globals of a function and the jitted ones it calls."""
-    names, cells = _names(function.__code__), function.__closure__ or ()
+    names, attributes = _names(function.__code__)
+    cells = function.__closure__ or ()
     found = [(f"default {at}", value) for at, value in enumerate(function.__defaults__ or ())]
     found += zip(function.__code__.co_freevars, (c.cell_contents for c in cells), strict=True)
     found += [(name, function.__globals__[name]) for name in names & function.__globals__.keys()]
@@ -61,22 +70,29 @@ def _outside_values(function: Any, seen: set[Any]) -> Iterator[tuple[str, Any]]:
         yield path, value
         if inspect.ismodule(value) and value not in modules:
             modules.add(value)
-            found += [(f"{path}.{n}", vars(value)[n]) for n in sorted(names & vars(value).keys())]
+            found += [(f"{path}.{n}", vars(value)[n]) for n in attributes if n in vars(value)]
         elif is_jitted(value) and value not in seen:
             seen.add(value)
             yield from _outside_values(value.py_func, seen)
 
 
-def _names(code: CodeType) -> set[str]:
-    """Return the globals and attributes that some code names, its inner functions included."""
-    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*inner)
+@lru_cache(maxsize=128)
+def _names(code: CodeType) -> tuple[set[str], list[str]]:
+    """Return the globals that some code and its inner functions read, and their attributes."""
+    named = [each for each in _instructions(code) if each.opcode in dis.hasname]
+    global_names = {each.argval for each in named if each.opname == "LOAD_GLOBAL"}
+    return global_names, sorted({each.argval for each in named if each.opname != "LOAD_GLOBAL"})
 
 
-def _digest(function: Any) -> str:
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    inner = (_instructions(each) for each in code.co_consts if isinstance(each, CodeType))
+    return [*dis.get_instructions(code), *chain(*inner)]
+
+
+def _digest(values: list[tuple[str, Any]]) -> str:
     """Hash the data that a function reads, in a way that is the same in every process."""
     digest = hashlib.sha256()
-    for path, value in _outside_values(function, set()):
+    for path, value in values:
         if not (callable(value) or inspect.ismodule(value)):
             digest.update(path.encode() + _as_bytes(value))
     return digest.hexdigest()
@@ -118,4 +134,5 @@ def _compile(source: _Source) -> Compiled:
             except Exception:
                 keys[i] = math.nan
 
-    return Compiled(distance, loop, _digest(function.py_func))
+    values = list(_outside_values(function.py_func, set()))
+    return Compiled(distance, loop, values, _digest(values))
