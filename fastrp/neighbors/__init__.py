@@ -173,6 +173,7 @@ class NeighborIndex:
     @property
     def ids(self) -> Array:
         """The ids of the living rows, ascending, as a new int64 array."""
+        self._contents.check_file(Team())
         return self._contents.living_ids()
 
     def add(self, X: Matrix, *, workers: int | None = None, progress: bool = False) -> Array:
@@ -217,12 +218,12 @@ class NeighborIndex:
         team = Team(workers, progress)
         with self._lock():
             before = self._contents
+            before.check_file(team)
             chosen = as_choice_of_ids(ids, "ids", before.n_ids, before.n_living)
             if chosen.dtype == bool:
                 living = before.living_ids()
                 chosen = living[chosen[living]]
             chosen = np.unique(chosen)
-            before.check_file(team)
             with team.bar("Removing", len(chosen)) as advance:
                 after = before.without(chosen, team)
                 advance(len(chosen))

@@ -347,3 +347,14 @@ def test_a_mapped_file_may_be_touched_linked_and_moved(path):
         change()
         assert index.query(ROWS[7]).indices == 7
         assert not index._contents.file.watch.may_have_changed()
+
+
+def test_the_ids_of_an_emptied_file_are_not_read(path):
+    index = NeighborIndex(ROWS)
+    index.remove([1])  # so the file lists the other ids
+    index.save(path)
+    mapped = NeighborIndex.load(path, mmap=True)
+    path.write_bytes(b"")
+    for use in lambda: mapped.ids, lambda: mapped.remove(np.arange(len(ROWS)) == 0):
+        with pytest.raises(ValueError, match="has been overwritten"):
+            use()
