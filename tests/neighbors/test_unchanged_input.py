@@ -44,13 +44,14 @@ def test_columns_in_another_order_are_refused(search, table):
 
 def test_an_index_keeps_its_column_names(tmp_path):
     frame, index = pd.DataFrame(PEOPLE), NeighborIndex([[0, 0]])
+    swapped = frame[["kg", "age"]]
     index.add(frame)
     index.remove([0])
     index.save(tmp_path / "index")
     for each in index, NeighborIndex.load(tmp_path / "index"), pickle.loads(pickle.dumps(index)):
         assert each.query(frame).indices.tolist() == [[1], [2]]
         assert each.query(frame.iloc[1]).indices.tolist() == [2]
-        for Q in frame[["kg", "age"]], frame[["kg", "age"]][:1], frame[["kg", "age"]].iloc[0]:
+        for Q in swapped, swapped[:1], swapped.iloc[0], [swapped.iloc[0]]:
             with pytest.raises(ValueError, match="column 0 is 'kg' and not 'age'"):
                 each.query(Q)
 
@@ -202,9 +203,17 @@ def test_a_column_of_times_is_named(table, when):
         nearest(table({"size": [1, 2], "when": [when, when]}))
 
 
+def test_a_wide_frame_of_small_integers_is_not_read_a_column_at_a_time(monkeypatch):
+    frame, read = pl.DataFrame(np.eye(50, dtype=np.int64)).with_columns(share=0.5), []
+    to_series = pl.DataFrame.to_series
+    monkeypatch.setattr(pl.DataFrame, "to_series", lambda X, j: read.append(j) or to_series(X, j))
+    assert_array_equal(nearest(frame), nearest(frame.to_numpy()))
+    assert read == [0, 50]
+
+
 def test_other_columns_that_polars_would_convert_are_named():
     frame = pl.DataFrame({"size": [1.0, 2.0], "born": [datetime.date(2020, 1, 1)] * 2})
-    for X in frame, frame.to_struct():
+    for X in frame, frame.to_struct(), frame.with_columns(born=datetime.time(6)):
         with pytest.raises(TypeError, match="column 'born' of X holds dates"):
             nearest(X)
     with pytest.raises(TypeError, match=r"cannot read column 'born' of X.*cast it"):

@@ -17,11 +17,13 @@ def column_names(X: Any) -> ColumnNames:
     """Return the names of the coordinates of a table, or of a point that is a pandas Series."""
     if type(X) is np.ndarray:
         return None
+    if isinstance(X, list) and X and is_from("pandas", X[0], "Series"):  # as in [frame.iloc[0]]
+        X = X[0]
     if table := as_table(X):
         holds_vectors = len(table.labels) == 1 and _holds_vectors(table.column(0))
         return None if holds_vectors else tuple(map(str, table.labels))
     if is_from("pandas", X, "Series") and not _holds_vectors(X):
-        return tuple(map(str, X.index))
+        return tuple(map(str, X.index.tolist()))
     return None
 
 

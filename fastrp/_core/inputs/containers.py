@@ -28,11 +28,13 @@ def to_numpy(values: Any, name: str) -> NDArray[Any]:
         what = "masked" if isinstance(values, np.ndarray | list | tuple) else "null"
         raise RowValueError(f"{name} has a {what} value in row ", row, "; fill or drop it.")
     if table := as_table(values):
-        _check_columns(table, name)
+        _check_types(table, name)
     try:
         array = read_array(values, name)
     except ValueError as error:
         raise ValueError(f"{name} is not rectangular; give every row the same length.") from error
+    if table and len(set(table.types)) > 1 and _may_hold_rounded_integers(array):
+        _check_integers(table, name)
     return _stacked(array.ravel().tolist(), name) if _is_column_of_vectors(array) else array
 
 
@@ -41,23 +43,34 @@ def computed(values: Any) -> Any:
     return values.compute() if hasattr(values, "__dask_graph__") else values
 
 
-def _check_columns(table: Table, name: str) -> None:
-    """Refuse the columns that would be changed as they all take one type."""
-    harmless_types, is_mixed = set(), len(set(table.types)) > 1
-    for place, column_type in enumerate(table.types):
-        if column_type in harmless_types:
-            continue
-        label = f"column {quoted(table.labels[place])} of {name}"
-        values = read_array(table.column(place), label)
-        if values.dtype.kind in "mM":
+def _check_types(table: Table, name: str) -> None:
+    """Refuse dates and times, which become numbers as the columns all take one type."""
+    for column_type in dict.fromkeys(table.types):
+        label, values = _read_column(table, table.types.index(column_type), name)
+        if values.dtype.kind in "mM" or is_from("polars", column_type, "Time"):
             raise TypeError(
                 f"The {label} holds dates or times ({column_type}), not real numbers; drop it, "
                 "or convert it to a number, such as the days since the first date."
             )
-        if not (is_mixed and values.dtype.kind in "iu" and values.itemsize == 8):
-            harmless_types.add(column_type)
-        elif (lost := np.argwhere(lost_digits(values))).size:
+
+
+def _check_integers(table: Table, name: str) -> None:
+    """Refuse the integers that were rounded as the columns all became floats."""
+    for place in range(len(table.labels)):
+        label, values = _read_column(table, place, name)
+        if values.dtype.kind in "iu" and (lost := np.argwhere(lost_digits(values))).size:
             raise rounding_error(f"The {label}", values[tuple(lost[0])], lost[0, 0])
+
+
+def _read_column(table: Table, place: int, name: str) -> tuple[str, NDArray[Any]]:
+    label = f"column {quoted(table.labels[place])} of {name}"
+    return label, read_array(table.column(place), label)
+
+
+def _may_hold_rounded_integers(array: NDArray[Any]) -> bool:
+    if array.dtype != np.float64 or array.size == 0:
+        return False
+    return not max(array.max(), -array.min()) < EXACT_INTEGERS  # a NaN hides the other values
 
 
 def read_array(values: Any, name: str) -> NDArray[Any]:
@@ -75,15 +88,13 @@ def read_array(values: Any, name: str) -> NDArray[Any]:
         ) from error
     if array.dtype.isbuiltin == _USER_DEFINED and np.can_cast(array.dtype, np.float32):
         return array.astype(np.float32)
-    if isinstance(values, list | tuple) and array.dtype == np.float64:
+    if isinstance(values, list | tuple) and _may_hold_rounded_integers(array):
         return _with_exact_integers(values, array)
     return array
 
 
 def _with_exact_integers(values: Any, floats: NDArray[Any]) -> NDArray[Any]:
     """NumPy makes floats of a list that mixes integers with floats, or large ones with small."""
-    if floats.size == 0 or max(floats.max(), -floats.min()) < EXACT_INTEGERS:
-        return floats
     objects = np.array(values, object)
     are_integers = [issubclass(kind, numbers.Integral) for kind in set(map(type, objects.flat))]
     if all(are_integers) and floats.min() >= 0:
