@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.inputs.arrays import Matrix, as_array, as_matrix, check_rows, check_values
+from fastrp._core.inputs.column_names import check_column_names, column_names
 from fastrp._core.inputs.containers import is_sparse_frame, to_numpy
 from fastrp._core.inputs.exactness import is_wider_than_float64
 from fastrp._core.inputs.sparse_copies import check_shared_values
@@ -69,6 +70,9 @@ def estimator_rows(estimator: Any, X: Any, *, reset: bool = False) -> Matrix:
     check_room(rows, "X", 8)  # every estimator gives or keeps at least a float64 for each row
     has_names = getattr(X, "shape", None) == rows.shape  # unlike a table's one column of vectors
     validate_data(estimator, X if has_names else rows, reset=reset, skip_check_array=True)
+    if reset:  # scikit-learn ignores names that are numbers
+        estimator._column_names = column_names(X)
+    check_column_names(column_names(X), getattr(estimator, "_column_names", None), "X", "the model")
     return rows
 
 

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from fastrp import bounds
 from fastrp._core.estimate import Estimate
 from fastrp._core.inputs.arrays import Array, Matrix, as_points, check_values
+from fastrp._core.inputs.column_names import check_row_order
 from fastrp._core.inputs.containers import to_numpy
 from fastrp._core.inputs.labels import as_labels
 from fastrp._core.messages import quoted, short_messages
@@ -58,8 +59,9 @@ class Learner(Estimator):
     def _kind_options(self) -> dict[str, Any]:
         return {"kind": self.kind, "density": self.density, "nonzeros": self.nonzeros}
 
-    def _start(self, X: Matrix) -> tuple[Matrix, np.random.Generator]:
+    def _start(self, X: Matrix, y: Any) -> tuple[Matrix, np.random.Generator]:
         """Begin a fit: choose the projection, and return the projected rows and a generator."""
+        check_row_order(X, y=y)
         X, seed = estimator_rows(self, X, reset=True), estimator_seed(self.random_state)
         d, k = X.shape[1], self.n_components
         k = None if k is None else as_count(k, "n_components", 1, MAX_K)
@@ -231,6 +233,7 @@ class Classifier(ClassifierMixin, Predictor):
         check_is_fitted(self)
         options: dict[str, Any] = {"delta": delta, "n_choices": as_count(n_choices, "n_choices")}
         if X is not None and y is not None:
+            check_row_order(X, y=y)
             found = self._held_out_bounds(estimator_rows(self, X), y, **options)
         elif X is not None or y is not None:
             raise ValueError("A hold-out certificate needs both X and y.")

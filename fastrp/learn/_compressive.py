@@ -140,7 +140,7 @@ class CompressiveLinearClassifier(Halfspace):
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and find the weights."""
-        Z, rng = self._start(X)
+        Z, rng = self._start(X, y)
         codes, rows = self._encode(y, Z.shape[0]), ScaledRows(Z, Team(self._workers))
         terms = [mean_loss(rows, codes, log_loss, _network.no_activation)]
         start = linear_start(rows.d, self._outputs, rng)
@@ -192,7 +192,7 @@ class CompressiveQuadraticClassifier(Halfspace):
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and find the weights."""
-        Z, rng = self._start(X)
+        Z, rng = self._start(X, y)
         k = Z.shape[1]
         if k > _MOST_QUADRATIC:
             raise ValueError(
@@ -312,7 +312,7 @@ class CompressiveMLPClassifier(TwoLayers, Probabilistic):
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and find the weights."""
-        Z, rng = self._start(X)
+        Z, rng = self._start(X, y)
         codes = self._encode(y, Z.shape[0])
         return self._store(*self._fit_network(Z, codes, log_loss, self._outputs, rng))
 
@@ -336,7 +336,7 @@ class CompressiveMLPRegressor(RegressorMixin, TwoLayers):
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and find the weights."""
-        Z, rng = self._start(X)
+        Z, rng = self._start(X, y)
         y = as_vector(self._column(y), "y", Z.shape[0])
         mean, spread = y.mean(), y.std() or np.ptp(y)  # the squares of tiny values underflow
         targets = (y - mean) / (spread or 1)

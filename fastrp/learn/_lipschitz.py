@@ -58,7 +58,7 @@ class LipschitzClassifier(Classifier):
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
         """Project the rows of X and measure their margins."""
         as_real(self.constant, "constant", 0.5, 1e100, "[]")
-        Z, _ = self._start(X)
+        Z, _ = self._start(X, y)
         codes = self._encode(y, Z.shape[0])
         margins = np.empty(len(codes))
         for code in range(len(self.classes_)):

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastrp import bounds
 from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.inputs.column_names import check_row_order
 from fastrp._core.numerics.duplicates import first_copies
 from fastrp._core.numerics.splits import hold_out, row_units
 from fastrp._core.runtime.team import Team
@@ -43,7 +44,7 @@ class _Prototypes(Classifier):
     def _begin(self, X: Matrix, y: Any) -> tuple[Matrix, Array, np.random.Generator, _Options]:
         """Return the projected rows, their classes, a generator and each search's keywords."""
         options = {"metric": as_net_metric(self.metric), "workers": self._workers}
-        Z, rng = self._start(X)
+        Z, rng = self._start(X, y)
         self._curve: dict[str, Array] | None = None
         return Z, self._encode(y, Z.shape[0]), rng, options
 
@@ -159,6 +160,7 @@ class MarginNearestNeighbor(_Prototypes):
 
         `groups` has a label for each row, such as its patient. "auto" holds out whole groups.
         """
+        check_row_order(X, groups=groups)
         Z, codes, rng, options = self._begin(X, y)
         if isinstance(self.margin, str):
             as_choice(self.margin, "margin, unless a number,", ["auto"])
@@ -231,6 +233,7 @@ class GammaNetClassifier(_Prototypes):
         `groups` has a label for each row, such as its patient. "auto" holds out whole groups.
         Grouped rows are not independent, so `certificate()` and gamma="certificate" refuse them.
         """
+        check_row_order(X, groups=groups)
         Z, codes, rng, options = self._begin(X, y)
         order = np.arange(len(codes))
         if not isinstance(self.gamma, str):

@@ -86,7 +86,7 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, X_unlabeled: Matrix | None = None) -> Self:
         """Find the weights. The distortion is measured on X and `X_unlabeled` together."""
-        X, rng = self._start(X)
+        X, rng = self._start(X, y)
         codes, team = self._encode(y, X.shape[0]), Team(self._workers)
         weight = as_real(self.distortion_weight, "distortion_weight", 0, 1e12, "[]")
         joined = X

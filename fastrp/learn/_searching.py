@@ -73,7 +73,7 @@ class NeighborsBase(Learner):
         """
         metric = estimator_metric(self.metric, self.p, self.metric_params)
         self._check_parameters(metric)
-        Z, _ = self._start(X)
+        Z, _ = self._start(X, y)
         self._remember_targets(y, Z.shape[0])
         self.index_ = NeighborIndex(Z, metric=cast(Any, metric), workers=self._workers)
         self.n_samples_fit_ = Z.shape[0]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrp._core.inputs.arrays import Matrix, check_rows
+from fastrp._core.inputs.column_names import check_row_order
 from fastrp._core.numerics.row_blocks import as_rows
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count, as_real, as_seed
@@ -105,6 +106,7 @@ def analyze(
     ('pca', 4)
     """
     team, seed = Team(workers, progress), as_seed(rng)
+    check_row_order(X, y=y, groups=groups)
     given, X = X, as_rows(X, "X")
     check_rows(X, "X", _LEAST_ROWS)
     kind_options: dict[str, Any] = {"kind": kind, "density": density, "nonzeros": nonzeros}

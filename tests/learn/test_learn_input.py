@@ -87,3 +87,29 @@ def test_columns_of_labels_keep_their_own_types():
     table = pd.DataFrame({"id": [BIG, BIG + 1], "grade": [1.0, 2.0]})
     predicted = learn.KNeighborsClassifier(1).fit(np.eye(2), table).predict(np.eye(2))
     assert predicted.tolist() == [[BIG, 1.0], [BIG + 1, 2.0]]
+
+
+FRAME = pd.DataFrame(np.random.default_rng(0).standard_normal((20, 3)))
+LABELS = pd.Series(np.arange(20) % 2)
+
+
+@pytest.mark.parametrize("name", learn.__all__)
+def test_targets_whose_index_is_in_another_order_are_refused(name):
+    with pytest.raises(ValueError, match="index of y lists the rows of X in another order"):
+        getattr(learn, name)().fit(FRAME, LABELS[::-1])
+
+
+@pytest.mark.parametrize("kind", [learn.GammaNetClassifier, learn.MarginNearestNeighbor])
+def test_so_are_groups_and_held_out_labels(kind):
+    with pytest.raises(ValueError, match="index of groups"):
+        kind().fit(FRAME, LABELS, groups=pd.Series(np.arange(20) // 2)[::-1])
+    with pytest.raises(ValueError, match="index of y"):
+        kind().fit(FRAME, LABELS).certificate(FRAME + 1, LABELS[::-1])
+
+
+def test_numbered_columns_in_another_order_are_refused():
+    predict = learn.KNeighborsClassifier(1).fit(FRAME, LABELS).predict
+    for call in predict, GaussianRandomProjection(2).fit(FRAME).transform:
+        assert_array_equal(call(FRAME), call(FRAME.to_numpy()))
+        with pytest.raises(ValueError, match="put them in the same order"):
+            call(FRAME[[2, 1, 0]])

@@ -272,6 +272,12 @@ def test_bad_groups(groups, message):
         analyze(BYTES, groups=groups)
 
 
+@pytest.mark.parametrize("name", ["y", "groups"])
+def test_labels_and_groups_whose_index_is_in_another_order_are_refused(name):
+    with pytest.raises(ValueError, match=f"index of {name} lists the rows of X in another order"):
+        analyze(pd.DataFrame(low_rank(80)), **{name: pd.Series(np.arange(80) // 8)[::-1]})
+
+
 def test_a_report_holds_no_value_of_the_data_and_no_group():
     X = low_rank(80).astype(float) + 1e12
     groups = [f"patient {row // 2}" for row in range(80)]
