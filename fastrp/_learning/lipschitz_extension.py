@@ -16,14 +16,13 @@ from scipy import sparse
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block
 from fastrp._core.inputs.sparse_copies import snapshot_rows
 from fastrp._core.numerics.row_blocks import BLOCK
-from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.costs import DIFFERENCE_TERM, in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp_ext.core.products import Strips
 
 # The queries and anchors that are compared at a time. Their distances take 512 KiB, so the
 # passes over them stay in cache.
 _TILE = 256
-_TERM_SECONDS = 3 * MULTIPLY_SECONDS  # a float64 difference and its square, for one coordinate
 _PAIR_TERMS = 60  # the root, the cone and the maximum of one pair, counted as coordinates
 
 
@@ -58,7 +57,9 @@ def raise_to_extension(
             _Cones(heights[some], heights[some].max(), _distances_to(X[some]))
             for some in _cut(held, _TILE)
         ]
-        seconds = len(best) * len(held) * terms_a_pair * _TERM_SECONDS
+        seconds = (
+            len(best) * len(held) * terms_a_pair * in_seconds(DIFFERENCE_TERM, FLOAT64.itemsize)
+        )
         tile = partial(_raise_tile, best, Q, groups, constant)
         team.split(tile, len(best), seconds, most=_TILE)
 

@@ -10,13 +10,13 @@ import numpy as np
 from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, ndtr
 
 from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.costs import INCOMPLETE_BETA, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp.flips import flip_probability
 
 # The intervals of Z end at the quantiles of these normal scores, and of their negatives. They are
 # closest where the mass is; beyond the last lies 6e-16 of it. Each costs an incomplete beta a row.
 _SCORES = np.array([0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.4, 2.8, 3.3, 4, 5, 6.5, 8])
-_VALUE_SECONDS = 1e-6  # roughly, for one incomplete beta
 
 
 def flip_bounds(cosines: Array, offsets: Array, k: int, team: Team) -> Array:
@@ -43,7 +43,7 @@ def flip_bounds(cosines: Array, offsets: Array, k: int, team: Team) -> Array:
         return found
 
     n = len(cosines)
-    return np.concatenate(team.split(tile, n, n * len(masses) * _VALUE_SECONDS))
+    return np.concatenate(team.split(tile, n, in_seconds(n * len(masses) * INCOMPLETE_BETA)))
 
 
 def _intervals(k: int) -> tuple[Array, Array]:

@@ -22,6 +22,7 @@ from fastrp._core.inputs.arrays import (
     check_values,
 )
 from fastrp._core.inputs.column_names import column_names
+from fastrp._core.runtime.costs import INCOMPLETE_BETA, in_seconds
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count, as_real, as_seed
@@ -33,7 +34,6 @@ __all__ = ["FlipRate", "cosines", "flip_probability", "flip_rate"]
 
 LARGEST_COSINE = 1 + 1e-6  # rounding may put a cosine just past 1
 LARGEST_K = np.float64(2**53)  # float64 holds every whole number up to here
-_BETA_SECONDS = 1e-6  # roughly, for one incomplete beta
 _COSINE_BYTES = 16  # for each row: its float64 cosine, before and after clipping
 _FLIP_BYTES = 48  # for each row: its side, score, slack and counts
 
@@ -106,7 +106,7 @@ def flip_probability(
         raise ValueError(f"cosine {c.shape} and k {dims.shape} have shapes that do not broadcast.")
     c, dims = np.broadcast_arrays(np.minimum(c, 1), dims.astype(np.float64))
     shape, c, dims, found = c.shape, c.flatten(), dims.flatten(), np.empty(c.size)
-    seconds = c.size * _BETA_SECONDS
+    seconds = in_seconds(c.size * INCOMPLETE_BETA)
     team.split(lambda part: fill_chances(c[part], dims[part], log, found[part]), c.size, seconds)
     return found.reshape(shape)[()]
 

@@ -12,10 +12,10 @@ from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_vector
 from fastrp._core.inputs.column_names import ColumnNames, check_column_names, column_names
 from fastrp._core.numerics.norms import unit_rows
 from fastrp._core.numerics.row_blocks import blocks
+from fastrp._core.runtime.costs import NUMPY_PASSES, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp_ext.core.products import Strips
 
-_VALUE_SECONDS = 4e-9  # roughly, to copy, normalise and multiply one value of X
 _COPIED = 1 << 18  # values that a thread normalises at a time
 
 
@@ -58,6 +58,7 @@ def row_cosines(X: Matrix, h: Array, team: Team) -> Array:
             packed.apply(directions, result[rows])
         advance(rows.stop - rows.start)
 
+    seconds = in_seconds(X.size * NUMPY_PASSES)
     with team.bar("Cosines", n) as advance:
-        team.split(tile, n, X.size * _VALUE_SECONDS, most=max(1, n * _COPIED // max(X.size, 1)))
+        team.split(tile, n, seconds, most=max(1, n * _COPIED // max(X.size, 1)))
     return result.ravel().clip(-1, 1)

@@ -11,22 +11,22 @@ from scipy import sparse
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.trial_products import Operand, normals
 from fastrp._core.numerics.used_columns import used_columns
-from fastrp._core.runtime.costs import DRAW_SECONDS
+from fastrp._core.runtime.costs import (
+    COPY_VALUE,
+    DRAW_VARIATE,
+    HADAMARD_VALUE,
+    MATRIX_TRIAL,
+    SIGN_ENTRY,
+    in_seconds,
+)
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp._core.seeds import MatrixSpec, Purpose
 from fastrp_ext.core.draws import ROW_STEP, Variates, hadamard_order
 from fastrp_ext.montecarlo.flips import hadamard_transform, listed_gram, sign_grams
 
 _UNIFORM_BITS = 52  # of a seed; with a half added they are still exact in float64
-
-# These two set the order of the sums, and so the last bits of a vector.
-_TRANSFORM_COST = 4  # two Hadamard transforms cost as much per value as drawing 4 entries of S
-_BAND_ENTRIES = 1 << 16  # of S drawn at a time, which stay in cache for both products
-
-# These only size the threads' tiles.
-_SIGN_SECONDS = DRAW_SECONDS / 10  # for one entry of a "sign" matrix, which is used as a bit
-_ENTRY_SECONDS = DRAW_SECONDS * 2  # for one entry of another kind, which is written and read
-_TRIAL_SECONDS = 2e-5  # of Python, for each trial
+# Entries of S drawn at a time, which stay in cache for both products. It decides the last bits.
+_BAND_ENTRIES = 1 << 16
 _TILE_VALUES = 1 << 17  # of vectors that a thread holds before they are stored
 
 
@@ -73,8 +73,8 @@ class DrawnVectors:
         keeps_all = len(points.columns) == len(self.columns)
         self.kept = slice(None) if keeps_all else self.columns.searchsorted(points.columns)
         self.h = h[self.columns].astype(points.dtype if spec.kind == "sign" else np.float64)
-        entry_seconds = _SIGN_SECONDS if spec.kind == "sign" else _ENTRY_SECONDS
-        self.seconds = len(self.columns) * spec.weight * entry_seconds + _TRIAL_SECONDS
+        entry_cost = SIGN_ENTRY if spec.kind == "sign" else DRAW_VARIATE + COPY_VALUE
+        self.seconds = in_seconds(len(self.columns) * spec.weight * entry_cost + MATRIX_TRIAL)
 
     def draw(self, trials: range, count: int, team: Team) -> Vectors:
         """Return whole batches of trials. The padding after the first `count` is zero."""
@@ -104,7 +104,7 @@ def _gram(spec: MatrixSpec, columns: Array, h: Array) -> Array:
         return listed_gram(spec.k, indptr, codes, h)
     if spec.kind == "srht":
         order = hadamard_order(spec.d, spec.k)
-        if order < len(columns) * spec.k / _TRANSFORM_COST:
+        if order * HADAMARD_VALUE < len(columns) * spec.k * DRAW_VARIATE:
             return _gram_by_transforms(variates, order, columns, h)
     return _gram_by_bands(variates, spec.k, columns, h)
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fastrp._core.inputs.arrays import Array, Matrix, row_block, working_type
 from fastrp._core.inputs.sparse_copies import snapshot
+from fastrp._core.runtime.costs import COPY_VALUE, HASH_VALUE, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp_ext.core.hashes import hash_rows
 from fastrp_ext.core.points import Points
@@ -18,7 +19,6 @@ from fastrp_ext.core.points import Points
 Digest = tuple[bool, str, str]
 
 _BLOCK_VALUES = 1 << 18  # values hashed at a time, which bounds the copy that converts them
-_VALUE_SECONDS = 1e-9  # to convert and hash one value
 
 
 def digest_of(X: Matrix, team: Team) -> Digest:
@@ -49,5 +49,6 @@ def _digest_as(X: Matrix, as_sparse: bool, dtype: str, team: Team) -> Digest:
         hash_rows(Points(block), hashes[rows])
 
     n_values = max(1, X.size if as_sparse else n * d)
-    team.split(hash_some, n, n_values * _VALUE_SECONDS, most=max(1, _BLOCK_VALUES * n // n_values))
+    seconds = in_seconds(n_values * (COPY_VALUE + HASH_VALUE))
+    team.split(hash_some, n, seconds, most=max(1, _BLOCK_VALUES * n // n_values))
     return from_row_hashes(as_sparse, dtype, hashes)

@@ -13,12 +13,12 @@ from scipy import sparse
 
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block
 from fastrp._core.numerics.row_blocks import pieces, squared_norms
+from fastrp._core.runtime.costs import NUMPY_PASSES, SPARSE_PRODUCT_TERM, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp._learning.linalg import sparse_product
 from fastrp.neighbors import rerank
 
 _QUERIES, _ANCHORS = 256, 1024  # compared at a time, so that their bounds take 2 MiB
-_PAIR_SECONDS = 3e-8  # to bound the distance of one pair
 # For rows of m entries, rounding moves |q|² + |x|² - 2 q·x and the exact sum apart by less than
 # this times (m + 4)(|q|² + |x|²), and by less than _UNDERFLOW where squares underflow.
 _ROUNDING = 8 * float(np.finfo(float).eps)
@@ -33,7 +33,8 @@ def raise_to_sparse_extension(
         some = anchors[start : start + _ANCHORS]
         points = row_block(X[some], 0, len(some), FLOAT64)
         tile = partial(_raise_tile, best, Q, points, points.T.tocsr(), heights[some])
-        team.split(tile, len(best), len(best) * len(some) * _PAIR_SECONDS, most=_QUERIES)
+        seconds = in_seconds(len(best) * len(some) * (SPARSE_PRODUCT_TERM + NUMPY_PASSES))
+        team.split(tile, len(best), seconds, most=_QUERIES)
 
 
 def _raise_tile(

@@ -4,7 +4,7 @@ The products:
 
 - `_forward` computes X @ R.T and checks the values, with `_checks` for the result.
 - `_dense` takes dense rows. It follows a `_plan`, which picks one of the `_methods` and cuts R into
-  blocks of columns. `_row` is the short way for a single row.
+  blocks of columns, by the table in `_costs`. `_row` is the short way for a single row.
 - `_sparse` takes sparse rows, or leaves them to `_column_order` if the result is smaller than R.
 - `_sparse_image` gives a sparse result, `_adjoint` computes Y @ R, and `_lazy` takes Dask arrays.
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp._core.numerics.products import apply_block
-from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.costs import COPY_VALUE, SCALAR_TERM, WRITE_OUTPUT, in_seconds
 from fastrp._core.runtime.memory import allocate
 from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec
@@ -32,11 +32,9 @@ _TILE_VALUES = 1 << 20  # of Y and of the result, which a thread may have to cop
 class _DenseBlocks:
     """Blocks of R for the product tile."""
 
-    OUTPUT_COST = 20  # of writing and checking one value, in multiply-adds
-
     def __init__(self, spec: MatrixSpec, variates: Variates, dtype: np.dtype[Any]) -> None:
         self.spec, self.variates, self.dtype = spec, variates, dtype
-        self.column_entries, self.column_cost = spec.k, spec.k + self.OUTPUT_COST
+        self.column_entries, self.column_cost = spec.k, spec.k + WRITE_OUTPUT
 
     def draw(self, columns: Array) -> Strips:
         block = Strips(len(columns), self.spec.k, self.dtype)
@@ -51,13 +49,10 @@ class _DenseBlocks:
 class _SparseBlocks:
     """Blocks of a listed R for SciPy's product."""
 
-    TERM_COST = 30  # of one scalar multiply-add, in those of the product tile
-    OUTPUT_COST = 60  # of transposing, scaling, writing and checking one value
-
     def __init__(self, spec: MatrixSpec, variates: Variates, dtype: np.dtype[Any]) -> None:
         self.spec, self.variates, self.dtype = spec, variates, dtype
         self.column_entries = spec.weight + _COLUMN_OVERHEAD
-        self.column_cost = self.TERM_COST * spec.weight + self.OUTPUT_COST
+        self.column_cost = SCALAR_TERM * spec.weight + COPY_VALUE
 
     def draw(self, columns: Array) -> sparse.csc_array:
         return listed_columns(self.variates, columns, self.spec.k, self.dtype, scale=1)
@@ -89,7 +84,7 @@ def project_back(spec: MatrixSpec, Y: Matrix, dtype: np.dtype[Any], team: Team) 
             finite = team.split(
                 partial(tile, blocks.draw(columns), out),
                 n,
-                out.size * blocks.column_cost * MULTIPLY_SECONDS,
+                in_seconds(out.size * blocks.column_cost),
                 multiple=tile_height(dtype),
                 most=max(1, _TILE_VALUES // (width + spec.k)),
             )

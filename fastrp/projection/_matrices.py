@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.inputs.arrays import Array
-from fastrp._core.runtime.costs import DRAW_SECONDS
+from fastrp._core.runtime.costs import DRAW_VARIATE, in_seconds
 from fastrp._core.runtime.memory import allocate, memory_limit
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp._core.seeds import MatrixSpec
@@ -37,8 +37,9 @@ def dense_matrix(spec: MatrixSpec, dtype: np.dtype[Any], team: Team) -> Array:
                 variates.fill(chosen, band.start, M[band.start : band.stop, columns], spec.scale)
         advance(len(chosen))
 
+    seconds = in_seconds(k * d * DRAW_VARIATE)
     with team.bar("Drawing", d) as advance:
-        team.split(draw, d, k * d * DRAW_SECONDS, multiple=DRAW_BATCH, most=_MOST_COLUMNS)
+        team.split(draw, d, seconds, multiple=DRAW_BATCH, most=_MOST_COLUMNS)
     return M
 
 

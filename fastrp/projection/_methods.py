@@ -1,8 +1,7 @@
 """The ways to multiply dense rows by R. Each class is the whole description of one.
 
-Costs count multiply-adds of the product tile for one row of X. They choose the method, and the
-bytes set the cut into blocks, so changing a number here changes the last bits of some results.
-None of them may depend on the instruction set.
+The costs choose the method and the bytes set the cut into blocks, so changing a number here changes
+the last bits of some results. None of them may depend on the instruction set.
 """
 
 from __future__ import annotations
@@ -18,6 +17,7 @@ from fastrp._core.inputs.arrays import FLOAT32, Array
 from fastrp._core.numerics.products import DenseBlock, draw_into
 from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec
+from fastrp.projection import _costs
 from fastrp.projection._bands import BAND_ROWS, dense_bands, listed_bands, row_bands
 from fastrp_ext.core.draws import Variates
 from fastrp_ext.core.geometry import CHUNK, LOOKUP_SPAN, MOST_DOTS, SHEET_HEAD
@@ -82,14 +82,13 @@ class StripsMethod(_WholeMatrix):
 
     name = "strips"
     LEAST_OUTPUTS = 8  # fewer leave lanes idle, and cost as much
-    PACK_COST = 8.0  # of copying one value of X for the tile
 
     @staticmethod
     def applies(spec: MatrixSpec, variates: Variates) -> bool:
         return True
 
     def row_cost(self) -> float:
-        return self.spec.d * (max(self.spec.k, self.LEAST_OUTPUTS) + self.PACK_COST)
+        return self.spec.d * (max(self.spec.k, self.LEAST_OUTPUTS) + _costs.STRIPS_PACK_VALUE)
 
     def draw(self, columns: Array, team: Team) -> Bands:
         return self._filled(Strips, columns, team)
@@ -99,10 +98,6 @@ class DotsMethod(_WholeMatrix):
     """A few inner products, with the columns across the lanes."""
 
     name = "dots"
-    READ_COST = 12.5  # of one value of X
-    TERM_COST = 0.25  # of one term, most of which is hidden by that read
-    OUTPUT_COST = 150  # of adding up one output's lanes
-    CALL_COST = 400  # the tile takes one row at a time
 
     @staticmethod
     def applies(spec: MatrixSpec, variates: Variates) -> bool:
@@ -110,7 +105,8 @@ class DotsMethod(_WholeMatrix):
 
     def row_cost(self) -> float:
         d, k = self.spec.d, self.spec.k
-        return d * (self.READ_COST + k * self.TERM_COST) + self.OUTPUT_COST * k + self.CALL_COST
+        column = _costs.DOTS_READ_VALUE + k * _costs.DOTS_TERM
+        return d * column + _costs.DOTS_OUTPUT * k + _costs.DOTS_ROW
 
     def draw(self, columns: Array, team: Team) -> Bands:
         return self._filled(DotRows, columns, team)
@@ -121,13 +117,13 @@ class _PanelMethod(Method):
 
     block_bytes = 2 << 20
     most_columns = 1 << 16
-    LOAD_COST = 12  # of transposing one value of X into the panel
-    STORE_COST = 6  # of transposing one output back
 
     def _panel_cost(self, *, step: int, load: float, sums: float) -> float:
         """Return a row's cost, from those of one column. Loads are padded to `step` columns."""
         d = self.spec.d
-        return math.ceil(d / step) * step * load + d * sums + self.STORE_COST * self.spec.k
+        return (
+            math.ceil(d / step) * step * load + d * sums + _costs.PANEL_STORE_OUTPUT * self.spec.k
+        )
 
 
 class _LookupMethod(_PanelMethod):
@@ -135,13 +131,7 @@ class _LookupMethod(_PanelMethod):
 
     name = "lookup"
     BASE: ClassVar[int]  # the values that an entry can take
-    TABLE_COST: ClassVar[float]  # of loading one column and building its share of a table
-    ENTRY_COST: ClassVar[float]  # of one entry's share of a lookup
     RECORD_BYTES = 8  # one output's lookups in one pass
-
-    def row_cost(self) -> float:
-        sums = self.ENTRY_COST * self.spec.k
-        return self._panel_cost(step=LOOKUP_SPAN[self.BASE], load=self.TABLE_COST, sums=sums)
 
     def column_bytes(self) -> float:
         return self.RECORD_BYTES * (self.spec.k + SHEET_HEAD) / LOOKUP_SPAN[self.BASE]
@@ -156,32 +146,34 @@ class SignLookupMethod(_LookupMethod):
     """Lookups for entries ±1."""
 
     BASE = 2
-    TABLE_COST = 28
-    ENTRY_COST = 0.25
 
     @staticmethod
     def applies(spec: MatrixSpec, variates: Variates) -> bool:
         return spec.kind == "sign"
+
+    def row_cost(self) -> float:
+        step, sums = LOOKUP_SPAN[self.BASE], _costs.SIGN_LOOKUP_ENTRY * self.spec.k
+        return self._panel_cost(step=step, load=_costs.SIGN_TABLE_COLUMN, sums=sums)
 
 
 class TernaryLookupMethod(_LookupMethod):
     """Lookups for entries 0 and ±1, too many to list."""
 
     BASE = 3
-    TABLE_COST = 36
-    ENTRY_COST = 0.4
 
     @staticmethod
     def applies(spec: MatrixSpec, variates: Variates) -> bool:
         return spec.kind == "sparse" and not variates.listed
+
+    def row_cost(self) -> float:
+        step, sums = LOOKUP_SPAN[self.BASE], _costs.TERNARY_LOOKUP_ENTRY * self.spec.k
+        return self._panel_cost(step=step, load=_costs.TERNARY_TABLE_COLUMN, sums=sums)
 
 
 class GatherMethod(_PanelMethod):
     """One addition for each listed entry, output by output."""
 
     name = "gather"
-    ENTRY_COST = 2.5  # a load and an addition in registers
-    RUN_COST = 30  # of starting and storing one output's runs, even if they are empty
     ENTRY_BYTES = 2  # a uint16 that names the entry's column in the panel
     RUN_BYTES = 10  # a uint32 bound for each sign, and on average one entry of padding
 
@@ -193,9 +185,9 @@ class GatherMethod(_PanelMethod):
         return self.spec.k * math.ceil(self.spec.d / GATHER_COLUMNS)
 
     def row_cost(self) -> float:
-        sums = self.ENTRY_COST * self.spec.weight
-        entries = self._panel_cost(step=1, load=self.LOAD_COST, sums=sums)
-        return entries + self.RUN_COST * self._runs()
+        sums = _costs.GATHER_ENTRY * self.spec.weight
+        entries = self._panel_cost(step=1, load=_costs.PANEL_LOAD_VALUE, sums=sums)
+        return entries + _costs.GATHER_RUN * self._runs()
 
     def column_bytes(self) -> float:
         return self.ENTRY_BYTES * self.spec.weight + self.RUN_BYTES * self._runs() / self.spec.d
@@ -210,7 +202,6 @@ class ScatterMethod(_PanelMethod):
 
     name = "scatter"
     most_columns = 1 << 18  # here the pass over the result is most of a block's cost
-    ENTRY_COST = 9  # the sum is loaded and stored again
     ENTRY_BYTES = 5  # a uint8 column and a uint32 code
     CHUNK_BYTES = 8  # an int64 bound
 
@@ -219,8 +210,8 @@ class ScatterMethod(_PanelMethod):
         return variates.listed
 
     def row_cost(self) -> float:
-        sums = self.ENTRY_COST * self.spec.weight
-        return self._panel_cost(step=1, load=self.LOAD_COST, sums=sums)
+        sums = _costs.SCATTER_ENTRY * self.spec.weight
+        return self._panel_cost(step=1, load=_costs.PANEL_LOAD_VALUE, sums=sums)
 
     def column_bytes(self) -> float:
         return self.ENTRY_BYTES * self.spec.weight + self.CHUNK_BYTES / CHUNK
@@ -234,16 +225,14 @@ class HadamardMethod(_PanelMethod):
     """A fast transform of each chunk of columns, and then only the wanted rows."""
 
     name = "hadamard"
-    TRANSFORM_COST = 30  # of loading one column and its share of the butterflies
-    PICK_COST = 4  # of adding one chunk's term to one output
 
     @staticmethod
     def applies(spec: MatrixSpec, variates: Variates) -> bool:
         return spec.kind == "srht"
 
     def row_cost(self) -> float:
-        sums = self.PICK_COST * self.spec.k / CHUNK
-        return self._panel_cost(step=CHUNK, load=self.TRANSFORM_COST, sums=sums)
+        sums = _costs.HADAMARD_PICK * self.spec.k / CHUNK
+        return self._panel_cost(step=CHUNK, load=_costs.HADAMARD_COLUMN, sums=sums)
 
     def column_bytes(self) -> float:
         return self.dtype.itemsize  # a sign

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastrp._core.numerics.products import DenseBlock
-from fastrp._core.runtime.costs import multiply_seconds
+from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec
 from fastrp.projection import _cache
@@ -43,7 +43,7 @@ class Plan:
         candidates = [each for each in METHODS if each.applies(spec, variates)]
         self.method = min([each(spec, variates, dtype) for each in candidates], key=_row_cost)
         self.d = spec.d
-        self.row_seconds = multiply_seconds(self.method.row_cost(), dtype.itemsize)
+        self.row_seconds = in_seconds(self.method.row_cost(), dtype.itemsize)
         self.width = _block_width(self.method)
         self.count = math.ceil(spec.d / self.width)
         self.is_one_piece = self.count == 1 and spec.k <= BAND_ROWS

@@ -16,10 +16,10 @@ from fastrp._core.inputs.arrays import Array, Matrix, contiguous, row_block
 from fastrp._core.inputs.sparse_copies import row_batches, snapshot_rows
 from fastrp._core.numerics.products import draw_into
 from fastrp._core.numerics.used_columns import used_columns
-from fastrp._core.runtime.costs import MULTIPLY_SECONDS, SPARSE_TERM_COST
+from fastrp._core.runtime.costs import SCALAR_TERM, SPARSE_TERM, WRITE_OUTPUT, in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp._core.seeds import MatrixSpec
-from fastrp.projection import _cache, _column_order
+from fastrp.projection import _cache, _column_order, _costs
 from fastrp.projection._bands import BAND_ROWS
 from fastrp.projection._plan import variates_bytes
 from fastrp_ext.core import isa
@@ -37,10 +37,6 @@ _TILE_OUTPUTS = 1 << 21  # held by a thread, where the tiles cannot write `out` 
 _CODE_BYTES = 4  # a listed entry is a uint32
 _LIST_BYTES = 8  # each column's list has an int64 bound
 
-# In multiply-adds of the product tile. They only size the threads' tiles.
-_FETCH_COST = 100  # of reaching the column of R for one entry of X, anywhere in memory
-_LISTED_TERM_COST = 40  # of one scalar addition to an output
-_OUTPUT_COST = 20  # of writing one output
 
 Block = Columns | ListedColumns
 
@@ -219,6 +215,6 @@ def _apply(
             out[rows] = part
 
     listed = isinstance(block, ListedColumns)
-    terms = _LISTED_TERM_COST * spec.weight if listed else SPARSE_TERM_COST * height
-    cost = len(slots) * (_FETCH_COST + terms) + _OUTPUT_COST * out.size
-    team.split(tile, n, cost * MULTIPLY_SECONDS, most=max(1, _TILE_OUTPUTS // height))
+    terms = SCALAR_TERM * spec.weight if listed else SPARSE_TERM * height
+    cost = len(slots) * (_costs.FETCH_COLUMN + terms) + WRITE_OUTPUT * out.size
+    team.split(tile, n, in_seconds(cost), most=max(1, _TILE_OUTPUTS // height))

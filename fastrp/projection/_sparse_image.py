@@ -10,12 +10,11 @@ from scipy import sparse
 from fastrp._core.inputs.arrays import Matrix, check_values, row_block
 from fastrp._core.inputs.sparse_copies import snapshot
 from fastrp._core.numerics.used_columns import without_empty_columns
+from fastrp._core.runtime.costs import SPARSE_PRODUCT_TERM, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp.projection import Projection
 from fastrp.projection._checks import Wording, sample_step, warn_of_lost_rows
 from fastrp.projection._matrices import csc_columns
-
-_TERM_SECONDS = 1e-8  # roughly, for one term of SciPy's product of two sparse matrices
 
 
 def has_zeros(R: Projection) -> bool:
@@ -33,7 +32,7 @@ def sparse_image(R: Projection, X: Matrix, dtype: np.dtype[Any], team: Team) -> 
     if len(columns) == 0:  # `narrow` keeps one empty column, which any column of R will match
         columns = np.arange(1)
     drawn = csc_columns(spec, columns, dtype).T
-    seconds = X.nnz * (1 + spec.weight) * _TERM_SECONDS
+    seconds = in_seconds(X.nnz * (1 + spec.weight) * SPARSE_PRODUCT_TERM)
     Y = sparse.vstack(team.split(lambda rows: narrow[rows] @ drawn, n, seconds), format="csr")
     if not np.isfinite(Y.data).all():
         raise ValueError(f"X overflows {dtype} when projected; rescale it or pass it as float64.")

@@ -14,7 +14,12 @@ from fastrp._core.numerics.centring import moved_block, typical_row
 from fastrp._core.numerics.products import empty_padded
 from fastrp._core.numerics.row_blocks import pieces
 from fastrp._core.numerics.used_columns import without_empty_columns
-from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.costs import (
+    DIFFERENCE_TERM,
+    SPARSE_PRODUCT_TERM,
+    WRITE_OUTPUT,
+    in_seconds,
+)
 from fastrp._core.runtime.team import TILE_SECONDS
 from fastrp_ext.core.geometry import LEAF, strip_width, tile_height
 from fastrp_ext.core.products import Strips
@@ -32,11 +37,6 @@ _FEWEST_RUNS = 4  # in a tile, to repay packing its columns
 _SAFE_EXPONENT = 20  # data whose largest magnitude is within 2**±20 is not rescaled
 _TINY_FLOAT32, _TINY_FLOAT64 = 1e-28, 1e-250  # a smaller sum may hold squares that underflowed
 _CANCELLED = 1e-5  # under this share of a squared norm, a sparse distance has lost 5 digits
-
-# In multiply-adds of the product tile. They only size the tiles.
-_SPARSE_PAIR_COST = 400  # SciPy's product, and three passes over its result
-_DENSE_PAIR_COST = 20  # storing one distance
-_BYTES_PER_MULTIPLY = 3  # of a dense row; a float32 takes a subtraction as well
 
 
 class PairTile(NamedTuple):
@@ -104,8 +104,8 @@ class Pairs:
             self._norms = self._compact.power(2).sum(axis=1)
         row_values = X.size // X.shape[0]
         self.side = _tile_side(row_values)
-        dense_cost = row_values * dtype.itemsize / _BYTES_PER_MULTIPLY + _DENSE_PAIR_COST
-        self.seconds = (_SPARSE_PAIR_COST if self.sparse else dense_cost) * MULTIPLY_SECONDS
+        dense_seconds = in_seconds(row_values * DIFFERENCE_TERM + WRITE_OUTPUT, dtype.itemsize)
+        self.seconds = in_seconds(SPARSE_PRODUCT_TERM) if self.sparse else dense_seconds
 
     def gather(self, rows: Array) -> Array:
         """Return some rows of a dense X, scaled."""

@@ -10,6 +10,7 @@ from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix
 from fastrp._core.numerics.duplicates import first_copies
 from fastrp._core.numerics.norms import unit_rows
 from fastrp._core.numerics.row_blocks import pieces
+from fastrp._core.runtime.costs import NUMPY_PASSES, in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.width._pairs import (
     TOO_FEW_ROWS,
@@ -20,8 +21,6 @@ from fastrp.width._pairs import (
     gatherable,
     pair_tiles,
 )
-
-_RATIO_SECONDS = 3e-9  # roughly, for NumPy's passes over one pair's two distances
 
 
 def extreme_ratios(X: Matrix, Y: Matrix, team: Team) -> tuple[float, float]:
@@ -61,7 +60,7 @@ def extreme_ratios(X: Matrix, Y: Matrix, team: Team) -> tuple[float, float]:
             found += _direct_ratios(X, Y, *np.hstack(extreme_pairs))
         return [min(found), max(found)] if found else []
 
-    seconds = before.seconds + after.seconds + _RATIO_SECONDS
+    seconds = before.seconds + after.seconds + in_seconds(NUMPY_PASSES)
     tiles = pair_tiles(len(rows), min(before.side, after.side), seconds)
     with team.bar("Pairs", count_pairs(tiles)) as advance:
         ratios = [ratio for ends in team.map(scan, tiles) for ratio in ends]

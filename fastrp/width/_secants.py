@@ -14,6 +14,7 @@ from fastrp._core.numerics.duplicates import first_copies
 from fastrp._core.numerics.norms import unit_rows
 from fastrp._core.numerics.row_blocks import pieces
 from fastrp._core.numerics.trial_products import Operand
+from fastrp._core.runtime.costs import SECANT_TRIAL, in_seconds
 from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp.neighbors._search.searcher import nearby_order
 from fastrp.width._extremes import product_extremes
@@ -33,7 +34,6 @@ from fastrp_ext.montecarlo.widths import scan_secants
 
 _PASS_TRIALS = 256  # a pass over the pairs takes a multiple of this, to repay their distances
 _PRODUCTS = 1 << 24  # of points and trials held at a time, unless the shortest pass takes more
-_TRIAL_SECONDS = 1e-11  # roughly, for one pair in one trial; most pairs are skipped
 
 _CENTRE_SAMPLE = 31  # rows, about, whose medians are the centre: outliers do not move it
 _SORT_BEYOND = 1024  # rows; with fewer, sorting them by position costs more than it saves
@@ -85,7 +85,8 @@ class _Scan:
         n = len(self.pairs.rows)
         step = _PASS_TRIALS * max(1, _PRODUCTS // n // _PASS_TRIALS)
         passes = [trials[start : start + step] for start in range(0, len(trials), step)]
-        tiles = pair_tiles(n, self.pairs.side, self.pairs.seconds + len(passes[0]) * _TRIAL_SECONDS)
+        pair_seconds = self.pairs.seconds + in_seconds(len(passes[0]) * SECANT_TRIAL)
+        tiles = pair_tiles(n, self.pairs.side, pair_seconds)
         with self.team.bar("Pairs", len(passes) * count_pairs(tiles)) as advance:
             return np.concatenate([self._pass(some, tiles, advance) for some in passes])
 

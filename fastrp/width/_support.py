@@ -11,6 +11,7 @@ import numpy as np
 
 from fastrp._core.inputs.arrays import FLOAT64, Array
 from fastrp._core.messages import quoted
+from fastrp._core.runtime.costs import DRAW_VARIATE, NUMPY_PASSES, in_seconds
 from fastrp._core.runtime.memory import memory_limit
 from fastrp._core.runtime.team import TILE_SECONDS, Team, checkpoint
 from fastrp._core.scalars import as_choice, as_count, as_real
@@ -20,7 +21,6 @@ from fastrp_ext.core.draws import ROW_STEP, Variates
 Supports = Callable[[Array], Array]
 
 _BLOCK_VALUES = 1 << 16  # drawn at a time, so that they are still in cache when they are read
-_VALUE_SECONDS = 5e-9  # to draw a value and pass it through a ready-made set
 _BLOCK_COPIES = 3  # the vectors, a set's sums or sorted values, and the numbers of the columns
 # The cost of a user's function is unknown. So that a slow one is still shared among the threads,
 # its trials are cut into this many tiles, or into the smallest that can be drawn.
@@ -138,8 +138,9 @@ def support_trials(
         values[trials] = supports(G)
         advance(len(G))
 
+    seconds = in_seconds(n_trials * d * (DRAW_VARIATE + NUMPY_PASSES))
     with team.bar("Trials", n_trials) as advance:
-        team.split(tile, n_trials, n_trials * d * _VALUE_SECONDS, ROW_STEP, max(most, ROW_STEP))
+        team.split(tile, n_trials, seconds, ROW_STEP, max(most, ROW_STEP))
     bad = np.flatnonzero(~np.isfinite(values))
     if bad.size:
         raise ValueError(

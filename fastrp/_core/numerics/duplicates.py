@@ -8,13 +8,13 @@ import numpy as np
 
 from fastrp._core.inputs.arrays import Array, Matrix, row_block, stored_type
 from fastrp._core.numerics.row_blocks import pieces
+from fastrp._core.runtime.costs import HASH_ROW, HASH_VALUE, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp_ext.core.hashes import first_with_hash, hash_rows, link_copies
 from fastrp_ext.core.points import Points
 
 MAX_ROWS = 2**31 - 1  # the table of hashes, and an index, number rows in 32 bits
 _CONVERTED = 1 << 20  # values hashed at a time, in case they must be converted first
-_ROW_SECONDS, _VALUE_SECONDS = 5e-9, 3e-10  # to hash
 
 
 class Copies(NamedTuple):
@@ -38,7 +38,7 @@ def first_copies(X: Matrix, team: Team) -> Array:
         collided = rows[(X[rows] != X[first[rows]]).sum(axis=1) > 0]
         first[collided] = collided
 
-    seconds = n * _ROW_SECONDS + X.size * _VALUE_SECONDS
+    seconds = in_seconds(n * HASH_ROW + X.size * HASH_VALUE)
     team.split(hash_some, n, seconds, most=max(1, _CONVERTED * n // max(X.size, 1)))
     first = first_with_hash(hashes)
     team.map(part_collisions, pieces(np.flatnonzero(first != np.arange(n)), X))

@@ -6,17 +6,17 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block, some_rows
+from fastrp._core.runtime.costs import EXACT_TERM, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp_ext.core.points import Points, measure_norms
 
-_NORM_SECONDS = 6e-10  # for each value
 TINY = 1e-100  # a row with no larger value is lifted, or the squares of its lesser ones underflow
 LIFT = 600  # powers of two: the least float64 then has a normal square, and TINY a finite one
 
 
 def row_norms(points: Points, team: Team) -> Array:
     """Return the root of each row's sum of squares, which is taken in column order in float64."""
-    norms, seconds = np.empty(points.n), points.matrix.size * _NORM_SECONDS
+    norms, seconds = np.empty(points.n), in_seconds(points.matrix.size * EXACT_TERM)
     team.split(lambda rows: measure_norms(points, rows.start, norms[rows]), points.n, seconds)
     return norms
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.inputs.arrays import FLOAT32, FLOAT64, Array, Matrix, contiguous
-from fastrp._core.runtime.costs import DRAW_SECONDS, MULTIPLY_SECONDS
+from fastrp._core.runtime.costs import DRAW_VARIATE, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp_ext.core.draws import Variates
 from fastrp_ext.core.geometry import DEPTH, LINE
@@ -67,7 +67,7 @@ def draw_into(
         variates.fill(columns[piece], rows.start, part)
         block.put(part, piece.start)
 
-    seconds = len(rows) * len(columns) * DRAW_SECONDS
+    seconds = in_seconds(len(rows) * len(columns) * DRAW_VARIATE)
     team.split(draw, len(columns), seconds, multiple=step, most=max(step, _PIECE // len(rows)))
     return block
 
@@ -125,6 +125,6 @@ def times_transpose(A: Array, B: Array, team: Team) -> Array:
     """Return A @ B.T on the team's threads. BLAS would start, and leave spinning, its own."""
     packed = Strips(len(B), B.shape[1], B.dtype).put(np.ascontiguousarray(B))
     A, product = A if readable(A) else np.ascontiguousarray(A), np.empty((len(A), len(B)), B.dtype)
-    seconds = A.size * len(B) * MULTIPLY_SECONDS
+    seconds = in_seconds(A.size * len(B))
     team.split(lambda rows: packed.apply(A[rows], product[rows]), len(A), seconds, packed.height)
     return product

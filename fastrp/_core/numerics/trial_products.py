@@ -15,7 +15,7 @@ from fastrp._core.inputs.arrays import Array, Matrix, contiguous, row_block
 from fastrp._core.messages import EDITED
 from fastrp._core.numerics.products import draw_into
 from fastrp._core.numerics.used_columns import used_columns
-from fastrp._core.runtime.costs import SPARSE_TERM_COST, multiply_seconds
+from fastrp._core.runtime.costs import READ_VALUE, SPARSE_TERM, WRITE_OUTPUT, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count
 from fastrp._core.seeds import MAX_TRIALS, MatrixSpec, Purpose
@@ -29,8 +29,6 @@ _BLOCK_BYTES = 6 << 20  # of trial vectors, or one batch if more; X is packed fo
 _MOST_BATCHES = 16  # in a block, so that a piece still has many rows to share each strip
 _PRODUCTS = 1 << 16  # held at a time by a thread, so that they are reduced while in cache
 _CONVERTED = 1 << 20  # values of X copied at a time, where the tiles cannot read them
-_REDUCE_COST = 12  # of storing one product and reducing it, in multiply-adds
-_LONE_VECTOR_COST = 12  # trials that one vector costs as much as, since it waits for X
 _LONG_ROW = 256  # columns from which one vector is faster as `DotRows` than as a strip
 
 
@@ -61,8 +59,8 @@ class Operand:
             self.columns = np.arange(X.shape[1])
         self.X = X
         self.height = tile_height(dtype)  # rows are best cut at multiples of this
-        cost = X.size * (SPARSE_TERM_COST if self.sparse else 1) + _REDUCE_COST * self.n
-        self.trial_seconds = multiply_seconds(cost, dtype.itemsize)
+        cost = X.size * (SPARSE_TERM if self.sparse else 1) + WRITE_OUTPUT * self.n
+        self.trial_seconds = in_seconds(cost, dtype.itemsize)
 
     def blocks(self, trials: range) -> list[range]:
         """Cut whole batches of trials into the blocks that are multiplied at once."""
@@ -108,4 +106,5 @@ class Operand:
         def tile(rows: slice) -> float:
             return sum(self.multiply(block, part, out[part]) for part in self.pieces(rows, 1))
 
-        return out.ravel(), sum(team.split(tile, self.n, _LONE_VECTOR_COST * self.trial_seconds))
+        seconds = READ_VALUE * self.trial_seconds  # each multiply-add waits for its value of X
+        return out.ravel(), sum(team.split(tile, self.n, seconds))

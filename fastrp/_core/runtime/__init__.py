@@ -4,7 +4,7 @@ team             deals the tiles of one call out to threads
 thread_pool      the threads that all calls share
 thread_limits    how many of them a call may use
 memory           how much there is, and the refusal of work that needs more
-costs            rough times, from which the planners choose
+costs            what common operations cost, from which work is cut into tiles
 cached_property  one that no fork can find locked
 """
 

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.runtime.costs import COPY_VALUE, in_seconds
 from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._index.segments import IndexContents, listed
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._results.filters import NO_FILTER, Filter
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Workload
 from fastrp.neighbors._screens.scan import scan_seconds
 from fastrp.neighbors._search.chunked import row_pieces
@@ -25,8 +27,6 @@ from fastrp_ext.core.points import Points
 _LEAST_MASKED = 1 / 32  # share of the rows; with fewer, a mask may cost far more than brute force
 _LOOSENING = 0.25  # among fewer rows the neighbours lie further off: time goes by this power
 _READING_QUERIES = 5  # bringing a screen from memory takes as long as so many queries among many
-_ROW_SECONDS, _VALUE_SECONDS = 1e-7, 1.5e-8  # to copy and index a row, and each of its values
-_COPY_SECONDS = 1e-9  # only to copy a value
 
 
 class QuerySet(NamedTuple):
@@ -110,9 +110,12 @@ def _copy_pays(searcher: Searcher, allowed: Array, m: int) -> bool:
         return True
     points = searcher.points
     searching = (m + _READING_QUERIES) * searcher.screen.query_seconds * share**-_LOOSENING
-    on_a_copy = points.n * _ROW_SECONDS + points.matrix.size * _VALUE_SECONDS + searching
+    indexing = points.n * costs.SUBSET_ROW + points.matrix.size * costs.SUBSET_VALUE
+    on_a_copy = in_seconds(indexing) + searching
     if not points.sparse:
-        scanning = points.matrix.size * _COPY_SECONDS + m * scan_seconds(points.n, points.d)
+        scanning = in_seconds(points.matrix.size * COPY_VALUE) + m * scan_seconds(
+            points.n, points.d
+        )
         on_a_copy = min(on_a_copy, scanning)
     return share * on_a_copy < searching
 

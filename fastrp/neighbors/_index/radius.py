@@ -12,17 +12,18 @@ from scipy import sparse
 
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.messages import edited
+from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.memory import allocate, memory_limit
 from fastrp._core.runtime.team import Team
 from fastrp.neighbors._index.query import QuerySet, views_of
 from fastrp.neighbors._index.segments import IndexContents
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._search.searcher import LastBatch
 from fastrp_ext.search.collect.collectors import Within, sort_by_key
 
 _FIRST_ROOM = 1 << 21  # matches that are listed before their count is known
 _FIRST_ROOM_A_QUERY = 64
 _MATCH_BYTES = 20  # a distance, and an index as it is listed and as it is returned
-_SORT_SECONDS = 5e-8  # for each match
 
 
 class RadiusSearch:
@@ -142,7 +143,7 @@ class RadiusSearch:
                 keys[span], indices[span] = block.data, block.indices
             self._contents.metric.to_distances(keys[span])
 
-        self._team.split(tile, m, len(indices) * _SORT_SECONDS)
+        self._team.split(tile, m, in_seconds(len(indices) * costs.SORT_MATCH))
         # Parts of SciPy and scikit-learn refuse int64 indices.
         narrowest = np.int32 if max(len(keys), m, n) < 2**31 else np.int64
         parts = keys, indices.astype(narrowest, copy=False), indptr.astype(narrowest)

@@ -21,14 +21,13 @@ from fastrp._core.inputs.arrays import (
 )
 from fastrp._core.inputs.mostly_zeros import as_sparse
 from fastrp._core.numerics.underflow import check_underflow
+from fastrp._core.runtime.costs import COPY_VALUE, in_seconds
 from fastrp._core.runtime.memory import allocate
 from fastrp._core.runtime.team import Team
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.metrics.comparers import (
     Comparer,
 )
-
-_COPY_SECONDS = 1e-9  # for each value, with the faults of fresh pages
 
 
 class Placement(NamedTuple):
@@ -152,5 +151,6 @@ def converted(X: Matrix, dtype: np.dtype[Any], team: Team, copy: bool) -> Matrix
     if not (copy and np.may_share_memory(block, X)):
         return block
     own = allocate(block.shape, block.dtype, "use nearest(), which needs none")
-    team.split(lambda rows: np.copyto(own[rows], block[rows]), len(own), own.size * _COPY_SECONDS)
+    seconds = in_seconds(own.size * COPY_VALUE)
+    team.split(lambda rows: np.copyto(own[rows], block[rows]), len(own), seconds)
     return own

@@ -9,6 +9,7 @@ postings     an inverted index, for sparse rows
 scan         a floating-point matrix product, for few queries
 brute_force  no screening at all
 base         `Screen`, the interface
+costs        what each step of a search costs
 """
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "brute_force",
     "choice",
     "codes",
+    "costs",
     "float_tree",
     "kd_tree",
     "layouts",

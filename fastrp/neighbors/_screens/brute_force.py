@@ -6,16 +6,16 @@ from collections.abc import Callable, Hashable
 from typing import Any, Self
 
 from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import checkpoint
 from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen
 from fastrp.neighbors._storage.fields import Fields, require
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collect.collectors import Collector
 from fastrp_ext.search.single.search import SegmentWalk
 from fastrp_ext.search.walk.brute_force import LeafWalk, RowWalk, leaves_pay
-
-_PAIR_SECONDS, _COORDINATE_SECONDS = 2e-8, 2e-10  # to estimate one key
 
 
 class BruteForce(Screen):
@@ -26,7 +26,8 @@ class BruteForce(Screen):
 
     def __init__(self, points: Points, metric: Metric) -> None:
         super().__init__(points, metric, None)
-        self.query_seconds = points.n * (_PAIR_SECONDS + points.d * _COORDINATE_SECONDS)
+        pair_cost = costs.BRUTE_FORCE_PAIR + points.d * costs.BRUTE_FORCE_COORDINATE
+        self.query_seconds = in_seconds(points.n * pair_cost)
 
     @classmethod
     def build(cls, rows: Rows) -> Self:

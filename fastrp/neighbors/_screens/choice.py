@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Rows, ScreenBuilder, Workload
 from fastrp.neighbors._screens.brute_force import BruteForce
 from fastrp.neighbors._screens.codes.encoding import Encoder
@@ -18,10 +19,7 @@ _TOO_FEW_TO_SCREEN = 8  # rows or queries: encoding costs about as much as this 
 _FLOAT_TREE_ALWAYS, _WIDEST_FLOAT_TREE = 4, 16  # dimensions; between them it depends on the codes
 # A query meets about so many rows of a float tree, and twice as many with each dimension.
 _ROWS_MET_IN_A_LINE, _MOST_ROWS_MET = 16, 4096
-# Costs in multiply-adds. A scan pays for each pair, and an index mostly for each row.
-_PAIR_COST = 60  # to bound a pair's key, besides one multiply-add for each coordinate
-_INDEX_ROW_COST, _INDEX_COORDINATE_COST = 10_000, 150
-_SAMPLED_VALUE_COST, _CACHED_VALUES = 1000, 1 << 18  # to plan from a sample that outgrows the cache
+_CACHED_VALUES = 1 << 18  # of a sample; planning from so few costs little, as they stay in cache
 _INDEX_PAIR_SHARE = 0.3  # of the scan's cost for a pair, where the index can prune nothing
 
 
@@ -55,7 +53,7 @@ def _suits_float_tree(rows: Rows, survey: Survey) -> bool:
 
 def scan_is_cheaper(n: int, d: int, n_queries: int) -> bool:
     """Say whether the queries are too few to repay an index, though enough to set up a scan."""
-    building: float = _INDEX_ROW_COST + _INDEX_COORDINATE_COST * d
-    building += _SAMPLED_VALUE_COST * max(sampled_values(n, d) - _CACHED_VALUES, 0) / n
-    scanning = n_queries * (_PAIR_COST + (1 - _INDEX_PAIR_SHARE) * d)
+    building: float = costs.INDEX_ROW + costs.INDEX_COORDINATE * d
+    building += costs.SAMPLED_VALUE * max(sampled_values(n, d) - _CACHED_VALUES, 0) / n
+    scanning = n_queries * (costs.SCAN_PAIR + (1 - _INDEX_PAIR_SHARE) * d)
     return n * n_queries >= LEAST_SCANNED_PAIRS and scanning <= building

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array, working_type
+from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen
-from fastrp.neighbors._screens.kd_tree import SORT_SECONDS, by_home, grow_on_threads
+from fastrp.neighbors._screens.kd_tree import by_home, grow_on_threads
 from fastrp.neighbors._storage.fields import (
     Fields,
     are_under,
@@ -27,8 +29,6 @@ from fastrp_ext.search.collect.collectors import Collector
 from fastrp_ext.search.float_tree.tree import FloatTree, FloatTreeBuilder
 from fastrp_ext.search.float_tree.walk import FloatTreeWalk
 from fastrp_ext.search.single.search import SegmentWalk
-
-_COORDINATE_SECONDS = 3e-7  # of a query: the leaves that it meets grow with the dimension
 
 
 class FloatTreeArrays(NamedTuple):
@@ -50,7 +50,7 @@ class FloatTreeScreen(Screen):
     ) -> None:
         super().__init__(points, metric, next_copy)
         self.arrays, self.tree = arrays, FloatTree(**arrays._asdict())
-        self.query_seconds = points.d * _COORDINATE_SECONDS
+        self.query_seconds = in_seconds(points.d * costs.FLOAT_TREE_COORDINATE)
 
     @classmethod
     def build(cls, rows: Rows) -> Self:
@@ -69,7 +69,7 @@ class FloatTreeScreen(Screen):
             placed = np.multiply(placed, factors[:, None], out=np.empty_like(placed, dtype))
         placed = placed.astype(dtype, copy=False)
         builder = FloatTreeBuilder(metric.comparer(points, points), placed, **arrays._asdict())
-        grow_on_threads(builder, n_leaves, len(distinct) * SORT_SECONDS, rows.team)
+        grow_on_threads(builder, n_leaves, len(distinct) * costs.SORT_INTO_TREE, rows.team)
         return cls(points, metric, next_copy, arrays)
 
     def fields(self) -> Fields:

@@ -7,20 +7,21 @@ from collections.abc import Callable
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Team
+from fastrp.neighbors._screens import costs
 from fastrp_ext.search.codes.build import TreeBuilder
 from fastrp_ext.search.float_tree.tree import FloatTreeBuilder
 
-SORT_SECONDS = 1e-7  # to bring one row down the tree
 # With fewer leaves they all stay in the cache, and fewer queries make a single tile anyway.
 _LEAVES_WORTH_ARRANGING, _QUERIES_WORTH_ARRANGING = 32, 64
 
 
 def grow_on_threads(
-    builder: TreeBuilder | FloatTreeBuilder, n_leaves: int, seconds: float, team: Team
+    builder: TreeBuilder | FloatTreeBuilder, n_leaves: int, cost: float, team: Team
 ) -> None:
-    """Build a tree of either kind, which would take one thread about `seconds`."""
-    n_tasks = min(len(team.tiles(n_leaves, seconds)), n_leaves // 2)
+    """Build a tree of either kind, at about this `cost`."""
+    n_tasks = min(len(team.tiles(n_leaves, in_seconds(cost))), n_leaves // 2)
     nodes = [builder.root()]
     while len(nodes) < n_tasks:
         nodes = [child for children in team.map(builder.divide, nodes) for child in children]
@@ -32,5 +33,6 @@ def by_home(homes: Callable[[Array], Array], n_leaves: int, chosen: Array, team:
     """Put queries that fall near each other together, so that they share their leaves."""
     if n_leaves <= _LEAVES_WORTH_ARRANGING or len(chosen) <= _QUERIES_WORTH_ARRANGING:
         return chosen
-    found = team.split(lambda part: homes(chosen[part]), len(chosen), len(chosen) * SORT_SECONDS)
-    return chosen[np.concatenate(found).argsort()]
+    seconds = in_seconds(len(chosen) * costs.SORT_INTO_TREE)
+    leaves = team.split(lambda tile: homes(chosen[tile]), len(chosen), seconds)
+    return chosen[np.concatenate(leaves).argsort()]

@@ -9,9 +9,11 @@ import numpy as np
 
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.used_columns import used_columns
+from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import checkpoint
 from fastrp._core.scalars import as_count
 from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen
 from fastrp.neighbors._storage.fields import (
     ANY,
@@ -32,7 +34,6 @@ from fastrp_ext.search.postings.index import Postings
 from fastrp_ext.search.postings.walk import walk_postings
 from fastrp_ext.search.single.search import SegmentWalk
 
-_QUERY_SECONDS, _POSTING_SECONDS = 2e-6, 1e-9
 _MOST_LEVELS = 8  # columns that under one row in 2⁸ uses are cheap to add up, so seldom skipped
 
 
@@ -118,7 +119,8 @@ class PostingsScreen(Screen):
         self.arrays, self._postings = arrays, Postings(**arrays._asdict())
         lengths = np.diff(arrays.starts)
         n_pairs = float(np.square(lengths, out=lengths).sum(dtype=float))  # that share a column
-        self.query_seconds = n_pairs / len(arrays.rows) * _POSTING_SECONDS + _QUERY_SECONDS
+        query_cost = costs.POSTINGS_QUERY + costs.POSTING * n_pairs / len(arrays.rows)
+        self.query_seconds = in_seconds(query_cost)
 
     @classmethod
     def build(cls, rows: Rows) -> Self:

@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array, Matrix
-from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.costs import READ_VALUE, in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen
 from fastrp.neighbors._screens.brute_force import BruteForce
 from fastrp.neighbors._storage.fields import (
@@ -24,11 +25,7 @@ from fastrp_ext.search.metrics.comparers import Comparer
 from fastrp_ext.search.single.search import SegmentWalk
 from fastrp_ext.search.walk.scan import Scan
 
-# Costs in multiply-adds.
-_PAIR_COST = 60  # to bound a pair's key, besides one multiply-add for each coordinate
-_READ_COST = 12  # to bring a coordinate from memory
-_FINDING_COST = 100  # for each coordinate of a neighbour, and of those that it displaced
-_FINDING_SHARE = 0.05  # of the work, which may go to that for the sake of more tiles
+_FINDING_SHARE = 0.05  # of the work, which may go to measuring each tile's own neighbours
 _FAR = 2  # times further from the origin than from each other
 LEAST_SCANNED_PAIRS = 2048  # fewer are measured one by one sooner than a scan is set up
 # In random order, k ln(n / k) rows are among the best k so far; this is well over that logarithm.
@@ -51,10 +48,10 @@ def scan_nearest(points: Points, Q: Matrix, metric: Metric, best: BestSoFar, tea
         worked = scan.run(collector, rows.start, rows.stop, free_offers, checkpoint)
         return (keys, indices) if worked else None
 
-    cost = points.n * (_READ_COST * points.d + m * (_PAIR_COST + points.d))
+    cost = points.n * (READ_VALUE * points.d + m * (costs.SCAN_PAIR + points.d))
     # Each tile finds and measures neighbours of its own, so they are few and long.
-    tiles = team.tiles(points.n, cost * MULTIPLY_SECONDS, longest=math.inf)
-    affordable = _FINDING_SHARE * cost / (m * n_neighbors * points.d * _FINDING_COST)
+    tiles = team.tiles(points.n, in_seconds(cost), longest=math.inf)
+    affordable = _FINDING_SHARE * cost / (m * n_neighbors * points.d * costs.NEIGHBOR_COORDINATE)
     if len(tiles) > max(affordable, team.workers):
         count = team.workers * max(1, int(affordable / team.workers))
         tiles = [slice(i * points.n // count, (i + 1) * points.n // count) for i in range(count)]
@@ -72,7 +69,7 @@ def scan_nearest(points: Points, Q: Matrix, metric: Metric, best: BestSoFar, tea
 
 def scan_seconds(n: int, d: int) -> float:
     """Return roughly what n rows take for one query among many."""
-    return n * (_PAIR_COST + d) * MULTIPLY_SECONDS
+    return in_seconds(n * (costs.SCAN_PAIR + d))
 
 
 class ScanScreen(Screen):

@@ -13,6 +13,7 @@ from fastrp._core.inputs.mostly_zeros import as_sparse, has_few_entries, seems_m
 from fastrp._core.inputs.sparse_copies import check_shared_values, snapshot, snapshot_rows
 from fastrp._core.messages import RowError
 from fastrp._core.numerics.underflow import has_tiny_values
+from fastrp._core.runtime.costs import COPY_VALUE, READ_VALUE
 from fastrp._core.runtime.memory import room_under_limits, spare_memory
 from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._metrics import Metric
@@ -32,8 +33,6 @@ _ROWS_A_NEIGHBOR = 64  # with fewer, so many rows are kept that a scan's bounds 
 _PIECE_COPIES = 3  # indexing a piece takes at most so many times its size
 _WORKSPACE_BYTES = 128 << 20  # for the planner's samples, a batch of queries and the threads
 _LEAST_WORKSPACE_BYTES = 32 << 20  # the same for the smallest pieces and few queries
-# In comparisons of a dense row with one query: reading it from memory, and copying it.
-_READ_COST, _COPY_COST = 12, 40
 
 
 def nearest_in_pieces(
@@ -83,8 +82,8 @@ def _copy_pays(X: Matrix, Q: Matrix | None, allowed: Array) -> bool:
         return share < 1 / 2
     if not isinstance(X, np.ndarray):  # listing the postings takes far longer than a copy
         return share < 1
-    searching = _READ_COST + Q.shape[0]
-    return share * (_COPY_COST + searching) < searching
+    searching = READ_VALUE + Q.shape[0]
+    return share * (COPY_VALUE + searching) < searching
 
 
 def _merge_pieces(

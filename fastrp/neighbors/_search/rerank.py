@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.inputs.arrays import Array, Matrix, some_rows
+from fastrp._core.runtime.costs import EXACT_TERM, in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.best_so_far import no_neighbors
@@ -15,7 +16,6 @@ from fastrp_ext.search.walk.brute_force import walk_candidates
 _MOST_PREPARED = 1 << 26  # values of X that are converted at once
 _TILE_VALUES = 1 << 22  # of candidates that a tile gathers
 _ROW_OVERHEAD = 50  # values that fetching a row from a random place costs besides its own
-_VALUE_SECONDS = 5e-10
 
 
 def best_candidates(
@@ -44,7 +44,7 @@ def best_candidates(
     values = lists.shape[1] * (_ROW_OVERHEAD + X.size // X.shape[0])  # for each query
     with team.bar("Reranking", len(lists)) as advance:
         most = max(1, _TILE_VALUES // max(values, 1))
-        team.split(tile, len(lists), len(lists) * values * _VALUE_SECONDS, most=most)
+        team.split(tile, len(lists), in_seconds(len(lists) * values * EXACT_TERM), most=most)
     return keys, indices
 
 

@@ -12,11 +12,12 @@ import numpy as np
 from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp._core.inputs.sparse_copies import snapshot_rows
 from fastrp._core.numerics.row_blocks import evenly_spread
+from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._results.filters import Filter
-from fastrp.neighbors._screens import choice
+from fastrp.neighbors._screens import choice, costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen, ScreenBuilder, Workload
 from fastrp_ext.core.points import Points
 from fastrp_ext.nets.deletable import Pool
@@ -34,7 +35,6 @@ _PILOT_SHARE = 16  # rows for each one that the pilot searches
 _NEIGHBORS_TO_GUESS = 128  # with fewer, the pilot holds too few of them to guess well
 _ROWS_A_GUESSED_NEIGHBOR = 4  # with fewer, a neighbour is seldom displaced
 _GUESS_DEVIATIONS = 2.5  # so about one query in a hundred must search again
-_FINISH_SECONDS = 2e-9  # for each coordinate of a neighbour, to measure it exactly
 _QUERY_BYTES = 48 << 20  # of queries converted and encoded at a time
 _QUERY_OVERHEAD = 80  # bytes for each query besides its coordinates
 _DENSE_BYTES, _SPARSE_BYTES = 6, 16  # for each value of a query: converted, and coded or indexed
@@ -149,7 +149,7 @@ class Searcher:
         queries, comparer = screen.encode(points, team), self.metric.comparer(points, points)
         collector = Nearest(comparer, np.arange(points.n), screen.next_copy, **best._asdict())
         screen.self_join(collector, queries, team, lambda share: advance(share * points.n))
-        seconds = best.keys.size * points.d * _FINISH_SECONDS
+        seconds = in_seconds(best.keys.size * points.d * costs.NEIGHBOR_COORDINATE)
         team.split(lambda rows: collector.finish_slots(rows.start, rows.stop), points.n, seconds)
         if screen.next_copy is not None:  # the later copies are not indexed, so they have not asked
             copies = screen.next_copy[screen.next_copy >= 0].astype(np.int64)

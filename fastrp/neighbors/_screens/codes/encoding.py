@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array
-from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count, as_real
 from fastrp.neighbors._metrics import Place
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.codes.gaps import Gaps, saved_gaps
 from fastrp.neighbors._storage.fields import (
     Fields,
@@ -24,7 +25,6 @@ from fastrp_ext.core.products import Strips
 from fastrp_ext.search.codes.quantizer import MAX_COORDINATES, Quantizer
 
 _BLOCK = 1 << 17  # values that go through all the steps together, in the second-level cache
-_ROW_COST, _COORDINATE_COST = 1500, 40  # in multiply-adds, apart from turning
 
 
 class Encoding(NamedTuple):
@@ -94,8 +94,8 @@ class Encoder:
                     turned[:size], records[part], as_queries=as_queries, penalties=penalties
                 )
 
-        cost = _ROW_COST + d * (_COORDINATE_COST + (self._width if axes else 0))
-        team.split(tile, n, n * cost * MULTIPLY_SECONDS)
+        cost = costs.ENCODE_ROW + d * (costs.ENCODE_COORDINATE + (self._width if axes else 0))
+        team.split(tile, n, in_seconds(n * cost))
         return records, relative_norms
 
 

@@ -11,15 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array
+from fastrp.neighbors._screens import costs
 from fastrp_ext.core.products import Strips
 from fastrp_ext.search.codes.forecast import count_within
 
 _RANKS = 16  # nearest sample rows, whose distances show how fast neighbours grow in number
 _ANCHOR = 4  # the rank from which a distance is extrapolated: the first few are too noisy
 _MOST_GROWTH = 1000  # ties would make the estimate infinite
-_INT16_COST, _BYTE_COST = 0.8, 0.45  # of a coordinate
-_STAGE_COST, _BOX_COST = 12, 3  # to store, bound and test a leaf's scores; to test its boxes
-_RECHECK_COST, _RECHECK_COORDINATE_COST = 3000, 15  # to fetch a row as given and measure it
 _TIGHTENING = 6  # a search offers this many times the rows that its last limit would let through
 # A leaf goes on while any of its rows does. Those of a tree's leaf are alike, so count as fewer.
 _SORTED_LEAF, _UNSORTED_LEAF = 24, 64
@@ -132,14 +130,14 @@ class Forecast:
     ) -> Stages:
         """Return the cheapest stages that stop at one of the `ends`, which have their own costs."""
         leaf = _SORTED_LEAF if ordered else _UNSORTED_LEAF
-        unit = _BYTE_COST if in_bytes else _INT16_COST
+        unit = costs.BYTE_COORDINATE if in_bytes else costs.INT16_COORDINATE
         visited = _any_of(_BOX_SLACK * leaf, self._in_boxes) if ordered else 1.0
         going_on, choices = {0: visited}, []
-        cheapest = {0: Stages([], ordered * _BOX_COST * visited, visited)}
+        cheapest = {0: Stages([], ordered * costs.CODE_BOXES * visited, visited)}
         for stop in sorted({*self._alive, *ends}):
             starts = [start for start in cheapest if stop - start <= longest] or [max(cheapest)]
             cost, start = min(
-                (cheapest[at].cost + going_on[at] * (_STAGE_COST + unit * (stop - at)), at)
+                (cheapest[at].cost + going_on[at] * (costs.CODE_STAGE + unit * (stop - at)), at)
                 for at in starts
             )
             cheapest[stop] = Stages([*cheapest[start].stops, stop], cost, visited)
@@ -154,11 +152,11 @@ class Forecast:
 
 def unpruned_cost(d: int) -> float:
     """Return the least cost of a pair if no stage can end early."""
-    return _STAGE_COST + _BYTE_COST * d
+    return costs.CODE_STAGE + costs.BYTE_COORDINATE * d
 
 
 def _recheck_cost(d: int) -> float:
-    return _RECHECK_COST + _RECHECK_COORDINATE_COST * d
+    return costs.RECHECK_ROW + costs.RECHECK_COORDINATE * d
 
 
 def _squares(X: Array) -> Array:

@@ -11,6 +11,7 @@ from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.products import times_transpose
 from fastrp._core.runtime.cached_property import cached_property
 from fastrp._core.runtime.team import Team
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Rows, Workload
 from fastrp.neighbors._screens.codes.encoding import Encoding
 from fastrp.neighbors._screens.codes.forecast import (
@@ -42,19 +43,15 @@ _WIDE_STAGES = 8  # about as many as are worth forecasting, for the widest rows
 _BOXES_PRUNE = 24  # up to this dimension, even on isotropic data
 _SORT_QUERIES = 64  # sorting a row into the tree costs about as much as this many comparisons
 _PAYBACK = 2  # turning a row onto an axis costs about as much as this many queries can save
-_AXES_COST = 30  # to find all d axes, in multiply-adds for each of d³
-_BYTE_STAGE_COST = 4000  # to round one stage of a row to bytes, beyond what int16 takes
-_BYTE_QUERY_COST = 150_000  # for the rows that a query lets wait, and those that it measures anyway
 _WORTHWHILE = 0.9  # bytes must leave under this share of the work: forecasts are rough
 _MOST_GAIN = 1.005  # else the codes could overflow
 _UNCLIPPED = 0.98  # the share of the rows that a stage's step is large enough for
 _LEAST_STEP = 1  # a query's step is a whole number over this, so it must not be small
-_OFFER_COST = 100  # for a pair that codes let through, besides its product
 _MOST_UNRESOLVED = 0.03  # of the pairs: measuring these one by one takes as long as a scan of all
 _MOST_SCREENED_PLAINLY = 0.25  # likewise, where they can be measured a leaf at a time
 _WIDE = 4096  # columns, beyond which no leaf is screened plainly
-# Multiply-adds. A plain search that takes fewer cannot repay a forecast, or finding axes as well.
-_FORECAST_COST, _ROTATION_COST = 5e8, 1.5e9
+# A search of fewer multiply-adds than these cannot repay a forecast, or finding axes as well.
+_WORK_TO_FORECAST, _WORK_TO_ROTATE = 5e8, 1.5e9
 
 
 class Survey:
@@ -119,20 +116,20 @@ class Survey:
 
 def _survey_pays(n: int, d: int, n_queries: int) -> bool:
     """Even if every pair is let through, a small search is soon over."""
-    large = n * n_queries * (_OFFER_COST + d) >= _FORECAST_COST
+    large = n * n_queries * (costs.UNRESOLVED_PAIR + d) >= _WORK_TO_FORECAST
     return large and min(n // 2, sample_size(n, d)) >= _LEAST_SAMPLE_TO_FORECAST
 
 
 def _forecast_pays(sampler: Sampler, n_queries: int) -> bool:
     """Small searches end sooner without one, and the widest rows leave too small a sample."""
-    large = sampler.n >= _AXES_ROWS and sampler.n * n_queries * sampler.d >= _FORECAST_COST
+    large = sampler.n >= _AXES_ROWS and sampler.n * n_queries * sampler.d >= _WORK_TO_FORECAST
     return large and sampler.size >= _LEAST_SAMPLE_TO_FORECAST
 
 
 def _rotation_may_pay(sampler: Sampler, n_queries: int) -> bool:
     """In a plane the boxes need no axes, and a small sample cannot show them."""
     least_queries = _PAYBACK * min(sampler.d, _LEADING_AXES) + _SORT_QUERIES
-    large = n_queries >= least_queries and sampler.n * n_queries * sampler.d >= _ROTATION_COST
+    large = n_queries >= least_queries and sampler.n * n_queries * sampler.d >= _WORK_TO_ROTATE
     return large and sampler.d > 2 and sampler.size >= _LEAST_SAMPLE_FOR_AXES
 
 
@@ -197,7 +194,7 @@ class Planner:
         d = self._d
         if d > LARGEST_COVARIANCE:
             return False
-        finding = _AXES_COST * d**3 / (self._sampler.n * self._n_queries)
+        finding = costs.FIND_AXES * d**3 / (self._sampler.n * self._n_queries)
         ends = self._ends(_LEADING_AXES) | {d: self._ends(d)[d] + finding}
         stops = forecast.best_stages(ends, in_bytes=True, ordered=True, longest=d).stops
         return stops[-1] == d and len(stops) > 1
@@ -216,8 +213,8 @@ class Planner:
         in_int16 = self._encoding(stages, kept, ordered)
         to_beat = {None: _WORTHWHILE * in_int16.pair_cost, True: math.inf, False: 0}[in_bytes]
         stages = forecast.best_stages(ends, in_bytes=True, ordered=ordered, longest=_BYTE_STAGE)
-        cost = stages.cost + _BYTE_STAGE_COST * len(stages.stops) * self._encoded_a_pair
-        cost += _BYTE_QUERY_COST / self._sampler.n
+        cost = stages.cost + costs.ENCODE_BYTE_STAGE * len(stages.stops) * self._encoded_a_pair
+        cost += costs.BYTE_QUERY / self._sampler.n
         if cost >= to_beat:
             return in_int16
         sample = self._sample

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.row_blocks import evenly_spread
+from fastrp._core.runtime.costs import NUMPY_PASSES, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.codes.encoding import Encoding, placed
@@ -19,7 +20,7 @@ from fastrp_ext.search.codes.quantizer import RADIUS, Quantizer
 _SAMPLE_ROWS = 1024  # to fit the ball, and to test encodings on
 _SAMPLE_VALUES = 1 << 22  # so that wide rows give a smaller sample, and not a slower one
 _LEAST_SAMPLE = 8  # rows, however wide: fewer show no extent
-_SAMPLED_AT_ONCE, _SAMPLING_SECONDS = 256, 2e-9  # rows that stay in the cache; for each value
+_SAMPLED_AT_ONCE = 256  # rows, which stay in the cache
 _PROBES = 32  # rows that stand in for queries
 _CENTRE_ROWS = 63  # whose median is the centre; it need only lie among the rows
 _OUTLYING = 8  # times the norm that nine rows in ten stay under
@@ -90,7 +91,8 @@ class Sampler:
             X = placed(some.matrix, self._metric.place(some).factors)
             np.divide(self._in_ball(gaps.close(X) if gaps else X), RADIUS, out=sample[part])
 
-        self._team.split(fill, len(rows), sample.size * _SAMPLING_SECONDS, most=_SAMPLED_AT_ONCE)
+        seconds = in_seconds(sample.size * NUMPY_PASSES)
+        self._team.split(fill, len(rows), seconds, most=_SAMPLED_AT_ONCE)
         sample -= sample[:_SAMPLE_ROWS].mean(axis=0)
         return sample
 

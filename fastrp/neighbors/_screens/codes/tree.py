@@ -10,17 +10,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastrp._core.inputs.arrays import FLOAT32, Array
-from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.costs import COPY_VALUE, in_seconds
 from fastrp._core.runtime.memory import aligned_empty
 from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp._core.scalars import as_real
 from fastrp.neighbors._metrics import Metric
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen, ScreenBuilder, Workload
 from fastrp.neighbors._screens.codes.encoding import Encoder, saved_encoding
 from fastrp.neighbors._screens.codes.planning import Survey
 from fastrp.neighbors._screens.codes.reuse import reused_encoder
 from fastrp.neighbors._screens.codes.self_join import hold_tournament, tournament_pays
-from fastrp.neighbors._screens.kd_tree import SORT_SECONDS, by_home, grow_on_threads
+from fastrp.neighbors._screens.kd_tree import by_home, grow_on_threads
 from fastrp.neighbors._screens.scan import ScanScreen
 from fastrp.neighbors._storage.fields import (
     Fields,
@@ -43,8 +44,6 @@ from fastrp_ext.search.single.encode import QueryEncoder
 from fastrp_ext.search.single.search import SegmentWalk
 from fastrp_ext.search.walk.brute_force import RowWalk
 
-_QUERY_SECONDS = 3e-7  # to set a query up and write its result
-_WORD_SECONDS = 1e-9  # to move one word of a record into its leaf
 NARROW = 8  # columns, up to which boxes save more than a scan would, for any query
 _FAR_OUTSIDE = 8  # times the radius of the ball; codes say little about a query beyond that
 # Past so many radii, float32 sums of differences cannot tell the rows apart, and each is measured
@@ -79,8 +78,9 @@ class CodeTreeScreen(Screen):
         super().__init__(points, metric, next_copy)
         self.encoder, self.encoding, self.arrays = encoder, encoder.encoding, arrays
         self.tree = Tree(encoder.quantizer, ordered=self.encoding.ordered, **arrays._asdict())
-        pair_seconds = self.encoding.pair_cost * MULTIPLY_SECONDS
-        self.query_seconds = len(arrays.rows) * pair_seconds + _QUERY_SECONDS
+        self.query_seconds = in_seconds(
+            len(arrays.rows) * self.encoding.pair_cost + costs.CODE_QUERY
+        )
 
     @classmethod
     def build(cls, rows: Rows, encoder: Encoder | None = None) -> Self:
@@ -99,8 +99,8 @@ class CodeTreeScreen(Screen):
             "splits": np.zeros((2 * n_leaves - 1, 2), np.int16),
         }
         builder = TreeBuilder(encoder.quantizer, records, ordered=ordered, **arrays)
-        seconds = records.size * _WORD_SECONDS + ordered * len(distinct) * SORT_SECONDS
-        grow_on_threads(builder, n_leaves, seconds, rows.team)
+        cost = records.size * COPY_VALUE + ordered * len(distinct) * costs.SORT_INTO_TREE
+        grow_on_threads(builder, n_leaves, cost, rows.team)
         return cls(points, metric, next_copy, encoder, TreeArrays(outermost=outermost, **arrays))
 
     def fields(self) -> Fields:

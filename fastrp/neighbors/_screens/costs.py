@@ -1,0 +1,40 @@
+"""What the steps of a search cost, in the unit of `_core.runtime.costs`.
+
+They choose screens and encodings, and size the threads' tiles. None can change a result.
+A pair is one row with one query.
+"""
+
+# Building.
+INDEX_ROW = 10_000  # to index one dense row, apart from its coordinates
+INDEX_COORDINATE = 150  # to index one of those
+SUBSET_ROW = 5000  # to copy and index one row that a filter allows, apart from its values
+SUBSET_VALUE = 750  # to copy and index one of those
+SAMPLED_VALUE = 1000  # to plan from one value of a sample that has outgrown the cache
+FIND_AXES = 30  # to find all d principal axes, for each of d³
+ENCODE_ROW = 1500  # to encode one row, apart from its coordinates
+ENCODE_COORDINATE = 40  # to encode one of those, apart from its rotation
+ENCODE_BYTE_STAGE = 4000  # to round one stage of a row to bytes, beyond what int16 takes
+SORT_INTO_TREE = 5000  # to bring one row or query down a k-d tree
+
+# Searching codes.
+CODE_QUERY = 15_000  # to set one query up, and write its result
+BYTE_QUERY = 150_000  # beyond that with bytes, for the candidates that it defers or measures anyway
+CODE_BOXES = 3  # one pair's share of the tests of the tree's boxes
+CODE_STAGE = 12  # to store, bound and test one pair's score after a stage
+INT16_COORDINATE = 0.8  # to multiply one coordinate of a pair in int16
+BYTE_COORDINATE = 0.45  # to multiply one coordinate of a pair in bytes
+UNRESOLVED_PAIR = 100  # to screen in floats a pair that the codes let through, besides its product
+RECHECK_ROW = 3000  # to fetch one candidate as it was given, apart from its coordinates
+RECHECK_COORDINATE = 15  # to measure one of those
+
+# Searching the other screens.
+BRUTE_FORCE_PAIR = 1000  # to estimate one pair's key, apart from its coordinates
+BRUTE_FORCE_COORDINATE = 10  # to add one of those to the estimate
+SCAN_PAIR = 60  # to bound one pair's key, besides one multiply-add for each coordinate
+FLOAT_TREE_COORDINATE = 15_000  # for each coordinate of a query, since more dimensions prune less
+POSTINGS_QUERY = 100_000  # to set one sparse query up, and write its result
+POSTING = 50  # to add one posting to a row's inner product
+
+# Results.
+NEIGHBOR_COORDINATE = 100  # to measure one coordinate of a neighbour, and of those it displaced
+SORT_MATCH = 2500  # to sort one match of a radius search into place

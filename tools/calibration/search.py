@@ -1,0 +1,170 @@
+"""Measures the steps of a search."""
+
+from itertools import product
+
+import numpy as np
+from scipy import sparse
+
+from fastrp._core.inputs.arrays import Matrix
+from fastrp.neighbors._metrics import EUCLIDEAN
+from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
+from fastrp.neighbors._screens import costs as costs
+from fastrp.neighbors._screens.base import Rows, Screen, Workload
+from fastrp.neighbors._screens.brute_force import BruteForce
+from fastrp.neighbors._screens.codes.encoding import Encoder, Encoding
+from fastrp.neighbors._screens.codes.planning import Survey
+from fastrp.neighbors._screens.codes.rotation import principal_axes
+from fastrp.neighbors._screens.codes.sampling import sampled_values
+from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
+from fastrp.neighbors._screens.float_tree import FloatTreeScreen
+from fastrp.neighbors._screens.postings import PostingsScreen
+from fastrp.neighbors._screens.scan import ScanScreen
+from fastrp.neighbors._search.rerank import best_candidates
+from fastrp.neighbors._search.searcher import Searcher
+from fastrp_ext.core.points import Points
+from fastrp_ext.search.collect.collectors import sort_by_key
+
+from .timing import ONE_THREAD, Costs, cost_of, fit, normal_rows
+
+_QUERIES = 128  # enough to share each read of the rows
+
+
+def _rows(X: Matrix) -> Rows:
+    return Rows(Points(X), EUCLIDEAN, ONE_THREAD)
+
+
+def _query_cost(screen: Screen, Q: Matrix | None = None, n_neighbors: int = 1) -> float:
+    queries = normal_rows(_QUERIES, screen.points.d) if Q is None else Q
+
+    def search() -> None:
+        best = BestSoFar(*no_neighbors(_QUERIES, n_neighbors))
+        Searcher(screen).merge_nearest(queries, best, ONE_THREAD)
+
+    return cost_of(search) / _QUERIES
+
+
+def _encoding(rows: Rows, n_stages: int, in_bytes: bool, ordered: bool = False) -> Encoding:
+    """Return an encoding of the coordinates as they are, in equal stages."""
+    planned, d = Survey(rows, Workload()).planner.unturned(ordered, in_bytes), rows.points.d
+    steps = None if planned.steps is None else np.repeat(planned.steps.max(), n_stages)
+    return planned._replace(stops=list(range(d // n_stages, d + 1, d // n_stages)), steps=steps)
+
+
+def building() -> Costs:
+    def index(X: Matrix, n_queries: int) -> None:
+        Searcher.build(_rows(X), Workload(n_queries))
+
+    whole, subsets, n = [], [], 10_000
+    for d in 16, 64, 256:
+        X, allowed = normal_rows(n, d), np.arange(0, n, 2)
+        indexing = cost_of(lambda X=X: CodeTreeScreen.build(_rows(X)))
+        whole.append((indexing / n, {"INDEX_ROW": 1, "INDEX_COORDINATE": d}))
+        copying = cost_of(X.take, allowed, 0) + cost_of(index, X[allowed], 10_000)
+        subsets.append((copying / len(allowed), {"SUBSET_ROW": 1, "SUBSET_VALUE": d}))
+    return fit(whole) | fit(subsets)
+
+
+def planning() -> Costs:
+    n, d = 2048, 512
+    rows, line = _rows(normal_rows(n, d)), _rows(normal_rows(50_000, 2))
+    surveying = cost_of(lambda: Survey(rows, Workload()).best_encoding())
+    return {
+        "SAMPLED_VALUE": surveying / sampled_values(n, d),
+        "FIND_AXES": cost_of(principal_axes, rows.points.matrix, d, ONE_THREAD) / d**3,
+        "SORT_INTO_TREE": cost_of(FloatTreeScreen.build, line) / line.points.n,
+    }
+
+
+def encoding() -> Costs:
+    calls, n = [], 2048
+    for d, n_stages, in_bytes in product((32, 256), (1, 4), (False, True)):
+        rows = _rows(normal_rows(n, d))
+        encode = Encoder(_encoding(rows, n_stages, in_bytes)).encode
+        cost = cost_of(encode, rows.points, EUCLIDEAN.place, ONE_THREAD, as_queries=False)
+        steps = {"ENCODE_ROW": 1, "ENCODE_COORDINATE": d, "ENCODE_BYTE_STAGE": in_bytes * n_stages}
+        calls.append((cost / n, steps))
+    return fit(calls)
+
+
+def codes() -> Costs:
+    calls = []
+    for n, d in product((512, 8192), (64, 128)):
+        rows = _rows(normal_rows(n, d))
+        for n_stages, in_bytes, ordered in product((1, 2), (False, True), (False, True)):
+            encoder = Encoder(_encoding(rows, n_stages, in_bytes, ordered))
+            steps = {
+                "CODE_QUERY": 1,
+                "BYTE_QUERY": in_bytes,
+                "CODE_BOXES": n * ordered,
+                "CODE_STAGE": n * n_stages,
+                "BYTE_COORDINATE" if in_bytes else "INT16_COORDINATE": n * d,
+            }
+            calls.append((_query_cost(CodeTreeScreen.build(rows, encoder)), steps))
+    return fit(calls)
+
+
+def unresolved_pairs() -> Costs:
+    """At so small a scale every code is 0, and lets every pair through."""
+    calls, n = [], 4096
+    for d in 16, 64, 128:
+        rows = _rows(normal_rows(n, d))
+        screen = CodeTreeScreen.build(rows, Encoder(_encoding(rows, 1, False)._replace(scale=1e-3)))
+        calls.append((_query_cost(screen) / n, {"UNRESOLVED_PAIR": 1, "multiply-add": d}))
+    return fit(calls)
+
+
+def rechecks() -> Costs:
+    calls, n = [], 20_000
+    lists = np.sort(np.random.default_rng(0).integers(n, size=(_QUERIES, 100)))
+    for d in 16, 64, 256:
+        X, Q = normal_rows(n, d), normal_rows(_QUERIES, d)
+        cost = cost_of(best_candidates, X, Q, lists, 1, EUCLIDEAN, ONE_THREAD)
+        calls.append((cost / lists.size, {"RECHECK_ROW": 1, "RECHECK_COORDINATE": d}))
+    return fit(calls)
+
+
+def without_an_index() -> Costs:
+    brute_force, scans, n = [], [], 4096
+    for d in 16, 64, 256:
+        rows = _rows(normal_rows(n, d))
+        steps = {"BRUTE_FORCE_PAIR": n, "BRUTE_FORCE_COORDINATE": n * d}
+        brute_force.append((_query_cost(BruteForce.build(rows)), steps))
+        for k in 1, 10:
+            steps = {"SCAN_PAIR": n, "multiply-add": n * d, "NEIGHBOR_COORDINATE": k * d}
+            scans.append((_query_cost(ScanScreen.build(rows), n_neighbors=k), steps))
+    return fit(brute_force) | fit(scans)
+
+
+def float_tree() -> Costs:
+    screen = FloatTreeScreen.build(_rows(normal_rows(50_000, 3)))
+    return {"FLOAT_TREE_COORDINATE": _query_cost(screen) / 3}
+
+
+def postings() -> Costs:
+    calls = []
+    for density in 0.002, 0.01, 0.05:
+        X = sparse.random_array((4000, 1000), density=density, format="csr", dtype=np.float32)
+        Q, lengths = X[:_QUERIES], np.bincount(X.indices)
+        steps = {"POSTINGS_QUERY": 1, "POSTING": lengths[Q.indices].sum() / _QUERIES}
+        calls.append((_query_cost(PostingsScreen.build(_rows(X)), Q, n_neighbors=2), steps))
+    return fit(calls)
+
+
+def sorting_matches() -> Costs:
+    keys = normal_rows(1000, 50, np.float64).ravel()
+    starts, indices = np.arange(0, len(keys) + 1, 50), np.arange(len(keys))
+    return {"SORT_MATCH": cost_of(lambda: sort_by_key(starts, indices, keys.copy())) / len(keys)}
+
+
+MEASUREMENTS = (
+    building,
+    planning,
+    encoding,
+    codes,
+    unresolved_pairs,
+    rechecks,
+    without_an_index,
+    float_tree,
+    postings,
+    sorting_matches,
+)
