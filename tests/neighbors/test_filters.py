@@ -10,9 +10,8 @@ from support.index_model import Model, random_filter
 from support.oracles import METRICS, points
 
 from fastrp import NeighborIndex, Projection, nearest
-from fastrp.neighbors._index import query
 from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
-from fastrp.neighbors._search import chunked, searcher
+from fastrp.neighbors._search import chunked, masking, searcher
 
 both_forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "csr"])
 
@@ -39,7 +38,7 @@ def test_masks_in_a_tree(isa, case, in_bytes, monkeypatch):
     """Copies of a row are in different groups, so a denied one stands for some that are not."""
     rng, metric = np.random.default_rng(case), METRICS[case]
     X, Q = np.split(points("duplicates", 1220, 20, rng), [1200])
-    monkeypatch.setattr(query, "_copy_pays", lambda *_: False)
+    monkeypatch.setattr(masking, "_copy_pays", lambda *_: False)
     index = forced_index(monkeypatch, X, *two_kinds(case)[in_bytes], metric)
     model = Model(X, metric)
     assert kind_of(index)[1] == in_bytes
@@ -56,7 +55,7 @@ def test_filters_in_the_symmetric_search(monkeypatch):
     rng, calls = np.random.default_rng(0), []
     X = points("duplicates", 900, 10, rng)
     force(monkeypatch, turned=False, in_bytes=False)
-    monkeypatch.setattr(query, "_copy_pays", lambda *_: False)
+    monkeypatch.setattr(masking, "_copy_pays", lambda *_: False)
     monkeypatch.setattr(CodeTreeScreen, "self_join_pays", lambda *_: calls.append(1) or True)
     index, model = NeighborIndex(X[:700]), Model(X)
     index.add(X[700:])
@@ -70,7 +69,7 @@ def test_filters_in_the_symmetric_search(monkeypatch):
 def test_filters_with_guessed_limits(monkeypatch):
     rng, guesses, guess = np.random.default_rng(0), [], searcher.Searcher._guess_limits
     X, Q = np.split(rng.standard_normal((1030, 30)), [1000])
-    monkeypatch.setattr(query, "_copy_pays", lambda *_: False)
+    monkeypatch.setattr(masking, "_copy_pays", lambda *_: False)
     monkeypatch.setattr(
         searcher.Searcher, "_guess_limits", lambda *a: guesses.append(1) or guess(*a)
     )

@@ -12,21 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array, Matrix
-from fastrp._core.runtime.costs import COPY_VALUE, in_seconds
 from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._index.segments import IndexContents, listed
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._results.filters import NO_FILTER, Filter
-from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Workload
-from fastrp.neighbors._screens.scan import scan_seconds
 from fastrp.neighbors._search.chunked import row_pieces
+from fastrp.neighbors._search.masking import filtered_searches
 from fastrp.neighbors._search.searcher import LastBatch, Searcher
 from fastrp_ext.core.points import Points
-
-_LEAST_MASKED = 1 / 32  # share of the rows; with fewer, a mask may cost far more than brute force
-_LOOSENING = 0.25  # among fewer rows the neighbours lie further off: time goes by this power
-_READING_QUERIES = 5  # bringing a screen from memory takes as long as so many queries among many
 
 
 class QuerySet(NamedTuple):
@@ -87,37 +81,21 @@ def views_of(
         if query_set.filter is NO_FILTER and segment.living is None:
             yield SegmentView(searcher, segment.ids, NO_FILTER, share)
             continue
-        for filter in query_set.filter.of_rows(segment.places).within(segment.living).split():
-            m = query_set.m if filter.asking is None else int(np.count_nonzero(filter.asking))
-            if filter.allowed is None or not _copy_pays(searcher, filter.allowed, m):
+        living = query_set.filter.of_rows(segment.places).within(segment.living)
+        X, m = searcher.points.matrix, query_set.m
+        for filter, rows in filtered_searches(living, m, X, searcher.screen):
+            if rows is None:
                 yield SegmentView(searcher, segment.ids, filter, share)
                 continue
-            rows = np.flatnonzero(filter.allowed)
-            for some in row_pieces(rows, searcher.metric.prepared_bytes(searcher.points.matrix)):
-                points, workload = searcher.points.take(some), Workload(m, n_neighbors)
+            for chunk in row_pieces(rows, searcher.metric.prepared_bytes(X)):
+                points = searcher.points.take(chunk)
+                workload = Workload(filter.n_active(m), n_neighbors)
                 yield SegmentView(
                     Searcher.build(Rows(points, searcher.metric, team), workload),
-                    segment.ids_of(some),
-                    filter._replace(allowed=None).of_rows(some),
-                    share * len(some) / len(rows),
+                    segment.ids_of(chunk),
+                    filter.of_rows(chunk),
+                    share * len(chunk) / len(rows),
                 )
-
-
-def _copy_pays(searcher: Searcher, allowed: Array, m: int) -> bool:
-    """Say whether m queries are sooner answered from a copy of the allowed rows."""
-    share = np.count_nonzero(allowed) / len(allowed)
-    if share < _LEAST_MASKED:
-        return True
-    points = searcher.points
-    searching = (m + _READING_QUERIES) * searcher.screen.query_seconds * share**-_LOOSENING
-    indexing = points.n * costs.SUBSET_ROW + points.matrix.size * costs.SUBSET_VALUE
-    on_a_copy = in_seconds(indexing) + searching
-    if not points.sparse:
-        scanning = in_seconds(points.matrix.size * COPY_VALUE) + m * scan_seconds(
-            points.n, points.d
-        )
-        on_a_copy = min(on_a_copy, scanning)
-    return share * on_a_copy < searching
 
 
 def nearest_in_contents(

@@ -43,6 +43,10 @@ class Filter(NamedTuple):
         """Return the numbers of the queries that take part, or None if all do."""
         return None if self.asking is None else np.flatnonzero(self.asking)
 
+    def n_active(self, m: int) -> int:
+        """Return how many of the m queries take part."""
+        return m if self.asking is None else int(np.count_nonzero(self.asking))
+
     def within(self, mask: Array | None) -> Filter:
         """Return a filter that also denies the rows outside `mask`."""
         if mask is None:

@@ -13,7 +13,6 @@ from fastrp._core.inputs.mostly_zeros import as_sparse, has_few_entries, seems_m
 from fastrp._core.inputs.sparse_copies import check_shared_values, snapshot, snapshot_rows
 from fastrp._core.messages import RowError
 from fastrp._core.numerics.underflow import has_tiny_values
-from fastrp._core.runtime.costs import COPY_VALUE, READ_VALUE
 from fastrp._core.runtime.memory import room_under_limits, spare_memory
 from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._metrics import Metric
@@ -22,6 +21,7 @@ from fastrp.neighbors._results.filters import NO_FILTER, Filter
 from fastrp.neighbors._screens.base import Rows, Workload
 from fastrp.neighbors._screens.choice import scan_is_cheaper
 from fastrp.neighbors._screens.scan import scan_nearest
+from fastrp.neighbors._search.masking import filtered_searches
 from fastrp.neighbors._search.searcher import Searcher
 
 ROW_OVERHEAD = 64  # bytes that indexing takes for each row, besides its coordinates and codes
@@ -60,30 +60,18 @@ def nearest_in_pieces(
         if not checked:
             check_shared_values(X, "X", team)
     checked = checked or Q is None
+    most_copied = 1 / 2 if Q is None else 1  # a copy forgoes the symmetry, which halves the work
     with team.bar("Searching", m) as advance:
-        for some in filter.split():
-            best = BestSoFar(keys, indices, excluded=excluded, filter=some)
-            if some.allowed is None or not _copy_pays(X, Q, some.allowed):
+        for each, places in filtered_searches(filter, m, X, None, most_copied):
+            best = BestSoFar(keys, indices, excluded=excluded, filter=each)
+            if places is None:
                 _merge_pieces(X, Q, among, best, metric, team, advance, checked)
-            elif len(places := np.flatnonzero(some.allowed)):
-                best = best._replace(ids=places, filter=some._replace(allowed=None).of_rows(places))
-                own = X if isinstance(X, np.ndarray) else snapshot(X).tocsr()
-                rows = places if among is None else among[places]
-                _merge_pieces(
-                    own, X if Q is None else Q, rows, best, metric, team, advance, checked
-                )
+                continue
+            best = best._replace(ids=places, filter=each.of_rows(places))
+            own = X if isinstance(X, np.ndarray) else snapshot(X).tocsr()
+            rows = places if among is None else among[places]
+            _merge_pieces(own, X if Q is None else Q, rows, best, metric, team, advance, checked)
     return keys, indices
-
-
-def _copy_pays(X: Matrix, Q: Matrix | None, allowed: Array) -> bool:
-    """Say whether to search a copy of the allowed rows, and not all the rows under a mask."""
-    share = int(np.count_nonzero(allowed)) / len(allowed)
-    if Q is None:  # a copy would forgo the symmetry, which halves the work
-        return share < 1 / 2
-    if not isinstance(X, np.ndarray):  # listing the postings takes far longer than a copy
-        return share < 1
-    searching = READ_VALUE + Q.shape[0]
-    return share * (COPY_VALUE + searching) < searching
 
 
 def _merge_pieces(
@@ -98,12 +86,11 @@ def _merge_pieces(
 ) -> None:
     """Merge the rows of X, or those `among` it, into each query's best so far."""
     n, (m, n_neighbors) = X.shape[0] if among is None else len(among), best.keys.shape
-    asking = best.filter.asking
-    workload = Workload(m if asking is None else int(np.count_nonzero(asking)), n_neighbors)
+    workload = Workload(best.filter.n_active(m), n_neighbors)
     row_bytes = metric.prepared_bytes(X) + ROW_OVERHEAD
     step = _even_step(n, row_bytes, _PIECE_BYTES)
     screens_pay = metric.screens_pay(step, X.shape[1])
-    scanning = Q is not None and asking is None and _scan_pays(X, step, m, n_neighbors)
+    scanning = Q is not None and workload.n_queries == m and _scan_pays(X, step, m, n_neighbors)
     scanning = scanning and screens_pay
     if scanning and m > _QUERIES_TO_CONVERT and seems_mostly_zeros(X, Q):
         scanning = False  # such rows tie so often that a scan would give up
