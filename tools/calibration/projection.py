@@ -4,14 +4,13 @@ from itertools import product
 from unittest import mock
 
 import numpy as np
-from scipy import sparse
 
 from fastrp import Projection
 from fastrp._core.inputs.arrays import FLOAT32
 from fastrp.projection import _costs as costs
 from fastrp.projection._methods import METHODS, Method
 
-from .timing import ONE_THREAD, Costs, cost_of, fit, normal_rows
+from .timing import ONE_THREAD, Costs, cost_of, fit, normal_rows, sparse_rows
 
 _ROWS = 384  # a multiple of every tile's height
 _MATRICES = [  # which between them suit every method
@@ -50,11 +49,11 @@ def dense_rows() -> Costs:
     return fit(calls)
 
 
-def sparse_rows() -> Costs:
+def fetching() -> Costs:
     """With few outputs, an entry's time goes to reaching its column of R."""
     d = 1 << 17
-    X = sparse.random_array((2000, d), density=100 / d, format="csr", dtype=np.float32)
+    X = sparse_rows(2000, d, 100)
     return {"FETCH_COLUMN": cost_of(Projection(d, 16, rng=0), X, workers=1) / X.nnz}
 
 
-MEASUREMENTS = dense_rows, sparse_rows
+MEASUREMENTS = dense_rows, fetching

@@ -3,7 +3,6 @@
 from itertools import product
 
 import numpy as np
-from scipy import sparse
 
 from fastrp._core.inputs.arrays import Matrix
 from fastrp.neighbors._metrics import EUCLIDEAN
@@ -24,7 +23,7 @@ from fastrp.neighbors._search.searcher import Searcher
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collect.collectors import sort_by_key
 
-from .timing import ONE_THREAD, Costs, cost_of, fit, normal_rows
+from .timing import ONE_THREAD, Costs, cost_of, fit, normal_rows, sparse_rows
 
 _QUERIES = 128  # enough to share each read of the rows
 
@@ -142,8 +141,8 @@ def float_tree() -> Costs:
 
 def postings() -> Costs:
     calls = []
-    for density in 0.002, 0.01, 0.05:
-        X = sparse.random_array((4000, 1000), density=density, format="csr", dtype=np.float32)
+    for entries_a_row in 2, 10, 50:
+        X = sparse_rows(4000, 1000, entries_a_row)
         Q, lengths = X[:_QUERIES], np.bincount(X.indices)
         steps = {"POSTINGS_QUERY": 1, "POSTING": lengths[Q.indices].sum() / _QUERIES}
         calls.append((_query_cost(PostingsScreen.build(_rows(X)), Q, n_neighbors=2), steps))

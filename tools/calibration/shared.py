@@ -1,7 +1,6 @@
 """Measures the operations that several parts of fastrp share."""
 
 import numpy as np
-from scipy import sparse
 
 import fastrp
 from fastrp._core.numerics.norms import row_norms, unit_rows
@@ -11,7 +10,7 @@ from fastrp_ext.core.points import Points
 from fastrp_ext.core.products import DotRows, Strips
 from fastrp_ext.montecarlo.flips import hadamard_transform
 
-from .timing import ONE_THREAD, Costs, cost_of, fit, normal_rows
+from .timing import ONE_THREAD, Costs, cost_of, fit, normal_rows, sparse_rows
 
 
 def memory() -> Costs:
@@ -37,7 +36,7 @@ def dense_rows() -> Costs:
 
 
 def sparse_products() -> Costs:
-    S = sparse.random_array((2000, 2000), density=0.005, format="csr", dtype=np.float32)
+    S = sparse_rows(2000, 2000, 10)
     n_terms = (np.bincount(S.indices, minlength=2000) * np.diff(S.indptr)).sum()
     return {
         "SCALAR_TERM": cost_of(S.dot, np.ones(2000, np.float32)) / S.nnz,

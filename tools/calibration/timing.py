@@ -6,9 +6,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import nnls
 
-from fastrp._core.inputs.arrays import Array
+from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp._core.runtime.team import Team
 from fastrp_ext.core.products import Strips
 
@@ -21,6 +22,14 @@ ONE_THREAD = Team(1)
 def normal_rows(n: int, d: int, dtype: type = np.float32) -> Array:
     """Return isotropic rows, on which no screen can give a pair up early."""
     return np.random.default_rng([n, d]).standard_normal((n, d), dtype)
+
+
+def sparse_rows(n: int, d: int, entries_a_row: int) -> Matrix:
+    """Return CSR rows whose entries lie in random columns."""
+    values = normal_rows(n, entries_a_row).ravel()
+    columns = np.random.default_rng([n, d]).integers(d, size=len(values), dtype=np.int32)
+    rows = np.arange(n, dtype=np.int32).repeat(entries_a_row)
+    return sparse.csr_array((values, (rows, columns)), (n, d))
 
 
 def _seconds(call: Callable[[], Any]) -> float:
