@@ -136,7 +136,10 @@ def test_compiled_code_keeps_the_index_as_it_was_passed():
 
 
 def test_an_integer_that_float64_would_round_is_refused():
-    index, search = NeighborIndex([[0], [2**60]]), numba.njit(lambda index, x: index.query(x).indices[0])
+    index, search = (
+        NeighborIndex([[0], [2**60]]),
+        numba.njit(lambda index, x: index.query(x).indices[0]),
+    )
     assert search(index, np.array([2**60])) == 1
     with pytest.raises(ValueError, match="float64 cannot hold exactly"):
         search(index, np.array([2**60 + 1]))

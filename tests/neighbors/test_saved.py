@@ -110,8 +110,8 @@ def test_the_newest_fixtures_have_every_layout():
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_files_that_a_release_saved_are_searched_on_every_instruction_set(isa, folder):
-    for name, (X, metric, _) in indexes.CASES.items():
-        assert_answers(NeighborIndex.load(folder / f"{name}.npz"), Model(X, metric))
+    for name in indexes.names_in(folder, indexes.CASES):
+        assert_answers(NeighborIndex.load(folder / f"{name}.npz"), Model(*indexes.CASES[name][:2]))
 
 
 @both_forms

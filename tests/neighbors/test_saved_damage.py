@@ -68,8 +68,11 @@ def test_a_truncated_file(mmap, path):
             NeighborIndex.load(path, mmap=mmap)
 
 
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [(folder, name) for folder in FOLDERS for name in indexes.names_in(folder, NAMES)],
+    ids=lambda value: Path(value).name,
+)
 def test_a_flipped_bit_in_any_array(folder, name, path):
     whole, rng = (folder / f"{name}.npz").read_bytes(), np.random.default_rng(0)
     manifest = json.loads(np.load(folder / f"{name}.npz")["index.json"])

@@ -11,8 +11,13 @@ from support.force_screen import force_screen, forced_index, screen_of
 from support.index_model import Model
 
 from fastrp import NeighborIndex, nearest
+from fastrp.neighbors._metrics import BY_NAME
+from fastrp.neighbors._screens.float_tree import FloatTreeScreen
 from fastrp.neighbors._screens.layouts import SCREENS, saved_screen, screen_fields
 from fastrp_ext.core import isa as instruction_sets
+
+# `choose_screen` must give these no metric whose `places_alike` is false.
+PLACE_QUERIES_AS_ROWS = [FloatTreeScreen]
 
 
 @pytest.mark.parametrize("shape", ["isotropic", "duplicates", "ties"])
@@ -39,6 +44,18 @@ def test_a_screen_serves_every_search_of_an_index(kind, metric, shape, tmp_path,
     assert_array_equal(
         nearest(form(X), None, 2, metric=metric), oracles.nearest(X, None, 2, metric)
     )
+
+
+@pytest.mark.parametrize("kind", SCREENS, ids=lambda kind: kind.layout)
+def test_a_screen_serves_every_metric_for_queries_of_any_length(kind, monkeypatch):
+    force_screen(monkeypatch, kind.build)
+    form = sparse.csr_array if kind.takes_sparse_rows else np.asarray
+    X, Q = np.split(oracles.points("isotropic", 740, 2, np.random.default_rng(0)), [700])
+    Q = Q * np.geomspace(1e-3, 1e3, len(Q))[:, None]
+    for name, metric in BY_NAME.items():
+        if metric.places_alike or kind not in PLACE_QUERIES_AS_ROWS:
+            found = NeighborIndex(form(X), metric=name).query(Q, 3)
+            assert_array_equal(found, oracles.nearest(X, Q, 3, name), name)
 
 
 @pytest.mark.parametrize(("shape", "turned"), [("decaying", True), ("groups", False)])

@@ -95,6 +95,14 @@ def changed(form):
 
 FORMS = {"changed_dense": np.asarray, "changed_sparse": sparse.csr_array}
 
+
+def names_in(folder, names):
+    """Return those that a folder has a file of. It lacks the cases that were added after it."""
+    stored = {file.stem for file in folder.glob("*.npz")}
+    assert stored and stored <= {*CASES, *FORMS}  # so that no file goes untested
+    return [name for name in names if name in stored]
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir()

@@ -1,4 +1,4 @@
-"""The Numba loop around a user's distance, in the form that `function_comparers.pyx` calls."""
+"""The Numba loop around a user's distance, in the form that `user_function.pyx` calls."""
 
 from __future__ import annotations
 
