@@ -64,8 +64,8 @@ class _Side:
         self, space: Space, lefts: Array, rights: Array, partners: Array, shortlists: Shortlists
     ) -> None:
         self._space, self._index = space, space.index(rights)
-        self._free = self._index.pool(space.queries, rights)
-        self._unseen = self._index.pool(space.queries, rights)
+        self._free = self._index.deletable(space.queries, rights)
+        self._unseen = self._index.deletable(space.queries, rights)
         self._shortlists = shortlists
         # Outlying rows go first: they have the fewest partners to pick from.
         norms = space.queries.relative_norms
@@ -145,20 +145,20 @@ class GreedyCover:
         self._space, self._codes = space, codes.astype(np.int64)
         copies = _copies_within_classes(space, self._codes)
         self._index = space.index(None, copies)
-        self._pool = self._index.pool(space.queries, np.arange(len(codes)))
+        self._remaining = self._index.deletable(space.queries, np.arange(len(codes)))
 
     def dropped(self, bound: float) -> Array:
         """Flag the rows to drop."""
         n = len(self._codes)
         paired, shortlists = np.zeros(n, bool), Shortlists(n)
-        self._pool.refill(~paired, bound, shortlists, self._codes)
-        matching, step = GreedyMatching(self._pool, paired), max(_LEAST_BLOCK, n // _BLOCKS)
+        self._remaining.refill(~paired, bound, shortlists, self._codes)
+        matching, step = GreedyMatching(self._remaining, paired), max(_LEAST_BLOCK, n // _BLOCKS)
         for start in range(0, n, step):
             rows = np.arange(start, min(start + step, n))
             rows = rows[matching.match(rows, self._listing_seconds(n - start)) :]
             rows = rows[~paired[rows]]
-            self._pool.recount()
-            shortlist(self._space, self._index, self._pool, shortlists, rows)
+            self._remaining.recount()
+            shortlist(self._space, self._index, self._remaining, shortlists, rows)
             matching.match(rows, math.inf)
             shortlists.clear()
         return paired

@@ -1,4 +1,4 @@
-"""Lists, on all threads and within a budget, the rows of a pool that may conflict with queries."""
+"""Lists the rows that may conflict with each query, on all threads and within a memory budget."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from fastrp._core.inputs.arrays import Array
 from fastrp._core.runtime.team import checkpoint
 from fastrp.neighbors._search.searcher import Searcher
 from fastrp.nets._space import Space
-from fastrp_ext.nets.deletable import Pool, Shortlists
+from fastrp_ext.nets.deletable import DeletableIndex, Shortlists
 from fastrp_ext.nets.shortlists import ENTRY_BYTES, list_conflicts
 
 UNLISTED = -1
@@ -22,7 +22,7 @@ _GOLDEN_STEP = (math.sqrt(5) - 1) / 2  # whose multiples spread evenly, modulo 1
 
 
 def shortlist(
-    space: Space, index: Searcher, pool: Pool, shortlists: Shortlists, queries: Array
+    space: Space, index: Searcher, remaining: DeletableIndex, shortlists: Shortlists, queries: Array
 ) -> tuple[Array, Array]:
     """Add to the `shortlists`. Returns the queries in some order, and their lengths or UNLISTED.
 
@@ -40,7 +40,7 @@ def shortlist(
         nonlocal n_entries, excess_failures  # a lost update would only move the stop a little
         if n_entries < most_entries and excess_failures <= 0:
             lengths[part] = found = list_conflicts(
-                pool, shortlists, queries[part], longest=_LONGEST, checkpoint=checkpoint
+                remaining, shortlists, queries[part], longest=_LONGEST, checkpoint=checkpoint
             )
             n_failures = int(np.count_nonzero(found == UNLISTED))
             n_entries += int(found.sum()) + n_failures

@@ -30,9 +30,9 @@ cdef class Covered(Collector):
 
 @cython.final
 cdef class Conflicts(Collector):
-    """Sets `flags[place, row]` if the row's key is under `bound` and it comes before that place.
+    """Sets `flags[place, row]` for each row of X before `place` whose key is under `bound`.
 
-    No copies are linked, and X's row `places[query]` is the query itself.
+    `place` is `places[query]`: the row of X that is the query itself. `next_copy` must be None.
     """
 
     cdef double bound

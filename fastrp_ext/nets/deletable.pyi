@@ -11,14 +11,14 @@ class Shortlists:
     def __init__(self, n_queries: int) -> None: ...
     def clear(self) -> None: ...
 
-class Pool:
+class DeletableIndex:
     def __init__(
         self,
         rows: NDArray[np.int64],
         comparer: Comparer,
         *,
         next_copy: NDArray[np.int32] | None,
-        names: NDArray[np.int64],
+        ids: NDArray[np.int64],
         checkpoint: Callable[[], None],
     ) -> None: ...
     def refill(
@@ -30,18 +30,18 @@ class Pool:
     ) -> None: ...
     def recount(self) -> None: ...
 
-class PostingsPool(Pool):
+class DeletablePostings(DeletableIndex):
     def __init__(
         self,
         postings: Postings,
         comparer: Comparer,
         *,
         next_copy: NDArray[np.int32] | None,
-        names: NDArray[np.int64],
+        ids: NDArray[np.int64],
         checkpoint: Callable[[], None],
     ) -> None: ...
 
-class TreePool(Pool):
+class DeletableTree(DeletableIndex):
     def __init__(
         self,
         tree: Tree,
@@ -50,6 +50,6 @@ class TreePool(Pool):
         records: NDArray[np.int32] | None,
         relative_norms: NDArray[np.float64] | None,
         next_copy: NDArray[np.int32] | None,
-        names: NDArray[np.int64],
+        ids: NDArray[np.int64],
         checkpoint: Callable[[], None],
     ) -> None: ...

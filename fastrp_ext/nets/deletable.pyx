@@ -1,14 +1,14 @@
-"""Indexes from which rows can be taken out, so that a search finds each row at most once."""
+"""Indexes from which a search deletes the rows that it finds, so that each is found only once."""
 
 cimport cython
 from libc.stdint cimport INT64_MAX, uint8_t
 from libc.string cimport memset
 
 from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD, LEAF, lowest_bit, screen_tiles
+from fastrp_ext.search.codes.tree cimport goes_right
 from fastrp_ext.search.metrics.comparers cimport estimate_cycles, is_within
 from fastrp_ext.search.postings.index cimport KeyBounds
 from fastrp_ext.search.walk.nodes cimport is_leaf, left_child, right_child, root
-from fastrp_ext.search.codes.tree cimport goes_right
 
 import numpy as np
 
@@ -32,16 +32,16 @@ cdef class Shortlists:
         self.owners = []
 
 
-cdef class Pool:
-    """The rows of the comparer's X that are still in, for queries from its Q.
+cdef class DeletableIndex:
+    """The remaining rows of the comparer's X, which queries from its Q search by brute force.
 
     `rows` are the distinct ones in the screen's order, and `next_copy` links the others to them.
-    `names` gives each row of X its rising number outside; results use those.
+    X is a subset of Q, and the ascending `ids` give each of its rows' numbers in Q.
     """
 
-    def __init__(self, rows, Comparer comparer not None, *, next_copy, names, checkpoint):
+    def __init__(self, rows, Comparer comparer not None, *, next_copy, ids, checkpoint):
         self.comparer, self.interrupts = comparer, Interrupts(checkpoint)
-        self.rows, self.next_copy, self.names = rows, next_copy, names
+        self.rows, self.next_copy, self.ids = rows, next_copy, ids
         self.cursors, self.following, self.places = np.empty((3, comparer.X.n), np.int64)
         self.live = np.empty((len(rows) + LEAF - 1) // LEAF, np.uint64)
 
@@ -50,8 +50,8 @@ cdef class Pool:
     ):
         """Hold the rows that `present` flags. A conflict is a key under `bound`.
 
-        A query that has one of the `shortlists` looks at no other rows. With `classes`, one for
-        each query and so for each name, no rows of a class conflict; copies must be of one class.
+        A query that has one of the `shortlists` looks at no other rows. If `classes` gives a
+        class for each row of Q, two rows of one class never conflict. Copies must share a class.
         """
         cdef int64_t* link
         cdef int64_t place, row
@@ -70,7 +70,7 @@ cdef class Pool:
             self._recount(0, len(self.rows))
 
     def recount(self):
-        """Let searches pass over more of what has been taken out. Else only empty leaves count."""
+        """Update the nodes' summaries, which `remove` does only when it empties a leaf."""
         with nogil:
             self._recount(0, len(self.rows))
 
@@ -96,7 +96,7 @@ cdef class Pool:
     cdef int64_t find(self, int64_t query, bint any_will_do) except -2 nogil:
         """Return a row that conflicts with `query`, or -1. It is the lowest unless any will do."""
         self.query, self.query_class, self.any_will_do = query, class_of(self, query), any_will_do
-        self.found, self.found_name = -1, INT64_MAX
+        self.found, self.found_id = -1, INT64_MAX
         self.cycles = STEP_CYCLES
         if self.shortlists.of_query[query].entries:
             self._search_shortlist(self.shortlists.of_query[query])
@@ -109,7 +109,7 @@ cdef class Pool:
         return self.found
 
     cdef void remove(self, int64_t row) noexcept nogil:
-        """Take out a row that is the first of its copies still in."""
+        """Delete a row, which must be the first of its remaining copies."""
         cdef int64_t place = self.places[row]
         self.cursors[place] = self.following[row]
         self.live[place // LEAF] &= ~(<uint64_t>(self.following[row] < 0) << place % LEAF)
@@ -117,40 +117,42 @@ cdef class Pool:
             self._recount(place, place + 1)
 
     cdef int64_t take(self, int64_t query) except -2 nogil:
-        """Take out and return any row that conflicts with `query`; else -1."""
+        """Delete and return any row that conflicts with `query`, or return -1."""
         cdef int64_t row = self.find(query, True)
         if row >= 0:
             self.remove(row)
         return row
 
 
-cdef inline bint _try(Pool pool, int64_t place) noexcept nogil:
+cdef inline bint _try(DeletableIndex index, int64_t place) noexcept nogil:
     """Test one distinct row; say whether the search is over."""
-    cdef int64_t row = pool.cursors[place]
-    pool.cycles += ITEM_CYCLES
-    if row < 0 or pool.names[row] >= pool.found_name or is_of_class(pool, row, pool.query_class):
+    cdef int64_t row = index.cursors[place]
+    index.cycles += ITEM_CYCLES
+    if row < 0 or index.ids[row] >= index.found_id or is_of_class(index, row, index.query_class):
         return False
-    pool.cycles += estimate_cycles(pool.comparer)
-    if not is_within(pool.comparer, row, pool.query, pool.bound):
+    index.cycles += estimate_cycles(index.comparer)
+    if not is_within(index.comparer, row, index.query, index.bound):
         return False
-    pool.found, pool.found_name = row, pool.names[row]
-    return pool.any_will_do
+    index.found, index.found_id = row, index.ids[row]
+    return index.any_will_do
 
 
-cdef inline bint _try_leaf(Pool pool, Py_ssize_t leaf, uint64_t places) noexcept nogil:
-    """The same for some places of a leaf."""
+cdef inline bint _try_leaf(DeletableIndex index, Py_ssize_t leaf, uint64_t places) noexcept nogil:
+    """Test the places of a leaf whose bits are set; say whether the search is over."""
     while places:
-        if _try(pool, leaf * LEAF + lowest_bit(places)):
+        if _try(index, leaf * LEAF + lowest_bit(places)):
             return True
         places &= places - 1
     return False
 
 
 @cython.final
-cdef class PostingsPool(Pool):
-    def __init__(self, Postings postings not None, comparer, *, next_copy, names, checkpoint):
+cdef class DeletablePostings(DeletableIndex):
+    """Searches sparse rows through their inverted index."""
+
+    def __init__(self, Postings postings not None, comparer, *, next_copy, ids, checkpoint):
         super().__init__(
-            postings.rows, comparer, next_copy=next_copy, names=names, checkpoint=checkpoint
+            postings.rows, comparer, next_copy=next_copy, ids=ids, checkpoint=checkpoint
         )
         self.postings, self.workspace = postings, postings.new_workspace()
 
@@ -164,13 +166,13 @@ cdef class PostingsPool(Pool):
 
 
 @cython.final
-cdef class TreePool(Pool):
+cdef class DeletableTree(DeletableIndex):
+    """Searches a tree of codes, given the `records` and `relative_norms` of the rows of Q."""
+
     def __init__(
-        self, Tree tree not None, comparer, *, records, relative_norms, next_copy, names, checkpoint
+        self, Tree tree not None, comparer, *, records, relative_norms, next_copy, ids, checkpoint
     ):
-        super().__init__(
-            tree.rows, comparer, next_copy=next_copy, names=names, checkpoint=checkpoint
-        )
+        super().__init__(tree.rows, comparer, next_copy=next_copy, ids=ids, checkpoint=checkpoint)
         self.tree, self.records, self.relative_norms = tree, records, relative_norms
         self.nodes_owner = Scratch(2 * tree.n_leaves * sizeof(Remaining))
         self.nodes = <Remaining*>self.nodes_owner.data
@@ -181,15 +183,15 @@ cdef class TreePool(Pool):
     cdef Remaining _refresh(self, Node node, int64_t start, int64_t stop) noexcept nogil:
         cdef Remaining remaining = Remaining(INT64_MAX, MIXED)
         cdef uint64_t live
-        cdef int64_t name, code
+        cdef int64_t row_id, code
         if stop <= node.low * LEAF or node.high * LEAF <= start:
             return self.nodes[node.number]
         if is_leaf(node):
             live = self.live[node.low]
             while live:
-                name = self.names[self.cursors[node.low * LEAF + lowest_bit(live)]]
-                code = MIXED if self.classes is None else self.classes[name]
-                remaining = _together(remaining, Remaining(name, code))
+                row_id = self.ids[self.cursors[node.low * LEAF + lowest_bit(live)]]
+                code = MIXED if self.classes is None else self.classes[row_id]
+                remaining = _together(remaining, Remaining(row_id, code))
                 live &= live - 1
         else:
             remaining = _together(
@@ -213,7 +215,7 @@ cdef class TreePool(Pool):
         """Search one node; say whether the search is over."""
         self.cycles += STEP_CYCLES
         cdef Remaining remaining = self.nodes[node.number]
-        if remaining.lowest >= self.found_name or remaining.sole_class == self.query_class:
+        if remaining.lowest >= self.found_id or remaining.sole_class == self.query_class:
             return False
         if not _reaches_box(self, node):
             return False
@@ -236,10 +238,10 @@ cdef class TreePool(Pool):
         return _try_leaf(self, leaf, left)
 
 
-cdef inline bint _reaches_box(TreePool pool, Node node) noexcept nogil:
-    cdef const int32_t* head = pool.record + pool.tree.quantizer.head
-    cdef int32_t squared = screen_tiles().box_distance(&pool.tree.boxes[node.number, 0], head)
-    return squared <= pool.thresholds.box_limit
+cdef inline bint _reaches_box(DeletableTree index, Node node) noexcept nogil:
+    cdef const int32_t* head = index.record + index.tree.quantizer.head
+    cdef int32_t squared = screen_tiles().box_distance(&index.tree.boxes[node.number, 0], head)
+    return squared <= index.thresholds.box_limit
 
 
 cdef inline Remaining _together(Remaining a, Remaining b) noexcept nogil:

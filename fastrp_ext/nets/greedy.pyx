@@ -1,6 +1,6 @@
 """The sequential cores of the two nets, on a few hundred or thousand rows at a time.
 
-Their comparer has the same points as its X and its Q.
+Each takes a comparer whose X and Q are the same points.
 """
 
 from libc.math cimport INFINITY
@@ -63,7 +63,7 @@ def meet_centres(
             for j in range(len(centres)):
                 if keys[i] <= floor:
                     break
-                if centres[j] == rows[i]:  # which a blank row's key would not show
+                if centres[j] == rows[i]:  # under the cosine, a zero row is 2 from itself
                     keys[i] = 0
                 elif keys[i] == INFINITY or is_within(comparer, centres[j], rows[i], keys[i]):
                     keys[i] = min(keys[i], comparer.exact(centres[j], rows[i]))
@@ -79,10 +79,10 @@ def farthest_among(
 ):
     """Continue a farthest-first traversal among the rows that are now farthest.
 
-    `last` is a key and a row that every other row comes after, so the traversal is right until it
-    passes them. It also stops when `taken` is full, and after a key under `bound`. It writes the
-    rows taken and the keys that they had `reached`, and returns their number. Their `keys` become
-    -1, and the others' fall.
+    `last` is a pair of a key and a row. Every row outside `rows` comes after it, so the traversal
+    stops there. It also stops when `taken` is full, and after a key under `bound`. It writes the
+    new centres to `taken` and their keys to `reached`, and returns how many there are. Their
+    `keys` become -1, and those of the other rows are lowered.
     """
     cdef Py_ssize_t total = len(rows), count = 0, best = 0, i
     cdef double last_key = last[0]

@@ -1,12 +1,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrp_ext.nets.deletable import Pool
+from fastrp_ext.nets.deletable import DeletableIndex
 
 def augment(
     *,
-    free: Pool,
-    unseen: Pool,
+    free: DeletableIndex,
+    unseen: DeletableIndex,
     roots: NDArray[np.int64],
     mates: NDArray[np.int64],
     hopeless: NDArray[np.bool_],
@@ -15,5 +15,5 @@ def augment(
 ) -> int: ...
 
 class GreedyMatching:
-    def __init__(self, pool: Pool, paired: NDArray[np.bool_]) -> None: ...
+    def __init__(self, index: DeletableIndex, paired: NDArray[np.bool_]) -> None: ...
     def match(self, rows: NDArray[np.int64], most_seconds: float) -> int: ...

@@ -3,12 +3,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrp_ext.nets.deletable import Pool, Shortlists
+from fastrp_ext.nets.deletable import DeletableIndex, Shortlists
 
 ENTRY_BYTES: int
 
 def list_conflicts(
-    pool: Pool,
+    index: DeletableIndex,
     shortlists: Shortlists,
     queries: NDArray[np.int64],
     *,

@@ -1,4 +1,4 @@
-"""Lists for many queries at once which rows of a pool may conflict with each.
+"""Lists for many queries at once which rows of an index may conflict with each.
 
 The searches of a matching follow one another, but this part of their work need not: queries share
 each load of a leaf, threads share the queries, and a list serves every later search of its query.
@@ -11,59 +11,61 @@ from libc.string cimport memcpy
 from fastrp_ext.core.interrupts cimport Interrupts
 from fastrp_ext.core.isa cimport LEAF, QueryTable, lowest_bit, screen_tiles
 from fastrp_ext.core.memory cimport Scratch
+from fastrp_ext.nets.deletable cimport (
+    MIXED, DeletableIndex, DeletablePostings, DeletableTree, Entry, Shortlist, Shortlists,
+    class_of, is_of_class,
+)
 from fastrp_ext.search.codes.quantizer cimport Thresholds
+from fastrp_ext.search.codes.tree cimport WORD_CYCLES, screen_leaf
 from fastrp_ext.search.metrics.comparers cimport estimate_cycles, is_within
 from fastrp_ext.search.metrics.leaf_distances cimport WIDEST_LEAF, ExactLeaf
-from fastrp_ext.nets.deletable cimport (
-    MIXED, Entry, Pool, PostingsPool, Shortlist, Shortlists, TreePool, class_of, is_of_class,
-)
 from fastrp_ext.search.postings.index cimport KeyBounds
 from fastrp_ext.search.walk.nodes cimport Node, is_leaf, left_child, right_child, root
-from fastrp_ext.search.codes.tree cimport WORD_CYCLES, screen_leaf
 
 import numpy as np
 
 cdef enum:
     BOUND_CYCLES = 8  # to bound one row's key from the postings, and look at the bound
-    SPARE_LEVELS = 3  # lists of slots beyond one for each level: all of them, and those of a leaf
+    SPARE_LEVELS = 3  # the stack also holds the list of all the slots, and a leaf's lists
 
 ENTRY_BYTES = sizeof(Entry)
 
 
 def list_conflicts(
-    Pool pool not None, Shortlists shortlists not None, queries, *, int longest, checkpoint
+    DeletableIndex index not None, Shortlists shortlists not None, queries, *, int longest,
+    checkpoint,
 ):
-    """Give each of the `queries` a shortlist of the rows still in the pool, and return its length.
+    """Give each of the `queries` a shortlist of the index's remaining rows, and return its length.
 
     Each entry holds a conflict. A query that needs more than `longest` gets no list, and -1.
-    Threads may do this for different queries at once, while the pool does not change.
+    Threads may do this for different queries at once, while the index does not change.
     """
     cdef _Listing listing
-    if isinstance(pool, TreePool):
-        listing = _TreeListing(pool, queries, longest, Interrupts(checkpoint))
-    elif isinstance(pool, PostingsPool):
-        listing = _PostingsListing(pool, queries, longest, Interrupts(checkpoint))
+    if isinstance(index, DeletableTree):
+        listing = _TreeListing(index, queries, longest, Interrupts(checkpoint))
+    elif isinstance(index, DeletablePostings):
+        listing = _PostingsListing(index, queries, longest, Interrupts(checkpoint))
     else:
-        listing = _PlainListing(pool, queries, longest, Interrupts(checkpoint))
+        listing = _BruteForceListing(index, queries, longest, Interrupts(checkpoint))
     listing.run()
-    pool.comparer.check()
+    index.comparer.check()
     return listing.store(shortlists)
 
 
 cdef class _Listing:
     """The lists of one tile of queries, each of which has a slot."""
 
-    cdef Pool pool
+    cdef DeletableIndex index
     cdef Interrupts interrupts
     cdef const int64_t[::1] queries
     cdef int count, longest
     cdef int32_t[::1] lengths  # -1 once a list is too long
-    cdef bint has_failures
+    cdef bint has_failures  # whether any list is too long
     cdef Scratch entries
 
-    def __init__(self, Pool pool, queries, int longest, Interrupts interrupts):
-        self.pool, self.interrupts, self.queries = pool, interrupts, queries
-        self.count, self.longest = len(queries), min(longest, len(pool.live))
+    def __init__(self, DeletableIndex index, queries, int longest, Interrupts interrupts):
+        self.index, self.interrupts, self.queries = index, interrupts, queries
+        self.count, self.longest = len(queries), min(longest, len(index.live))
         self.lengths = np.zeros(self.count, np.int32)
         self.entries = Scratch(<Py_ssize_t>self.count * self.longest * sizeof(Entry))
 
@@ -90,14 +92,14 @@ cdef inline Entry* _entries_of(_Listing listing, Py_ssize_t slot) noexcept nogil
 
 
 cdef inline void _add(_Listing listing, int slot, Py_ssize_t leaf, uint64_t places) noexcept nogil:
-    """List the places that a screen has left, from the first that does conflict."""
-    cdef int64_t query = listing.queries[slot], code = class_of(listing.pool, query), row
-    places &= listing.pool.live[leaf]
+    """List the places that a screen has left, starting at the first true conflict, if any."""
+    cdef int64_t query = listing.queries[slot], code = class_of(listing.index, query), row
+    places &= listing.index.live[leaf]
     while places:
-        row = listing.pool.cursors[leaf * LEAF + lowest_bit(places)]
-        if not is_of_class(listing.pool, row, code):
-            listing.interrupts.cycles += estimate_cycles(listing.pool.comparer)
-            if is_within(listing.pool.comparer, row, query, listing.pool.bound):
+        row = listing.index.cursors[leaf * LEAF + lowest_bit(places)]
+        if not is_of_class(listing.index, row, code):
+            listing.interrupts.cycles += estimate_cycles(listing.index.comparer)
+            if is_within(listing.index.comparer, row, query, listing.index.bound):
                 break
         places &= places - 1
     if places and listing.lengths[slot] == listing.longest:
@@ -108,27 +110,27 @@ cdef inline void _add(_Listing listing, int slot, Py_ssize_t leaf, uint64_t plac
 
 
 @cython.final
-cdef class _PlainListing(_Listing):
+cdef class _BruteForceListing(_Listing):
     """Measures every leaf of dense rows, or leaves that to `_add` where they are too wide."""
 
     cdef run(self):
-        cdef Pool pool = self.pool
-        cdef bint fits_a_leaf = pool.comparer.X.d <= WIDEST_LEAF
-        cdef ExactLeaf exact = ExactLeaf(pool.comparer) if fits_a_leaf else None
+        cdef DeletableIndex index = self.index
+        cdef bint fits_a_leaf = index.comparer.X.d <= WIDEST_LEAF
+        cdef ExactLeaf exact = ExactLeaf(index.comparer) if fits_a_leaf else None
         cdef Py_ssize_t leaf
         cdef uint64_t places
         cdef int slot
         with nogil:
-            for leaf in range(len(pool.live)):
-                places = pool.live[leaf]
-                if not places or pool.comparer.has_failed:
+            for leaf in range(len(index.live)):
+                places = index.live[leaf]
+                if not places or index.comparer.has_failed:
                     continue
                 if exact is not None:
-                    exact.load(&pool.rows[leaf * LEAF], min(LEAF, len(pool.rows) - leaf * LEAF))
+                    exact.load(&index.rows[leaf * LEAF], min(LEAF, len(index.rows) - leaf * LEAF))
                 for slot in range(self.count):
                     if self.lengths[slot] >= 0:
                         _add(self, slot, leaf, places if exact is None else self._near(exact, slot))
-                        self.interrupts.allow_after(LEAF * estimate_cycles(pool.comparer))
+                        self.interrupts.allow_after(LEAF * estimate_cycles(index.comparer))
 
     cdef inline uint64_t _near(self, ExactLeaf leaf, int slot) noexcept nogil:
         """Flag the places whose keys are under the bound, or NaN."""
@@ -137,27 +139,27 @@ cdef class _PlainListing(_Listing):
         cdef int place
         leaf.measure(self.queries[slot], NULL, keys)
         for place in range(leaf.count):
-            places |= <uint64_t>(not keys[place] >= self.pool.bound) << place
+            places |= <uint64_t>(not keys[place] >= self.index.bound) << place
         return places
 
 
 @cython.final
 cdef class _PostingsListing(_Listing):
     cdef run(self):
-        cdef PostingsPool pool = self.pool
-        cdef Scratch workspace = pool.postings.new_workspace()
+        cdef DeletablePostings index = self.index
+        cdef Scratch workspace = index.postings.new_workspace()
         cdef KeyBounds bounds
         cdef Py_ssize_t leaf, place
         cdef uint64_t places
         cdef int slot
         with nogil:
             for slot in range(self.count):
-                bounds = pool.postings.bound_keys(pool.comparer, self.queries[slot], workspace)
+                bounds = index.postings.bound_keys(index.comparer, self.queries[slot], workspace)
                 self.interrupts.cycles += BOUND_CYCLES * bounds.count
-                for leaf in range(len(pool.live)):
+                for leaf in range(len(index.live)):
                     places = 0
                     for place in range(leaf * LEAF, min((leaf + 1) * LEAF, bounds.count)):
-                        places |= <uint64_t>(bounds.values[place] < pool.bound) << place % LEAF
+                        places |= <uint64_t>(bounds.values[place] < index.bound) << place % LEAF
                     _add(self, slot, leaf, places)
                     self.interrupts.allow_after(0)
                     if self.lengths[slot] < 0:
@@ -168,14 +170,14 @@ cdef class _PostingsListing(_Listing):
 cdef class _TreeListing(_Listing):
     """Every node is visited with the slots that may still find something under it."""
 
-    cdef TreePool trees
+    cdef DeletableTree trees  # the `index`, with its exact type
     cdef QueryTable table
     cdef int32_t[:, ::1] records, scores
     cdef int32_t[::1] floors, code_lengths, box_limits
     cdef int64_t[::1] classes
 
     cdef run(self):
-        self.trees = self.pool
+        self.trees = self.index
         self.records = np.asarray(self.trees.records)[self.queries]
         self.scores = np.empty((self.count, LEAF), np.int32)
         self.floors, self.code_lengths, self.box_limits = np.empty((3, self.count), np.int32)
@@ -192,7 +194,7 @@ cdef class _TreeListing(_Listing):
                 found = self.trees.thresholds_of(self.queries[slot])
                 self.floors[slot], self.code_lengths[slot] = found.floor, found.length
                 self.box_limits[slot] = found.box_limit
-                slots[slot], self.classes[slot] = slot, class_of(self.pool, self.queries[slot])
+                slots[slot], self.classes[slot] = slot, class_of(self.index, self.queries[slot])
             self._visit(root(self.trees.tree.n_leaves), &slots[0], self.count, &slots[self.count])
 
     cdef int _visit(

@@ -136,7 +136,7 @@ def test_nets_and_condensing_on_data_that_prunes(isa, turned, in_bytes, monkeypa
 
 
 @cache
-def crowded_case(d, dtype, power, metric):
+def tight_cluster_case(d, dtype, power, metric):
     """Most rows share a code, and lie on a grid a few units in the last place apart."""
     rng = np.random.default_rng(0)
     near = 1 + 4 * np.finfo(dtype).eps * rng.integers(-9, 10, (940, d))
@@ -152,8 +152,8 @@ def crowded_case(d, dtype, power, metric):
     ("d", "dtype", "power"),
     [(3, "f4", 0), (37, "f4", 0), (37, "f8", 0), (9, "f2", 0), (9, "f4", 83), (9, "f4", -52)],
 )
-def test_leaves_that_are_screened_plainly(isa, d, dtype, power, metric):
-    X, Q, table = crowded_case(d, dtype, power, metric)
+def test_leaves_that_get_the_difference_screen(isa, d, dtype, power, metric):
+    X, Q, table = tight_cluster_case(d, dtype, power, metric)
     assert_exact(NeighborIndex(X, metric=metric), Q, table)
 
 

@@ -156,9 +156,9 @@ def test_a_1d_query_gives_1d_results(form):
     X = points("ties", 50, 4, np.random.default_rng(0))
     index, q, groups = NeighborIndex(form(X)), X[7], ["a", "b"] * 25
     expected = np.array(index.query(X[7:8], 3, groups=groups, query_groups=["a"]))[:, 0]
-    for lone, label in (q, "a"), (q.tolist(), ["a"]), (sparse.coo_array(q), np.str_("a")):
-        assert_array_equal(index.query(lone, 3, groups=groups, query_groups=label), expected)
-        assert_array_equal(nearest(form(X), lone, 3, groups=groups, query_groups=label), expected)
+    for one, label in (q, "a"), (q.tolist(), ["a"]), (sparse.coo_array(q), np.str_("a")):
+        assert_array_equal(index.query(one, 3, groups=groups, query_groups=label), expected)
+        assert_array_equal(nearest(form(X), one, 3, groups=groups, query_groups=label), expected)
     R = Projection(4, 2, rng=0)
     assert nearest(form(X), q, 3, projection=R, n_candidates=9).indices.shape == (3,)
     line, graph = index.query_radius(q, 3, sort=True), index.query_radius(X[7:8], 3, sort=True)

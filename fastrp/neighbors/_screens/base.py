@@ -15,7 +15,7 @@ from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._storage.fields import Fields
 from fastrp_ext.core.points import Points
-from fastrp_ext.nets.deletable import Pool
+from fastrp_ext.nets.deletable import DeletableIndex
 from fastrp_ext.search.collect.collectors import Collector
 from fastrp_ext.search.metrics.comparers import Comparer
 from fastrp_ext.search.single.search import SegmentWalk
@@ -134,10 +134,10 @@ class Screen(ABC):
         """Return what indexes a sample for the same queries, if its walks are in no order."""
         return None
 
-    def pool(self, comparer: Comparer, queries: Queries, names: Array) -> Pool:
-        """Return the rows in a form from which searches can take them out, for condensing."""
-        rows = np.arange(len(names))
-        return Pool(rows, comparer, next_copy=None, names=names, checkpoint=checkpoint)
+    def deletable(self, comparer: Comparer, queries: Queries, ids: Array) -> DeletableIndex:
+        """Return an index from which searches delete the rows that they find, for condensing."""
+        rows = np.arange(len(ids))
+        return DeletableIndex(rows, comparer, next_copy=None, ids=ids, checkpoint=checkpoint)
 
 
 ScreenBuilder = Callable[[Rows], Screen]

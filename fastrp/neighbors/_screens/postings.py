@@ -26,7 +26,7 @@ from fastrp.neighbors._storage.fields import (
     require,
 )
 from fastrp_ext.core.points import Points
-from fastrp_ext.nets.deletable import Pool, PostingsPool
+from fastrp_ext.nets.deletable import DeletableIndex, DeletablePostings
 from fastrp_ext.search.collect.collectors import Collector
 from fastrp_ext.search.metrics.comparers import Comparer
 from fastrp_ext.search.postings.build import list_by_column, measure_levels
@@ -166,7 +166,7 @@ class PostingsScreen(Screen):
     ) -> SegmentWalk:
         raise NotImplementedError("An index of sparse rows takes one query as a batch.")
 
-    def pool(self, comparer: Comparer, queries: Queries, names: Array) -> Pool:
-        return PostingsPool(
-            self._postings, comparer, next_copy=self.next_copy, names=names, checkpoint=checkpoint
+    def deletable(self, comparer: Comparer, queries: Queries, ids: Array) -> DeletableIndex:
+        return DeletablePostings(
+            self._postings, comparer, next_copy=self.next_copy, ids=ids, checkpoint=checkpoint
         )

@@ -33,9 +33,7 @@ from fastrp_ext.search.postings.index import Postings
 _QUERY_BYTES = 8 << 20  # of queries converted at a time; their strips take a few times more
 _QUERY_OVERHEAD = 64  # bytes for each query besides its values, padding included
 _DENSE_BUNDLE_BYTES = 256 << 10  # with their codes, so many rows stay in the second-level cache
-_SPARSE_BUNDLE_BYTES = (
-    8 << 20
-)  # each bundle looks up every column of every query, so they are large
+_SPARSE_BUNDLE_BYTES = 8 << 20  # large, since each bundle looks up every column of every query
 _LARGEST_CLASS_BYTES = 4 << 20  # a thread holds a copy of each class that it scans
 _WIDEST = 1 << 15  # columns: beyond this even one strip of queries would be too large
 _WIDEST_IN_FLOAT64 = 512  # converting once is quicker, while a strip still stays in the cache

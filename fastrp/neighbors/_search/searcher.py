@@ -20,7 +20,7 @@ from fastrp.neighbors._results.filters import Filter
 from fastrp.neighbors._screens import choice, costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen, ScreenBuilder, Workload
 from fastrp_ext.core.points import Points
-from fastrp_ext.nets.deletable import Pool
+from fastrp_ext.nets.deletable import DeletableIndex
 from fastrp_ext.search.collect.collectors import Collector, Nearest
 from fastrp_ext.search.collect.many_nearest import ManyNearest
 from fastrp_ext.search.metrics.comparers import Comparer
@@ -196,9 +196,10 @@ class Searcher:
         self._merge(queries, best, team)
         return best.keys[:, -1]
 
-    def pool(self, queries: Queries, names: Array) -> Pool:
-        """Return the rows, under these `names`, in a form from which searches can take them."""
-        return self.screen.pool(self.metric.comparer(self.points, queries.points), queries, names)
+    def deletable(self, queries: Queries, ids: Array) -> DeletableIndex:
+        """Return a deletable index of the rows, whose numbers among the queries are `ids`."""
+        comparer = self.metric.comparer(self.points, queries.points)
+        return self.screen.deletable(comparer, queries, ids)
 
 
 def nearby_order(X: Array, team: Team) -> Array:

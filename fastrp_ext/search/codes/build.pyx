@@ -15,15 +15,17 @@ cdef enum:
 
 @cython.final
 cdef class TreeBuilder:
-    """Call `divide` from the `root` down, as far as threads need, then `grow` on the nodes reached,
-    then `enclose`. Threads may work on different nodes at once.
+    """Sorts the rows into leaves. Threads may work on different nodes at once.
+
+    Call `divide` from the `root` down until there are enough nodes for the threads, then `grow` on
+    each of those, and then `enclose`.
     """
 
     cdef const int32_t[:, ::1] records
     cdef int64_t[::1] rows
     cdef int32_t[:, :, ::1] leaves
     cdef int16_t[:, ::1] boxes, splits
-    cdef int head, first_bytes  # the words from the second on hold bytes
+    cdef int head, first_bytes  # where a record's head starts, and where its bytes do
     cdef int boxed  # coordinates in the head; the rest of a box is 0
     cdef bint ordered
 
@@ -88,7 +90,7 @@ cdef class TreeBuilder:
         cdef Py_ssize_t count = min(node.high * LEAF, len(self.rows)) - node.low * LEAF, i
         cdef Py_ssize_t middle = (right_child(node).low - node.low) * LEAF
         cdef int axis = self._widest_axis(rows, count)
-        # The coordinate rides in each row number's upper half while the median is selected.
+        # While the median is selected, each row number's upper 32 bits hold the coordinate.
         for i in range(count):
             if i + AHEAD < count:
                 prefetch(self._head(rows[i + AHEAD]) + axis)

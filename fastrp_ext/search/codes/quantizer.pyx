@@ -1,6 +1,6 @@
 """Integer codes whose distances bound the true ones from below, as docs/exact-search.md proves.
 
-A point is centred, scaled, pulled into a ball of radius RADIUS, perhaps turned onto some axes,
+A point is centred, scaled, pulled into a ball of radius RADIUS, perhaps rotated onto some axes,
 and rounded to int16 or, stage by stage, to int8. Its record is a row of int32 words:
 
     int16  bias | tails | coordinates
@@ -40,7 +40,7 @@ ERROR = ERROR_WORD
 
 @cython.final
 cdef class Quantizer:
-    """Makes records, from the numbers that `fastrp.neighbors._screens.codes.encoding.Encoding` describes."""
+    """Makes records, from the numbers that the code screen's `Encoding` describes."""
 
     def __init__(self, *, centre, double scale, stops, steps=None, gain=None, double drift=0):
         cdef Py_ssize_t d = len(centre), h = stops[len(stops) - 1]
@@ -76,7 +76,7 @@ cdef class Quantizer:
     cdef double confine_row(
         self, const char* x, int type, double factor, double* room, Py_ssize_t width, float* out
     ) noexcept nogil:
-        """Write one row's first `width` values, and return its relative norm. `room` holds it."""
+        """Write one row's first `width` values, and return its relative norm. `room` is scratch."""
         cdef Py_ssize_t d = len(self.centre)
         cdef double squares = tiles().centre_row(x, type, d, factor, &self.centre[0], room)
         cdef double relative_norm = sqrt(squares) * (self.scale / _RADIUS)
@@ -133,7 +133,7 @@ cdef class Quantizer:
     cdef bint _round_bytes(
         self, const float* coordinates, int32_t* record, bint is_query, bint to_zero
     ) noexcept nogil:
-        """Say whether the code is short enough to be used."""
+        """Fill a record of bytes, with zeros if `to_zero`. Say if its code is short enough."""
         cdef double squares = 0, squared_error = 0, step, divisor, tail
         cdef const float* stage
         cdef int32_t* extra
@@ -156,7 +156,7 @@ cdef class Quantizer:
             if is_query:
                 extra[STAGE_UNDO] = rounded.undo
             squares += step * step * rounded.squares
-            record[self.stages[s].tail] = <int32_t>min(squares, INT32_MAX)  # so far, for now
+            record[self.stages[s].tail] = <int32_t>min(squares, INT32_MAX)  # replaced below
             squared_error += rounded.squared_error
         # The error was summed in float32, which loses far less than is added here.
         cdef double error = ceil(sqrt(squared_error) * 1.0001 + 0.1)
@@ -181,7 +181,7 @@ cdef class Quantizer:
             return Thresholds(INT32_MAX, 0, -1)
         cdef double squared = squared_limit * (1 + self.rounding) * self.scale * self.scale
         cdef double beyond, drifted, tighter
-        if relative_norm > 1:  # it lay outside the ball: take off what that alone accounts for
+        if relative_norm > 1:  # the query lay outside the ball, which accounts for some distance
             beyond = relative_norm * (1 - self.rounding) - outermost**2 * (1 + self.rounding)
             drifted = (sqrt(squared) + self.drift) ** 2  # the identity is about points as placed
             tighter = (drifted - (relative_norm - 1) * beyond * _RADIUS * _RADIUS) / relative_norm

@@ -10,12 +10,12 @@ from fastrp_ext.core.isa cimport (
 )
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.codes.quantizer cimport Thresholds
+from fastrp_ext.search.codes.tree cimport WORD_CYCLES, Tree, occupied, screen_leaf
 from fastrp_ext.search.collect.collectors cimport Collector, consider, may_qualify
 from fastrp_ext.search.metrics.comparers cimport Interval, estimate_cycles, fetch_row
-from fastrp_ext.search.codes.tree cimport WORD_CYCLES, Tree, occupied, screen_leaf
 
 cdef enum:
-    ASKING = 6  # leaves whose rows are the queries at a time: a multiple of every tile's group
+    QUERY_LEAVES = 6  # that are the queries at a time; every tile's group divides their rows
 
 
 @cython.final
@@ -41,55 +41,55 @@ cdef class PairWalk:
     def within(self, run):
         """Compare every two rows of a range of leaves."""
         cdef Py_ssize_t start = run.start, stop = run.stop
-        cdef _Askers askers = _Askers(self, start, stop)
+        cdef _QueryLeaves queries = _QueryLeaves(self, start, stop)
         cdef Py_ssize_t leaf, first
         with nogil:
             for leaf in range(start, stop):  # the nearest first, which gives the tightest limits
-                askers.load(leaf, leaf + 1)
-                askers.meet_own_leaf()
-            for first from start <= first < stop by ASKING:
-                askers.load(first, min(first + ASKING, stop))
+                queries.load(leaf, leaf + 1)
+                queries.meet_own_leaf()
+            for first from start <= first < stop by QUERY_LEAVES:
+                queries.load(first, min(first + QUERY_LEAVES, stop))
                 for leaf in range(first + 1, stop):
-                    askers.meet(leaf, min(askers.count, (leaf - first) * LEAF))
+                    queries.meet(leaf, min(queries.count, (leaf - first) * LEAF))
 
     def between(self, run, other_run):
         """Compare each row of a range of leaves with each row of another."""
         cdef Py_ssize_t start = run.start, stop = run.stop
         cdef Py_ssize_t other = other_run.start, other_stop = other_run.stop
-        cdef _Askers askers = _Askers(self, other, other_stop)
+        cdef _QueryLeaves queries = _QueryLeaves(self, other, other_stop)
         cdef Py_ssize_t leaf, first
         with nogil:
-            for first from start <= first < stop by ASKING:
-                askers.load(first, min(first + ASKING, stop))
+            for first from start <= first < stop by QUERY_LEAVES:
+                queries.load(first, min(first + QUERY_LEAVES, stop))
                 for leaf in range(other, other_stop):
-                    askers.meet(leaf, askers.count)
+                    queries.meet(leaf, queries.count)
 
 
 @cython.final
-cdef class _Askers:
+cdef class _QueryLeaves:
     """The rows of a few leaves as queries, and the thresholds of the rows that they will meet."""
 
     cdef PairWalk walk
     cdef Tree tree
     cdef Collector collector
     cdef Interrupts interrupts
-    cdef Py_ssize_t first_asking, first_met  # places in the tree's order
+    cdef Py_ssize_t first_query, first_met  # places in the tree's order
     cdef int count
     cdef Scratch records, scores, met
     cdef int32_t* met_floors
     cdef int32_t* met_lengths
     cdef QueryTable table, at_zero  # the second is for scores that have had the floors taken off
-    cdef int32_t floors[ASKING * LEAF]
-    cdef int32_t lengths[ASKING * LEAF]
-    cdef int32_t zeros[ASKING * LEAF]
-    cdef int32_t slots[ASKING * LEAF]
+    cdef int32_t floors[QUERY_LEAVES * LEAF]
+    cdef int32_t lengths[QUERY_LEAVES * LEAF]
+    cdef int32_t zeros[QUERY_LEAVES * LEAF]
+    cdef int32_t slots[QUERY_LEAVES * LEAF]
 
     def __init__(self, PairWalk walk, Py_ssize_t start, Py_ssize_t stop):
         self.walk, self.tree, self.collector = walk, walk.tree, walk.collector
         self.interrupts, self.first_met = Interrupts(walk.checkpoint), start * LEAF
         cdef Py_ssize_t stride = self.tree.quantizer.stride, n_met = (stop - start) * LEAF, i
-        self.records = Scratch(ASKING * LEAF * stride * sizeof(int32_t))
-        self.scores = Scratch(ASKING * LEAF * LEAF * sizeof(int32_t))
+        self.records = Scratch(QUERY_LEAVES * LEAF * stride * sizeof(int32_t))
+        self.scores = Scratch(QUERY_LEAVES * LEAF * LEAF * sizeof(int32_t))
         self.met = Scratch(2 * n_met * sizeof(int32_t))
         self.met_floors = <int32_t*>self.met.data
         self.met_lengths = self.met_floors + n_met
@@ -97,22 +97,22 @@ cdef class _Askers:
         self.table = QueryTable(records, stride, &self.floors[0], &self.lengths[0])
         self.at_zero = QueryTable(records, stride, &self.zeros[0], &self.zeros[0])
         with nogil:
-            for i in range(ASKING * LEAF):
+            for i in range(QUERY_LEAVES * LEAF):
                 self.slots[i] = i
             for i in range(n_met):
                 self._tighten_met(self.first_met + i)
 
     cdef void load(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Make the rows of some leaves the queries."""
-        self.first_asking = start * LEAF
-        self.count = min(stop * LEAF, len(self.tree.rows)) - self.first_asking
+        self.first_query = start * LEAF
+        self.count = min(stop * LEAF, len(self.tree.rows)) - self.first_query
         cdef Py_ssize_t size = self.table.stride * sizeof(int32_t), slot
         for slot in range(self.count):
             memcpy(self.records.data + slot * size, &self.walk.records[self._row(slot), 0], size)
             self._tighten(slot)
 
     cdef inline int64_t _row(self, Py_ssize_t slot) noexcept nogil:
-        return self.tree.rows[self.first_asking + slot]
+        return self.tree.rows[self.first_query + slot]
 
     cdef inline Thresholds _thresholds(
         self, int64_t row, int32_t bias, int32_t error
@@ -130,7 +130,7 @@ cdef class _Askers:
         self.floors[slot], self.lengths[slot] = found.floor, found.length
 
     cdef void _tighten_met(self, Py_ssize_t place) noexcept nogil:
-        """A row that is met asks with the code in its leaf, and not with its record as a query."""
+        """Update a met row's thresholds, from its code in the leaf and not its query record."""
         cdef const int32_t* words = &self.tree.leaves[place // LEAF, 0, place % LEAF]
         cdef Thresholds found = self._thresholds(
             self.tree.rows[min(place, len(self.tree.rows) - 1)], words[BIAS_WORD * LEAF],
@@ -143,18 +143,18 @@ cdef class _Askers:
         """With no limits yet there is nothing to screen, so compare every two rows."""
         cdef Py_ssize_t slot, other
         for slot in range(self.count):
-            if self.collector.next_copy is not None:  # it is offered its own later copies
+            if self.collector.next_copy is not None:  # then a row is offered its own later copies
                 consider(self.collector, self._row(slot), self._row(slot))
             for other in range(slot):
-                self._offer_both(slot, self.first_asking + other)
+                self._offer_both(slot, self.first_query + other)
             self.interrupts.allow_after(slot * estimate_cycles(self.collector.comparer))
         for slot in range(self.count):
-            self._tighten_met(self.first_asking + slot)
+            self._tighten_met(self.first_query + slot)
         return 0
 
     cdef int meet(self, Py_ssize_t leaf, int count) except -1 nogil:
         """Compare the first `count` queries with the rows of a leaf."""
-        cdef int32_t kept[ASKING * LEAF]
+        cdef int32_t kept[QUERY_LEAVES * LEAF]
         cdef int32_t* scores = <int32_t*>self.scores.data
         cdef Py_ssize_t met = leaf * LEAF - self.first_met
         cdef int64_t cycles = <int64_t>count * self.table.stride * WORD_CYCLES, offered = 0

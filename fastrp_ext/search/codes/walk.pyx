@@ -7,25 +7,27 @@ from libc.string cimport memcpy
 from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD, LEAF, QueryTable, lowest_bit, screen_tiles
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.codes.quantizer cimport Thresholds
+from fastrp_ext.search.codes.tree cimport (
+    WORD_CYCLES, Tree, goes_right as record_goes_right, occupied, screen_leaf,
+)
 from fastrp_ext.search.collect.collectors cimport Collector, those_that_may_qualify
 from fastrp_ext.search.metrics.comparers cimport (
     Interval, estimate_cycles, exactly, fetch_row, fetch_whole_row,
 )
+from fastrp_ext.search.metrics.leaf_distances cimport WIDEST_LEAF, DifferenceLeaf, ExactLeaf, Leaf
 from fastrp_ext.search.walk.descent cimport UNTESTED, Descent
-from fastrp_ext.search.metrics.leaf_distances cimport WIDEST_LEAF, ExactLeaf, Leaf, PlainLeaf
 from fastrp_ext.search.walk.nodes cimport Node
-from fastrp_ext.search.codes.tree cimport WORD_CYCLES, Tree, goes_right as record_goes_right, occupied, screen_leaf
 
 cdef enum:
     WAITING_A_NEIGHBOR = 32  # room for rows that wait, for each neighbour that a query wants
     BOX_CYCLES = 12  # to test one query against one box
     LEAF_CYCLES = 12  # to screen a leaf for one query, besides multiplying its words
-    MOST_BOX_CREDIT = 1 << 20  # cycles: some hundred nodes of a full tile may fail to prune
+    MOST_BOX_CREDIT = 1 << 20  # cycles, so a full tile may test some hundred boxes in vain
     BOX_RETRIES = 16  # while the boxes do not pay, one in about so many is still tested
-    CROWD = 8  # rows of a leaf: measuring so many one by one takes as long as its plain screen
-    CACHED_COLUMNS = 128  # beyond which a transposed leaf outgrows the first-level cache
-    WIDE_CROWD = 32  # rows that take as long as the plain screen of such a leaf
-    FUTILE_OFFERS = 48  # from crowds in one leaf, which take about as long as loading it plainly
+    MANY_ROWS = 8  # measuring so many one by one takes as long as a leaf's difference screen
+    CACHED_COLUMNS = 128  # with more, a transposed leaf outgrows the first-level cache
+    MANY_WIDE_ROWS = 32  # takes the place of MANY_ROWS for such a leaf
+    FUTILE_OFFERS = 48  # so many take about as long as transposing a leaf
 
 
 cdef struct Waiting:
@@ -39,8 +41,8 @@ cdef class TreeWalk(Descent):
     Bytes are coarse, so most rows that reach a floor do so only by the allowance for rounding.
     Such a row waits until the end, by when the floor has usually risen past it.
 
-    Where the codes of a leaf let through crowds of rows in vain, the leaf is screened plainly too.
-    If even that leaves a crowd too close to call, the whole leaf is measured exactly.
+    An offer is futile if the row is not clearly kept. Where a leaf's codes lead to many of those,
+    a `DifferenceLeaf` screens it too. If that leaves many ties, the whole leaf is measured exactly.
     """
 
     cdef Tree tree
@@ -58,19 +60,20 @@ cdef class TreeWalk(Descent):
     cdef Scratch waiting
     cdef int room  # for rows that wait, in each slot
     cdef int64_t box_credit  # the cycles that the boxes have lately saved, less what they took
-    cdef PlainLeaf plain  # made when it is first needed
-    cdef ExactLeaf exact  # likewise
-    cdef bint may_load  # those two
-    cdef int least_futile  # offers to one query, from which the plain screen would have paid
-    cdef int futile  # offers that were not clearly kept, from crowds in this leaf and the last few
+    cdef DifferenceLeaf differences  # None until it is first needed
+    cdef ExactLeaf exact  # None until it is first needed
+    cdef bint may_transpose  # whether the rows are narrow enough for those two
+    cdef int least_futile  # with so many futile offers to one query, a difference screen would pay
+    cdef int futile  # the futile offers of such queries, halved at each new leaf
 
     def __init__(
         self, Tree tree not None, Collector collector not None, records, relative_norms, checkpoint
     ):
         super().__init__(tree.n_leaves, collector, checkpoint)
         self.tree, self.all_records, self.relative_norms = tree, records, relative_norms
-        self.may_load = collector.comparer.X.d <= WIDEST_LEAF
-        self.least_futile = CROWD if collector.comparer.X.d <= CACHED_COLUMNS else WIDE_CROWD
+        self.may_transpose = collector.comparer.X.d <= WIDEST_LEAF
+        cdef bint is_wide = collector.comparer.X.d > CACHED_COLUMNS
+        self.least_futile = MANY_WIDE_ROWS if is_wide else MANY_ROWS
         self.stride, self.count = tree.quantizer.stride, collector.count
         if records.shape[1] != self.stride:
             raise ValueError("The kernel's queries were not encoded for this tree.")
@@ -150,8 +153,8 @@ cdef class TreeWalk(Descent):
         """Offer those of the places whose scores reach the floor. Returns how many offers."""
         left &= screen_tiles().reaching(scores, self.floors[slot])
         left = those_that_may_qualify(self.collector, slot, &self.tree.rows[leaf * LEAF], left)
-        if self.futile >= FUTILE_OFFERS and self.may_load and _is_crowd(left):
-            return LEAF + self._offer_crowd(leaf, slot, left, scores)
+        if self.futile >= FUTILE_OFFERS and self.may_transpose and _are_many(left):
+            return LEAF + self._offer_rescreened(leaf, slot, left, scores)
         return self._offer(leaf, slot, left, scores)
 
     cdef int _offer(
@@ -175,30 +178,30 @@ cdef class TreeWalk(Descent):
             futile += not self._consider(slot, rows[place])
             if self.collector.limits[slot] != limit:
                 left &= screen_tiles().reaching(scores, self.floors[slot])
-        # The first few only fill a heap.
-        if futile >= self.least_futile and offered > self.collector.eager + CROWD:
+        # The first offers are not counted, since they fill the heap whatever their keys.
+        if futile >= self.least_futile and offered > self.collector.eager + MANY_ROWS:
             self.futile += futile
         return offered
 
-    cdef int _offer_crowd(
+    cdef int _offer_rescreened(
         self, Py_ssize_t leaf, int slot, uint64_t left, int32_t* scores
     ) except -1 nogil:
-        """Offer those of the places that the plain screen leaves too. Returns how many offers."""
+        """Offer those of the places that pass the difference screen. Returns how many offers."""
         if not self.collector.comparer.key_is_gap:
             return self._offer_exactly(leaf, slot, left)
         cdef int64_t query = self.collector.queries[slot]
         cdef const double* limit = &self.collector.limits[slot]
         cdef int offered = 0, eager = self.collector.eager, place
-        if self.plain is None:
+        if self.differences is None:
             with gil:
-                self.plain = PlainLeaf(self.collector.comparer)
-        self._load(self.plain, leaf)
-        self.plain.score(query, scores)
-        left &= screen_tiles().reaching(scores, self.plain.floor(query, limit[0]))
-        if not _is_crowd(left):  # so it has paid, and the next leaf may start plainly
+                self.differences = DifferenceLeaf(self.collector.comparer)
+        self._load(self.differences, leaf)
+        self.differences.score(query, scores)
+        left &= screen_tiles().reaching(scores, self.differences.floor(query, limit[0]))
+        if not _are_many(left):  # it has paid, so the next leaf uses it from the start
             self.futile = 2 * FUTILE_OFFERS
-        elif _is_crowd(
-            left & ~screen_tiles().reaching(scores, self.plain.ceiling(query, limit[0]))
+        elif _are_many(
+            left & ~screen_tiles().reaching(scores, self.differences.ceiling(query, limit[0]))
         ):
             self.futile = 2 * FUTILE_OFFERS
             return self._offer_exactly(leaf, slot, left)
@@ -207,10 +210,11 @@ cdef class TreeWalk(Descent):
             left ^= <uint64_t>1 << place
             offered += 1
             if self._consider(slot, self.tree.rows[leaf * LEAF + place]):
-                left &= screen_tiles().reaching(scores, self.plain.floor(query, limit[0]))
+                left &= screen_tiles().reaching(scores, self.differences.floor(query, limit[0]))
         return offered
 
     cdef int _offer_exactly(self, Py_ssize_t leaf, int slot, uint64_t left) except -1 nogil:
+        """Measure a whole leaf, and offer the places that are `left`. Returns LEAF."""
         cdef double keys[LEAF]
         cdef int place, futile = 0
         if self.exact is None:
@@ -289,9 +293,9 @@ cdef inline int _best(uint64_t places, const int32_t* scores) noexcept nogil:
     return best
 
 
-cdef inline bint _is_crowd(uint64_t places) noexcept nogil:
-    """Say whether CROWD bits or more are set."""
+cdef inline bint _are_many(uint64_t places) noexcept nogil:
+    """Say whether MANY_ROWS bits or more are set."""
     cdef int _
-    for _ in range(CROWD - 1):
+    for _ in range(MANY_ROWS - 1):
         places &= places - 1
     return places != 0

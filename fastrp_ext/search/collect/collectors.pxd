@@ -11,9 +11,9 @@ cdef class Collector:
     cdef double[::1] limits            # no larger key matters to a slot; -infinity once none does
     cdef const int32_t[::1] next_copy  # of each row of X, or None if there are no copies
     cdef int eager                     # how many of a leaf's rows are worth offering best first
-    cdef Py_ssize_t n_best             # rows that it takes to lower a limit; 0 if none does
-    cdef int patience                  # how many rows are worth keeping until the limit has fallen
-    cdef int64_t offset                # the rest are as `_report` describes them
+    cdef Py_ssize_t n_best             # how many rows a slot keeps; 0 if its limit is fixed
+    cdef int patience                  # scales how many unlikely rows a walk may put off
+    cdef int64_t offset                # `_report` describes this field and the following ones
     cdef const int64_t[::1] ids, excluded, groups, query_groups
     cdef const uint8_t[::1] allowed
     cdef bint is_filtered
@@ -29,7 +29,7 @@ cdef inline int64_t next_copy_of(Collector collector, int64_t row) noexcept nogi
 
 
 cdef inline int64_t reported(Collector collector, int64_t index) noexcept nogil:
-    """Return the id for row + offset. A lower index is an id already, from an earlier search."""
+    """Return the id of `index`, a row plus the offset. One under the offset is already an id."""
     if collector.ids is None or index < collector.offset:
         return index
     return collector.ids[index - collector.offset]

@@ -4,8 +4,8 @@ cimport cython
 from libc.math cimport INFINITY
 
 from fastrp_ext.core.memory cimport Scratch
-from fastrp_ext.search.metrics.comparers cimport exactly, is_under, settle
 from fastrp_ext.search.collect.entries cimport Entry, settle_entries, sort_entries
+from fastrp_ext.search.metrics.comparers cimport exactly, is_under, settle
 
 import numpy as np
 
@@ -35,7 +35,7 @@ cdef class Collector:
         return 0
 
     cdef void restart(self, Py_ssize_t k) noexcept nogil:
-        """If it keeps the nearest rows, start afresh from the first k columns of its results."""
+        """Start a new search for k neighbours, from the best so far in the results' arrays."""
 
     cdef void offer(self, int slot, int64_t row, Interval key) noexcept nogil:
         """Consider a row of X, and its later copies, for the query in `slot`."""
@@ -48,7 +48,7 @@ cdef class Collector:
         """Write out the results of some slots."""
 
     def finish_slots(self, Py_ssize_t start, Py_ssize_t stop):
-        """The same, for a search whose walks leave that to their caller."""
+        """Call `finish`, for a search whose walks leave that to their caller."""
         with nogil:
             self.finish(start, stop)
 
@@ -57,8 +57,8 @@ cdef class Collector:
 cdef class Nearest(Collector):
     """Merges rows into `keys` and `indices`: the best so far for each row of Q, in order.
 
-    What they hold already must be under `offset`. An entry keeps its interval until a comparison
-    is too close to call, or the search ends.
+    The indices that they hold already must be under `offset`. An entry keeps its interval until a
+    comparison is too close to call, or the search ends.
     """
 
     cdef double[:, ::1] keys

@@ -57,7 +57,7 @@ cdef inline bint _before(Entry a, Entry b) noexcept nogil:
 
 
 cdef Py_ssize_t _partition(Entry* entries, Py_ssize_t count) noexcept nogil:
-    """Put the median of three entries in its place, without a branch in the loop. Returns that."""
+    """Partition about the median of three entries, with no branch. Returns the pivot's place."""
     cdef uint64_t state = count * 0x9E3779B97F4A7C15ULL  # 2**64 over the golden ratio
     cdef Py_ssize_t a = (state >> 32) % count, b = count // 2, last = count - 1, below = 0, at
     if _before(entries[a], entries[b]) != _before(entries[a], entries[last]):
@@ -91,7 +91,7 @@ cdef void sort_entries(Entry* entries, Py_ssize_t count) noexcept nogil:
     cdef Entry entry
     while count > FEW_TO_SORT:
         place = _partition(entries, count)
-        if place < count // 2:  # the shorter side is the call, which keeps the stack shallow
+        if place < count // 2:  # recursing on the shorter side keeps the stack shallow
             sort_entries(entries, place)
             entries, count = entries + place + 1, count - place - 1
         else:

@@ -6,13 +6,13 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.collect.collectors cimport Collector, next_copy_of, qualifies, reported
-from fastrp_ext.search.metrics.comparers cimport Interval, exactly, settle
 from fastrp_ext.search.collect.entries cimport Entry, select_entry, settle_entries, sort_entries
+from fastrp_ext.search.metrics.comparers cimport Interval, exactly, settle
 
 import numpy as np
 
 cdef enum:
-    PATIENCE = 16  # more would push the waiting rows out of the cache
+    PATIENCE = 16  # with more, the rows that a walk puts off would not fit the cache
 
 
 @cython.final
@@ -30,8 +30,8 @@ cdef class ManyNearest(Collector):
     cdef int64_t[:, ::1] indices
     cdef Py_ssize_t k
     cdef Scratch entries
-    cdef Py_ssize_t[::1] counts, rooms  # of each slot; its room is only k until it has a limit
-    cdef int64_t[::1] last_indices  # a row that ties with the limit matters only under this
+    cdef Py_ssize_t[::1] counts, rooms  # each slot's entries, and the count at which it drops some
+    cdef int64_t[::1] last_indices  # a row that ties with the limit needs a lower index
 
     def __init__(
         self, comparer, queries, next_copy, *, keys, indices, int64_t offset=0, ids=None,

@@ -7,10 +7,9 @@ never more than the key of a row inside, and needs no allowance however the rows
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
-from libc.string cimport memcpy
 
 from fastrp_ext.core.isa cimport LEAF, prefetch
-from fastrp_ext.core.memory cimport View, view
+from fastrp_ext.core.memory cimport View, bits_of, view
 from fastrp_ext.search.metrics.comparers cimport Comparer
 from fastrp_ext.search.metrics.leaf_distances cimport ExactLeaf
 from fastrp_ext.search.walk.nodes cimport is_leaf, left_child, right_child, root, select_rank
@@ -123,7 +122,7 @@ cdef class FloatTreeBuilder:
         cdef Py_ssize_t count = min(node.high * LEAF, len(self.rows)) - node.low * LEAF, i
         cdef Py_ssize_t middle = (right_child(node).low - node.low) * LEAF
         cdef int axis = self._widest_axis(rows, count)
-        # The coordinate rides in each row number's upper half while the median is selected.
+        # While the median is selected, each row number's upper 32 bits hold the coordinate.
         # It is measured from one of the rows, so that 32 bits suit the node however small it is.
         cdef double origin = self._value(rows[count // 2], axis)
         for i in range(count):
@@ -167,7 +166,6 @@ cdef class FloatTreeBuilder:
 
 cdef inline int64_t _in_upper_half(double value) noexcept nogil:
     """Return a number's leading 32 bits, changed so that they rise with it, and 32 zeros."""
-    cdef int64_t bits
-    memcpy(&bits, &value, sizeof(bits))
+    cdef int64_t bits = bits_of(value)
     bits ^= bits >> 63 & 0x7FFFFFFFFFFFFFFFLL
     return bits & ~<int64_t>0xFFFFFFFFU

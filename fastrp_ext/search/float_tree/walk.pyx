@@ -6,16 +6,16 @@ from libc.stdint cimport int32_t, int64_t
 from fastrp_ext.core.isa cimport LEAF
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.collect.collectors cimport Collector
-from fastrp_ext.search.metrics.comparers cimport exactly
-from fastrp_ext.search.walk.descent cimport Descent
 from fastrp_ext.search.float_tree.tree cimport FloatTree, is_right_of_cut
+from fastrp_ext.search.metrics.comparers cimport exactly
 from fastrp_ext.search.metrics.leaf_distances cimport ExactLeaf
+from fastrp_ext.search.walk.descent cimport Descent
 from fastrp_ext.search.walk.nodes cimport Node
 
 cdef enum:
     LEAF_CYCLES = 500  # for one query, with its share of the boxes and the offers
 
-cdef double KEY_ROUNDING = 1e-12  # more than a cosine's key can lie under its gap, in few columns
+cdef double KEY_ROUNDING = 1e-12  # relative: how far a cosine's key can be under a squared distance
 
 
 @cython.final

@@ -4,7 +4,7 @@ from fastrp_ext.core.isa cimport LINE, RealTiles, prefetch, prefetch_to_second_l
 from fastrp_ext.core.points cimport Points, row_values
 
 cdef enum:
-    FETCHED_LINES = 8  # of a row, after which the CPU sees the pattern and fetches by itself
+    FETCHED_LINES = 8  # after so many lines of a row, the CPU fetches the rest by itself
     MOST_FETCHED_LINES = 64  # a page
 
 
@@ -33,8 +33,8 @@ cdef struct SparseSums:
     double query_squares
     double magnitude   # no product's terms add up to more in magnitude
     double rounding    # no sum errs by more than an eighth of this share of its terms' magnitudes
-    bint all_integers  # so no sum is rounded at all
-    bint is_zero       # whether the query is
+    bint all_integers  # whether all values are small integers, so that no sum is rounded
+    bint is_zero       # whether all the query's values are 0
 
 
 # For one sparse query, the key of a row with the sum of squares s and the inner product p is
@@ -59,13 +59,13 @@ cdef class Comparer:
     cdef readonly Points X, Q
     cdef const RealTiles* reals  # for vector sums: float32 if that holds both X and Q
     cdef bint has_vector_sums
-    cdef bint key_is_gap         # `squared_limit` is of the rows as given, or over their norms
-    cdef double epsilon          # of that type
-    cdef double tolerance        # their relative error, and the exact sum's, with room over
-    cdef double smallest         # under this, what they lose to underflow could matter
-    cdef double largest          # under this, they cannot overflow
-    cdef int64_t extra_cycles    # that an `estimate` may take beyond a vector sum's
-    cdef bint has_failed         # so `check` raises
+    cdef bint key_is_gap         # the key is the squared distance of the rows, over any norms
+    cdef double epsilon          # the machine epsilon of `reals`
+    cdef double tolerance        # bounds the relative error of a vector sum against the exact sum
+    cdef double smallest         # under this, what a vector sum loses to underflow could matter
+    cdef double largest          # under this, a vector sum cannot overflow
+    cdef int64_t extra_cycles    # what an `estimate` may cost beyond a vector sum
+    cdef bint has_failed         # whether some key could not be computed, so that `check` raises
     cdef double exact(self, int64_t row, int64_t query) noexcept nogil
     cdef void exact_batch(self, const int64_t* rows, int64_t query, double* keys) noexcept nogil
     cdef void exact_leaf(
@@ -133,7 +133,7 @@ cdef inline void fetch_row(Comparer comparer, int64_t row) noexcept nogil:
 
 
 cdef inline void fetch_whole_row(Comparer comparer, int64_t row) noexcept nogil:
-    """The same for a row that is sure to be read soon, and is unlikely to be in any cache."""
+    """Fetch up to a page of a row that is sure to be read soon, and is probably in no cache."""
     cdef const char* start = row_values(comparer.X, row)
     cdef Py_ssize_t at, size = min(comparer.X.d * comparer.X.values.size, MOST_FETCHED_LINES * LINE)
     for at from 0 <= at < size + LINE by LINE:

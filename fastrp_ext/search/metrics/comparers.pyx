@@ -8,15 +8,17 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
 from fastrp_ext.core.isa cimport EXACT_BATCH, LEAF, real_tiles, tiles
-from fastrp_ext.search.metrics.sums cimport exact_manhattan, vector_manhattan
-from fastrp_ext.search.metrics.sums cimport LONGEST_SUM, exact_gap, exact_product, exact_sums, vector_sum
+from fastrp_ext.search.metrics.sums cimport (
+    LONGEST_SUM, exact_gap, exact_manhattan, exact_product, exact_sums, vector_manhattan,
+    vector_sum,
+)
 
 cdef double UNDERFLOW_SLACK = 1e-290  # more than all that a float64 sum can lose to underflow
 cdef double LOST_NORM = 1e-150  # more than the norm of a row whose squares underflow
 cdef double _LEAST_PLACED_NORM = 1e-100  # keeps the ratio and the product of two norms in range
 cdef double RIGHT_ANGLE = 2  # the squared distance between orthogonal unit rows
 cdef double NEAR_RIGHT_ANGLE = 1e-6  # far more than rounding moves such a key by, for any width
-cdef double COARSE_MARGINS = 20  # an interval about a key of fewer margins settles too little
+cdef double COARSE_MARGINS = 20  # a key under so many times its error is estimated again in float64
 
 LEAST_PLACED_NORM = _LEAST_PLACED_NORM
 
@@ -24,8 +26,8 @@ LEAST_PLACED_NORM = _LEAST_PLACED_NORM
 cdef class Comparer:
     """The keys of rows of X for rows of Q, which are both dense or both sparse.
 
-    A metric must define `exact`. The other methods only save work: as they stand here they rule
-    nothing out. Threads may share a comparer.
+    A metric must define `exact`. The other methods only save work, and their defaults rule no
+    row out. Threads may share a comparer.
     """
 
     def __init__(self, Points X not None, Points Q not None):
@@ -69,7 +71,8 @@ cdef class Comparer:
     cdef double squared_limit(self, int64_t query, double limit) noexcept nogil:
         """Bound the squared distance from the query of the dense rows with keys up to `limit`.
 
-        That is the Euclidean distance once the metric has placed them, penalty included.
+        The distance is Euclidean, between the rows as the metric's `place` and `place_queries`
+        scale them, and any penalty is added to its square.
         """
         return INFINITY
 
@@ -136,7 +139,7 @@ cdef class EuclideanComparer(Comparer):
                 constant + p.squares[at] * (1 - p.rounding) - 2 * p.values[at]
                 - per_length * p.lengths[at]
             )
-        # The errors may go either way, and 2‖x‖‖q‖ is at most ‖x‖² + ‖q‖². The third is to spare.
+        # The errors may go either way, and 2‖x‖‖q‖ is at most ‖x‖² + ‖q‖². A third is slack.
         products.width = 3 * (query_error + p.rounding * p.query_squares)
         products.width_per_square = 3 * 2 * p.rounding
 
@@ -187,7 +190,7 @@ cdef class CosineComparer(_NormedComparer):
         if x_norm == 0 or q_norm == 0:
             return RIGHT_ANGLE
         cdef double squared = exact_gap(self.X, row, x_norm, self.Q, query, q_norm)
-        # There the rounding of the norms would decide among orthogonal rows.
+        # Near a right angle, the rounding of the norms would break the ties of orthogonal rows.
         if fabs(squared - RIGHT_ANGLE) < NEAR_RIGHT_ANGLE:
             return RIGHT_ANGLE - 2 * exact_product(self.X, row, x_norm, self.Q, query, q_norm)
         return squared

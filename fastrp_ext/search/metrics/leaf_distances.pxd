@@ -6,7 +6,7 @@ from fastrp_ext.core.points cimport Points
 from fastrp_ext.search.metrics.comparers cimport Comparer
 
 cdef enum:
-    WIDEST_LEAF = 4096  # columns: a thread's leaves then take under 4 MiB
+    WIDEST_LEAF = 4096  # up to so many columns, a thread's leaves take under 4 MiB
 
 
 cdef class Leaf:
@@ -14,12 +14,12 @@ cdef class Leaf:
     cdef const RealTiles* reals
     cdef const int64_t* rows     # those that are loaded
     cdef int count
-    cdef Scratch block, columns  # some of them as they are read, and all of them transposed
+    cdef Scratch block, columns  # room for a few of them, and all of them transposed
     cdef void load(self, const int64_t* rows, int count) noexcept nogil
     cdef void read(self, Points points, int64_t row, void* out) noexcept nogil
 
 
-cdef class PlainLeaf(Leaf):
+cdef class DifferenceLeaf(Leaf):
     cdef double rounding, drift
     cdef void score(self, int64_t query, int32_t* scores) noexcept nogil
     cdef int32_t floor(self, int64_t query, double limit) noexcept nogil

@@ -10,7 +10,7 @@ from libc.stdint cimport INT32_MAX, INT32_MIN
 from libc.string cimport memcpy
 
 from fastrp_ext.core.isa cimport LEAF, TYPE_F32, TYPE_F64, real_tiles
-from fastrp_ext.core.memory cimport real
+from fastrp_ext.core.memory cimport bits_of, real
 from fastrp_ext.core.points cimport row_values
 from fastrp_ext.search.metrics.comparers cimport Transposed, fetch_row
 
@@ -21,7 +21,10 @@ cdef enum:
 
 
 cdef class Leaf:
-    """Rows of the comparer's X in reals of `size` bytes, over their norms if its key is a gap."""
+    """Rows of the comparer's X, in floats of `size` bytes.
+
+    They are divided by their norms if they have any and the comparer's `key_is_gap`.
+    """
 
     def __init__(self, Comparer comparer not None, Py_ssize_t size):
         cdef Py_ssize_t d = comparer.X.d
@@ -89,7 +92,7 @@ cdef inline void _load_narrow(Leaf leaf, real given) noexcept nogil:
 
 
 @cython.final
-cdef class PlainLeaf(Leaf):
+cdef class DifferenceLeaf(Leaf):
     """A screen in the working type, for a comparer whose `key_is_gap`.
 
     It sums squared differences, so its error is relative to the distance itself, however tight the
@@ -98,9 +101,10 @@ cdef class PlainLeaf(Leaf):
 
     def __init__(self, Comparer comparer not None):
         super().__init__(comparer, comparer.reals.size)
-        # Of this sum and the key's.
+        # The relative error of this sum and of the exact key, together.
         self.rounding = (comparer.X.d + 8) * (comparer.epsilon + 2 * DBL_EPSILON)
-        self.drift = 0 if comparer.X.norms is None else 4 * comparer.epsilon  # of two unit rows
+        # What dividing two rows by their norms can add to their distance.
+        self.drift = 0 if comparer.X.norms is None else 4 * comparer.epsilon
 
     cdef void score(self, int64_t query, int32_t* scores) noexcept nogil:
         """Set the LEAF scores of a row of Q, which fall as the distances rise."""
@@ -122,21 +126,19 @@ cdef class PlainLeaf(Leaf):
         return _as_score(self, max(squared, 0.0))
 
 
-cdef inline int32_t _as_score(PlainLeaf leaf, double squared) noexcept nogil:
-    cdef float single = min(squared, leaf.comparer.largest) if leaf.reals.size == 4 else 0
-    cdef int32_t leading_bits
-    cdef int64_t bits
-    if leaf.reals.size == 4:
-        memcpy(&leading_bits, &single, sizeof(single))
-    else:
-        memcpy(&bits, &squared, sizeof(squared))
-        leading_bits = bits >> 32
-    return ~leading_bits
+cdef inline int32_t _as_score(DifferenceLeaf leaf, double squared) noexcept nogil:
+    """Return the complement of a number's leading 32 bits, as the `score_gaps` tile does."""
+    if leaf.reals.size == 8:
+        return ~<int32_t>(bits_of(squared) >> 32)
+    cdef float single = min(squared, leaf.comparer.largest)
+    cdef int32_t bits
+    memcpy(&bits, &single, sizeof(single))
+    return ~bits
 
 
 @cython.final
 cdef class ExactLeaf(Leaf):
-    """Gives the exact keys. One row alone would wait for each addition in turn."""
+    """Gives the exact keys of all its rows at once, so that no addition waits for the last."""
 
     def __init__(self, Comparer comparer not None):
         super().__init__(comparer, sizeof(double))

@@ -1,6 +1,7 @@
 """Sums over two rows. The exact ones are in float64 and in column order, so the same on every CPU.
 
-They divide dense rows by the norms that they are given. Sparse rows are taken as they are.
+A gap is a squared Euclidean distance, and a vector sum is a quick one, in any order.
+The exact sums divide dense rows by the norms that they are given. Sparse rows are taken as given.
 """
 
 from libc.math cimport fabs
@@ -32,7 +33,10 @@ cdef double exact_product(
 cdef void exact_sums(
     bint differ, Points X, const int64_t* rows, Points Q, int64_t query, double* sums
 ) noexcept nogil:
-    """Set those of EXACT_BATCH dense rows at once. Rows that `differ` are divided by any norms."""
+    """Set the inner products of EXACT_BATCH dense rows, or if `differ` their squared distances.
+
+    For the distances, the rows are divided by their norms if they have any.
+    """
     cdef const RealTiles* reals = real_tiles(8 if X.values.size == 8 else 4)
     cdef bint divide = differ and X.norms is not None
     cdef float x_room[EXACT_BATCH][PIECE]  # float64 rows need no converting
@@ -115,16 +119,18 @@ cdef inline double _add_terms(
 
 
 cdef double _sparse_gap(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
-    """Sum over the union of two rows' columns: the others would add exact zeros."""
     if X.indices.size == Q.indices.size == 4 and X.values.size == Q.values.size == 8:
-        return _merged_gap(X, row, Q, query, True)
-    return _merged_gap(X, row, Q, query, False)
+        return _merged_sum(X, row, Q, query, True, True)
+    return _merged_sum(X, row, Q, query, True, False)
 
 
-cdef inline double _merged_gap(
-    Points X, int64_t row, Points Q, int64_t query, bint is_usual
+cdef inline double _merged_sum(
+    Points X, int64_t row, Points Q, int64_t query, bint squared, bint is_usual
 ) noexcept nogil:
-    """If the types are known to be int32 and float64, no step need ask what they are."""
+    """Sum the squared or absolute differences in the columns that either sparse row uses.
+
+    `is_usual` says that the types are int32 and float64, which saves testing them at each step.
+    """
     cdef int64_t a = X.indptr[row], b = Q.indptr[query], ahead
     cdef int64_t a_end = X.indptr[row + 1], b_end = Q.indptr[query + 1]
     cdef double total = 0, step
@@ -133,15 +139,15 @@ cdef inline double _merged_gap(
         ahead = _column(X, a, is_usual) - _column(Q, b, is_usual)
         in_x, in_q = ahead <= 0, ahead >= 0
         step = _value(X, a, is_usual) * in_x - _value(Q, b, is_usual) * in_q
-        total += step * step
+        total += step * step if squared else fabs(step)
         a += in_x
         b += in_q
     for a in range(a, a_end):
         step = _value(X, a, is_usual)
-        total += step * step
+        total += step * step if squared else fabs(step)
     for b in range(b, b_end):
         step = _value(Q, b, is_usual)
-        total += step * step
+        total += step * step if squared else fabs(step)
     return total
 
 
@@ -168,7 +174,7 @@ cdef double _sparse_product(Points X, int64_t row, Points Q, int64_t query) noex
 cdef double exact_manhattan(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
     """Return the sum of the absolute differences."""
     if X.sparse:
-        return _sparse_manhattan(X, row, Q, query)
+        return _merged_sum(X, row, Q, query, False, False)
     cdef double x_room[PIECE]
     cdef double q_room[PIECE]
     cdef const double* x
@@ -187,7 +193,7 @@ cdef double exact_manhattan(Points X, int64_t row, Points Q, int64_t query) noex
 cdef double vector_manhattan(
     const RealTiles* reals, Points X, int64_t row, Points Q, int64_t query
 ) noexcept nogil:
-    """Do the same for dense rows in any order, a piece at a time in the type of `reals`."""
+    """Sum the absolute differences of two dense rows in any order, in the type of `reals`."""
     cdef double x_room[PIECE]
     cdef double q_room[PIECE]
     cdef double total = 0
@@ -198,23 +204,4 @@ cdef double vector_manhattan(
             as_reals(X, row, start, count, reals, x_room),
             as_reals(Q, query, start, count, reals, q_room), count,
         )
-    return total
-
-
-cdef double _sparse_manhattan(Points X, int64_t row, Points Q, int64_t query) noexcept nogil:
-    """Sum over the union of two sparse rows' columns: the others would add exact zeros."""
-    cdef int64_t a = X.indptr[row], b = Q.indptr[query], ahead
-    cdef int64_t a_end = X.indptr[row + 1], b_end = Q.indptr[query + 1]
-    cdef double total = 0
-    cdef int in_x, in_q
-    while a < a_end and b < b_end:
-        ahead = column_at(X, a) - column_at(Q, b)
-        in_x, in_q = ahead <= 0, ahead >= 0
-        total += fabs(value_at(&X.values, a) * in_x - value_at(&Q.values, b) * in_q)
-        a += in_x
-        b += in_q
-    for a in range(a, a_end):
-        total += fabs(value_at(&X.values, a))
-    for b in range(b, b_end):
-        total += fabs(value_at(&Q.values, b))
     return total

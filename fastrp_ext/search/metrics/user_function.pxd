@@ -14,7 +14,7 @@ cdef class FunctionComparer(Comparer):
     cdef object loop_owner, refuse, checkpoint
     cdef Loop loop
     cdef double least, floor
-    cdef int64_t failed_pair    # one word, since threads may write it at once
+    cdef int64_t failed_pair    # row * Q.n + query, in one word, since threads may race to set it
     cdef object interruption    # the exception that stopped it, or None
     cdef bint is_interruptible  # if not, it never takes the GIL
-    cdef int64_t number         # which no other comparer has had
+    cdef int64_t number         # tells it from every other comparer, unlike an address

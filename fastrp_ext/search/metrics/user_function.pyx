@@ -1,4 +1,4 @@
-"""The comparer for a user's function, which it calls through a `function_loops.distance_loop`.
+"""The comparer for a user's function, which it calls through the loop of `user_function_loop`.
 
 No driver can know what a call costs, so the comparer itself looks for Ctrl-C, by the clock.
 """
@@ -9,8 +9,8 @@ from libc.math cimport INFINITY, NAN, isnan
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from fastrp_ext.core.isa cimport TYPE_F64
-from fastrp_ext.core.points cimport Points, row_values
 from fastrp_ext.core.memory cimport bits_of
+from fastrp_ext.core.points cimport Points, row_values
 from fastrp_ext.search.metrics.comparers cimport Transposed
 
 from itertools import count as _count
@@ -101,14 +101,14 @@ cdef inline void _measure(
             <const double*>row_values(comparer.Q, query), comparer.X.d, keys + done,
         )
         done += calls
-    # Not in the loop, where a function's `fastmath` would let the compiler drop these tests.
+    # This is not done in the Numba loop, where a function's `fastmath` could drop the tests.
     if not _all_finite_from(keys, count, comparer.floor):
         for i in range(count):
             keys[i] = max(keys[i], comparer.floor) if comparer.least <= keys[i] < INFINITY else NAN
 
 
 cdef void _start_run(FunctionComparer comparer, Pace* pace) noexcept nogil:
-    """Choose its length from the time that the last one took. Look for Ctrl-C if that is due."""
+    """Size the next run of calls by the time of the last. Look for Ctrl-C if that is due."""
     cdef timespec time
     clock_gettime(CLOCK_MONOTONIC, &time)
     cdef int64_t now = time.tv_sec * <int64_t>1_000_000_000 + time.tv_nsec
@@ -136,7 +136,10 @@ cdef void _allow_interruption(FunctionComparer comparer) noexcept with gil:
 
 
 cdef inline bint _all_finite_from(const double* keys, int count, double floor) noexcept nogil:
-    """Compilers vectorise this on sign bits. For infinity and NaN, key - key is NaN and not 0."""
+    """Say whether every key is finite and at least `floor`.
+
+    Compilers vectorise this on sign bits. For infinity and NaN, key - key is NaN and not 0.
+    """
     cdef int64_t signs = 0, residues = 0
     cdef int i
     for i in range(count):

@@ -25,14 +25,14 @@ import numpy as np
 cdef enum:
     RUN = 96  # rows: their scores stay in the first-level cache, and every tile's height divides it
     WRITTEN_TOGETHER = 16  # classes, so that a query's results fill whole cache lines
-    LISTED_BLINDLY = 4  # of a row's lanes, which costs less than the branch that it saves
+    LISTED_BLINDLY = 4  # lanes of a row that are listed between tests of whether any is left
     INT16_SHIFT = 1 << 15  # makes every code positive, which a cast then rounds down
     WORD_CYCLES = 4  # to multiply one word of a row with a strip
 
-# Cycles for a query: a fixed part, and one for each column.
-cdef double MEASURING_ROW = 0.3, MEASURING_COLUMN = 0.25  # a row, with the whole strip
-cdef double SCREENING_ROW = 1.2, SCREENING_COLUMN = 0.04  # a row
-cdef double PICKING_ROW = 25, PICKING_COLUMN = 0.75       # to measure a row that the screen leaves
+# Cycles for one query and one row: a fixed part, and a part for each column.
+cdef double MEASURING_ROW = 0.3, MEASURING_COLUMN = 0.25  # to measure it with the whole strip
+cdef double SCREENING_ROW = 1.2, SCREENING_COLUMN = 0.04  # to screen it
+cdef double PICKING_ROW = 25, PICKING_COLUMN = 0.75       # to measure it alone, after the screen
 
 cdef double CODE_LENGTH = 30_000  # leaves room in int16 for rounding, up to millions of columns
 cdef double RANGE = 1e12  # of lengths, either side of the unit, in which float32 holds the scores
@@ -63,7 +63,7 @@ cdef class QueryStrips:
     cdef const double[::1] origin
     cdef double unit
     cdef Scratch codes, columns  # both a strip at a time; the second holds the values in float64
-    cdef float[:, ::1] norms  # in units: the length that each code stands for
+    cdef float[:, ::1] norms  # each query's distance from the origin, over `unit`
     cdef uint64_t[::1] unscreened  # a bit for each query that lies too far out
 
     def __init__(self, values, Py_ssize_t d, origin, double unit):
@@ -266,7 +266,7 @@ cdef class ClassScan:
         cdef uint64_t near[RUN]
         cdef uint64_t present = ~<uint64_t>0 >> (LEAF - lanes), left
         cdef uint64_t always = self.queries.unscreened[strip]
-        cdef uint64_t last = <uint64_t>1 << (LEAF - 1)  # zero has no lowest bit
+        cdef uint64_t last = <uint64_t>1 << (LEAF - 1)  # keeps `lowest_bit` from getting 0
         cdef int32_t* pair_rows = &self.pair_rows[0]
         cdef int32_t* pair_lanes = &self.pair_lanes[0]
         cdef double* pair_keys = &self.pair_keys[0]
@@ -306,7 +306,7 @@ cdef class ClassScan:
     cdef void _measure_all(
         self, const Run* run, Py_ssize_t strip, bint is_filtered, double* least
     ) noexcept nogil:
-        """Do the same with no screen."""
+        """Do as `_search` does, with no screen."""
         cdef Py_ssize_t first = run.first, stop, end = run.first + run.count
         if not is_filtered:
             self._measure(first, end, strip, least)

@@ -22,12 +22,12 @@ cdef class BlockSums:
     cdef Postings postings
     cdef Terms query
     cdef Py_ssize_t start, size  # the block's places
-    cdef Py_ssize_t n_added      # of the query's terms
-    cdef Py_ssize_t n_postings   # that they had here
+    cdef Py_ssize_t n_added      # how many of the query's terms have been added
+    cdef Py_ssize_t n_postings   # how many postings those terms have in this block
     cdef Py_ssize_t n_listed, n_candidates
     cdef bint lists_all          # whether every place that they touched is listed
     cdef bint in_order           # whether all the terms were added, in column order
-    cdef bint tested_listed      # whether the candidates were sought among those alone
+    cdef bint tested_listed      # whether the candidates were sought only among the listed places
     cdef double sums[BLOCK]
     cdef int32_t listed[BLOCK + 1]  # each has room for a place that is written but not counted
     cdef int32_t candidates[BLOCK + 1]
@@ -45,5 +45,5 @@ cdef inline double sum_at(BlockSums block, Py_ssize_t place) noexcept nogil:
 
 
 cdef inline bint is_untouched(double total) noexcept nogil:
-    """A sum starts as -0, which it can remain only if all its terms are zeros."""
+    """Say whether a sum is still the -0 that it starts as, which any nonzero term changes."""
     return bits_of(total) == INT64_MIN

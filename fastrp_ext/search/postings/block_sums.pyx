@@ -137,7 +137,7 @@ cdef inline void _add(BlockSums block, Term* term, const real* values) noexcept 
         while at < last and places[at] < stop:
             sums[places[at] - start] += value * values[at]
             at += 1
-    # The next block will have about as many. The CPU cannot follow so many short streams itself.
+    # Prefetch as many postings for the next block, since the CPU cannot follow so many streams.
     cdef Py_ssize_t count = at - term.cursor
     _fetch(places + at, count * sizeof(int32_t))
     _fetch(values + at, count * sizeof(real))

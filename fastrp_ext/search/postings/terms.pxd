@@ -29,7 +29,7 @@ cdef class Terms:
     cdef Postings postings
     cdef Comparer comparer
     cdef Scratch term_room, bucket_room
-    cdef Term* terms  # the fewest postings first, and last a spare with no remainder
+    cdef Term* terms  # in rising order of their postings, and then a spare with no remainder
     cdef Py_ssize_t count
     cdef Py_ssize_t length  # of the query's row
     cdef KeyFormula formula

@@ -14,7 +14,7 @@ ctypedef fused index:
     int64_t
 
 cdef enum:
-    BUCKETS_A_TERM = 32  # so few then hold two terms that looking for a second is rarely needed
+    BUCKETS_A_TERM = 32  # with so many, a bucket rarely holds two terms
     MOST_BUCKET_BITS = 20  # a larger table would cost more to miss than its collisions do
 
 cdef double ROUNDING_UP = 1 + 1e-6  # far more than rounding can take from a remainder's sums

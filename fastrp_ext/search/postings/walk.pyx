@@ -13,20 +13,20 @@ from fastrp_ext.core.interrupts cimport Interrupts
 from fastrp_ext.core.isa cimport LINE, prefetch
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.core.points cimport Points, row_length, row_values
-from fastrp_ext.search.postings.block_sums cimport BLOCK, BlockSums, Test, is_untouched, sum_at
 from fastrp_ext.search.collect.collectors cimport Collector, may_qualify
 from fastrp_ext.search.metrics.comparers cimport (
     FETCHED_LINES, Interval, KeyFormula, exactly, key_from_product, settle,
 )
+from fastrp_ext.search.postings.block_sums cimport BLOCK, BlockSums, Test, is_untouched, sum_at
 from fastrp_ext.search.postings.index cimport Postings
 from fastrp_ext.search.postings.terms cimport Remainder, Terms
 
 cdef enum:
     WAITING = 16  # rows that are fetched from memory together, before the first is measured
-    SEEDS_A_NEIGHBOR = 2  # a part of the terms ranks the rows only roughly
-    POSTINGS_A_SEED = 16  # they are chosen from so many times as many postings, if there are any
+    SEEDS_A_NEIGHBOR = 2  # more than 1, since the rarest terms rank the rows only roughly
+    POSTINGS_A_SEED = 16  # seeds are chosen from up to so many postings for each of them
     SEEDING_SHARE = 64  # or from one in so many of all the query's postings, if that is more
-    ROUND_SHARE = 2  # a round has one posting for so many before it, unless one term has more
+    ROUND_SHARE = 2  # a round adds 1 / ROUND_SHARE of the postings before it, or one term
     CANDIDATE_GROWTH = 4  # about so many times as many rows pass the test with one round less
     CHANCE = 4  # so many more may pass in one block by chance, which is no reason for a round
 
@@ -56,6 +56,12 @@ def walk_postings(Postings postings not None, Collector collector not None, chec
 
 @cython.final
 cdef class _Walk:
+    """Searches for one query after another.
+
+    Seeds are likely rows that are measured first, to give the query a limit. A round is some
+    consecutive terms, which are added to a block before its rows are tested again.
+    """
+
     cdef Postings postings
     cdef Collector collector
     cdef Points X

@@ -1,9 +1,9 @@
 from libc.stdint cimport int32_t
 
 from fastrp_ext.core.memory cimport Scratch
+from fastrp_ext.search.codes.gaps cimport GapCloser
 from fastrp_ext.search.codes.quantizer cimport Quantizer
 from fastrp_ext.search.metrics.comparers cimport Comparer
-from fastrp_ext.search.codes.gaps cimport GapCloser
 
 
 cdef class QueryEncoder:
@@ -13,5 +13,5 @@ cdef class QueryEncoder:
     cdef Comparer comparer
     cdef GapCloser gaps
     cdef const float[:, ::1] axes
-    cdef Scratch placed, centred, confined, turned
+    cdef Scratch placed, centred, confined, rotated
     cdef void encode(self) noexcept nogil

@@ -1,4 +1,4 @@
-"""Encodes one query at a time, by the steps of `fastrp.neighbors._screens.codes.encoding.Encoder`."""
+"""Encodes one query at a time, by the steps that the code screen's `Encoder` takes for many."""
 
 cimport cython
 
@@ -23,10 +23,10 @@ cdef class QueryEncoder:
         if gaps is not None:
             self.placed = Scratch(d * sizeof(double))
         if axes is not None:
-            self.turned = Scratch(len(axes) * sizeof(float))
+            self.rotated = Scratch(len(axes) * sizeof(float))
 
     cdef void encode(self) noexcept nogil:
-        """Encode the row as it now is."""
+        """Encode the values that the row holds at present."""
         cdef const char* x = self.comparer.Q.values.data
         cdef int type = self.comparer.Q.values.type
         cdef double factor = self.comparer.placing_factor(0)
@@ -38,8 +38,8 @@ cdef class QueryEncoder:
             x, type, factor, <double*>self.centred.data, self.comparer.Q.d, coordinates
         )
         if self.axes is not None:
-            _turn(self)
-            coordinates = <float*>self.turned.data
+            _rotate(self)
+            coordinates = <float*>self.rotated.data
         self.quantizer.round_row(coordinates, &self.records[0, 0], self.quantizer.stride, True)
 
 
@@ -51,7 +51,7 @@ cdef inline void _place(QueryEncoder encoder, double factor) noexcept nogil:
     encoder.gaps.close_row(placed)
 
 
-cdef inline void _turn(QueryEncoder encoder) noexcept nogil:
+cdef inline void _rotate(QueryEncoder encoder) noexcept nogil:
     """Sum DEPTH terms at a time in float32, which is what the quantizer allows for."""
     cdef const float* confined = <const float*>encoder.confined.data
     cdef Py_ssize_t d = encoder.axes.shape[1], axis, start
@@ -62,4 +62,4 @@ cdef inline void _turn(QueryEncoder encoder) noexcept nogil:
             total += real_tiles(4).dot(
                 confined + start, &encoder.axes[axis, start], min(DEPTH, d - start)
             )
-        (<float*>encoder.turned.data)[axis] = total
+        (<float*>encoder.rotated.data)[axis] = total

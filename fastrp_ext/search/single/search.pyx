@@ -13,10 +13,10 @@ from fastrp_ext.core.isa cimport LINE, TYPE_F32, TYPE_F64, real_tiles
 from fastrp_ext.core.memory cimport ANY, Scratch, View, input_view, real
 from fastrp_ext.core.points cimport Points
 from fastrp_ext.search.metrics.comparers cimport Comparer
-from fastrp_ext.search.walk.descent cimport Descent
+from fastrp_ext.search.metrics.sums cimport exact_product
 from fastrp_ext.search.metrics.user_function cimport FunctionComparer
 from fastrp_ext.search.single.encode cimport QueryEncoder
-from fastrp_ext.search.metrics.sums cimport exact_product
+from fastrp_ext.search.walk.descent cimport Descent
 
 import numpy as np
 
@@ -36,15 +36,15 @@ cdef extern from "<pthread.h>" nogil:
 
 @cython.final
 cdef class SegmentWalk:
-    """The search of one segment, which the `following` leg continues unless that is None.
+    """The search of one segment, after which that of the `following` one runs, if it is not None.
 
     A query whose relative norm is over `far` takes the `far_walk`. One over `too_far` is declined,
-    unless it comes from compiled code. The `encoder` may be None, or that of the leg before.
+    unless it comes from compiled code. The `encoder` may be None, or the previous segment's.
     """
 
     cdef Descent walk, far_walk
     cdef QueryEncoder encoder
-    cdef FunctionComparer function  # the walk's comparer if it is such, or else None
+    cdef FunctionComparer function  # the walk's comparer if that calls a user's function, or None
     cdef double far, too_far
     cdef public SegmentWalk following
 
@@ -86,7 +86,7 @@ cdef int _raise_interruption(FunctionComparer function) except -1 with gil:
 
 
 cdef inline int _run(Descent walk, Py_ssize_t k, bint interruptible) except -1 nogil:
-    walk.interrupts.cycles = 0 if interruptible else INT64_MIN  # so it never takes the GIL
+    walk.interrupts.cycles = 0 if interruptible else INT64_MIN  # or no check is ever due
     walk.collector.restart(k)
     return walk.run()
 
@@ -95,9 +95,9 @@ cdef inline int _run(Descent walk, Py_ssize_t k, bint interruptible) except -1 n
 cdef class Workspace:
     """All that one thread needs to find from `fewest` neighbours to as many as `keys` has room for.
 
-    The legs share their comparers' Q, and their collectors' `keys` and `indices`. A query's values
-    have `size` bytes, and none may exceed `largest`. If none reaches `tiny`, they are multiplied by
-    2**`lift`.
+    The segments' walks share their comparers' Q, and their collectors' `keys` and `indices`. Each
+    value of a query has `size` bytes, and none may exceed `largest`. If none reaches `tiny`, they
+    are multiplied by 2**`lift`.
     """
 
     cdef SegmentWalk first
@@ -106,9 +106,9 @@ cdef class Workspace:
     cdef int64_t[:, ::1] indices
     cdef double largest, tiny
     cdef int lift
-    # Other threads read these, so the flag that changes with each query lies on a line of its own.
+    # Other threads read the fields below, so the changing `is_busy` has its own cache line.
     cdef Py_ssize_t size, fewest, most
-    cdef size_t last_user, older  # a thread, and the address of the next workspace in the list
+    cdef size_t last_user, older  # a thread's id, and the address of the list's next workspace
     cdef size_t* is_busy
     cdef Scratch line
 
@@ -125,6 +125,7 @@ cdef class Workspace:
         self.is_busy[0], self.last_user = True, this_thread()
 
     cdef inline bint take(self, Py_ssize_t size, Py_ssize_t k, bint only_if_own) noexcept nogil:
+        """Mark the workspace as busy if it is free and suits the query, and say whether it did."""
         cdef bint is_own = load_shared(&self.last_user) == this_thread()
         if size != self.size or not self.fewest <= k <= self.most or (only_if_own and not is_own):
             return False
@@ -205,8 +206,8 @@ cdef class WorkspaceList:
     def search(self, x, Py_ssize_t k):
         """Return the distances and the ids for an aligned x of float32 or float64.
 
-        Returns None if a value of x is out of range, a key cannot be computed, a leg declines, or
-        a mapped file may have changed.
+        Returns None if a value of x is out of range, a key cannot be computed, a segment declines
+        the query, or a mapped file may have changed.
         """
         cdef View query = input_view(x, ANY, 1, self.d)
         if not 1 <= k <= self.most or x.dtype.kind != "f" or query.size < 4:
@@ -251,9 +252,9 @@ cdef api int query_one(
     void* search, const char* x, Py_ssize_t d, Py_ssize_t size, Py_ssize_t k, double* distances,
     int64_t* ids,
 ) noexcept nogil:
-    """Do a `WorkspaceList` for compiled code, given d floats of `size` bytes, and say if that worked.
+    """Run `WorkspaceList.search` for compiled code, and say whether that worked.
 
-    It declines what `search` does, and whenever no workspace is free.
+    `x` holds d floats of `size` bytes. It fails where `search` does, or if no workspace is free.
     """
     if d != (<WorkspaceList>search).d or k > (<WorkspaceList>search).most:
         return False

@@ -9,12 +9,12 @@ from fastrp_ext.core.isa cimport LEAF
 from fastrp_ext.core.memory cimport bits_of
 from fastrp_ext.search.collect.collectors cimport Collector, consider
 from fastrp_ext.search.metrics.comparers cimport estimate_cycles, exactly
-from fastrp_ext.search.walk.descent cimport Descent
 from fastrp_ext.search.metrics.leaf_distances cimport WIDEST_LEAF, ExactLeaf
+from fastrp_ext.search.walk.descent cimport Descent
 
 cdef enum:
-    FEW_QUERIES = 8  # which do not repay transposing the rows
-    FEW_ROWS = 16  # which would leave most of a leaf's lanes idle
+    FEW_QUERIES = 8  # so few do not repay transposing the rows
+    FEW_ROWS = 16  # so few would leave most of a leaf's lanes idle
 
 
 def leaves_pay(Collector collector not None):
@@ -25,7 +25,7 @@ def leaves_pay(Collector collector not None):
 
 @cython.final
 cdef class RowWalk(Descent):
-    """Offers every dense row, one pair at a time. The collector must link no copies."""
+    """Offers every row, one pair at a time. The collector's `next_copy` must be None."""
 
     def __init__(self, Collector collector not None, checkpoint):
         super().__init__((collector.comparer.X.n + LEAF - 1) // LEAF, collector, checkpoint)
@@ -64,7 +64,7 @@ def walk_candidates(const int64_t[:, ::1] candidates, Collector collector not No
 
 @cython.final
 cdef class LeafWalk(Descent):
-    """Offers the exact key of every dense row, a leaf at a time. It too must link no copies."""
+    """Offers the exact key of every dense row, a leaf at a time. `next_copy` must be None."""
 
     cdef ExactLeaf leaf
     cdef int64_t rows[LEAF]
@@ -112,7 +112,7 @@ cdef inline bint _any_within(const double* keys, int count, double limit) noexce
     """
     cdef int64_t signs = -1
     cdef int place
-    limit += 0.0  # never -0, which less 0 would be negative
+    limit += 0.0  # turns -0 into 0, since -0 less a key of 0 would have its sign bit set
     for place in range(count):
         signs &= bits_of(limit - keys[place])
     return signs >= 0

@@ -10,7 +10,7 @@ cdef class Descent:
     cdef Collector collector
     cdef Interrupts interrupts
     cdef Py_ssize_t n_leaves
-    cdef Scratch lists  # a stack with a list of slots for each level, the first of them all
+    cdef Scratch lists  # a stack of lists of slots, one for each level; the first has them all
     cdef int run(self) except -1 nogil
     cdef int search_all(self, bint ordered) except -1 nogil
     cdef bint goes_right(self, Node node, int slot) noexcept nogil

@@ -3,7 +3,7 @@
 from fastrp_ext.search.walk.nodes cimport is_leaf, left_child, right_child, root
 
 cdef enum:
-    SPARE_LEVELS = 4  # lists beyond one for each level: all the slots, and those of a leaf
+    SPARE_LEVELS = 4  # the stack also holds the list of all the slots, and a leaf's lists
 
 
 cdef class Descent:
@@ -23,7 +23,7 @@ cdef class Descent:
             self.run()
 
     cdef int run(self) except -1 nogil:
-        """Search for the queries as they now are, and finish the collector. May be called again."""
+        """Search, and finish the collector. It may be called again for new values of Q."""
         self.search_all(False)
         self.collector.finish(0, self.collector.count)
         return 0
@@ -37,7 +37,7 @@ cdef class Descent:
             slots[slot] = slot
         if ordered:
             return _from_home(self, root(self.n_leaves), slots, count, slots + count)
-        for leaf in range(self.n_leaves):  # out of order, lest sorted rows each displace the last
+        for leaf in range(self.n_leaves):  # scattered, or sorted rows would each displace the last
             self.search_leaf(leaf * step % self.n_leaves, slots, count, slots + count)
         return 0
 

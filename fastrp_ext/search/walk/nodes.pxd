@@ -26,7 +26,10 @@ cdef inline Node right_child(Node node) noexcept nogil:
 
 
 cdef inline void select_rank(int64_t* keys, Py_ssize_t count, Py_ssize_t rank) noexcept nogil:
-    """Quickselect of distinct keys, with no branch in its inner loop."""
+    """Put the key of some rank in its place, by a quickselect with no branch in its inner loop.
+
+    Many equal keys would make it slow.
+    """
     cdef Py_ssize_t i, below, a, b
     cdef int64_t pivot, key
     cdef uint64_t state = count

@@ -40,7 +40,8 @@ cdef struct Block:
 cdef class Scan:
     """The queries of a comparer, less any `centre`, packed for the tiles.
 
-    The rows of X need not have been checked. Threads may share a scan.
+    A sliver is as many rows of X as a tile takes at once, and a strip is as many queries. The rows
+    need not have been checked. Threads may share a scan.
     """
 
     cdef Comparer comparer
@@ -51,7 +52,7 @@ cdef class Scan:
     cdef double[::1] squares   # of each query
     cdef Py_ssize_t m, d, ld, outputs
     cdef Py_ssize_t span       # columns that a whole block goes through before the next ones
-    cdef double most_squares   # beyond which a sum may have overflowed, or a value be out of range
+    cdef double most_squares   # beyond this, a sum may have overflowed or a value be out of range
     cdef double rounding       # of a sum, with that of the centring and of the exact key
 
     def __init__(self, Comparer comparer not None, centre):
@@ -245,7 +246,7 @@ cdef class Scan:
     cdef inline void _fetch(
         self, Block block, int place, Py_ssize_t column, Py_ssize_t count
     ) noexcept nogil:
-        """Places past the end of a block are in the following one."""
+        """Prefetch part of a row. Places past the end of a block are in the following one."""
         cdef int64_t row = block.first + place if place < BLOCK else block.following + place - BLOCK
         cdef const View* x = &self.comparer.X.values
         cdef Py_ssize_t at
@@ -300,7 +301,7 @@ cdef class Scan:
 
 
 cdef inline bint _any_within(const double* values, int count, double limit) noexcept nogil:
-    """Most blocks hold no such value, so this looks at them all, in a loop that is vectorised."""
+    """Say whether a value is at most the limit. Usually none is, so the loop has no early exit."""
     cdef double found = 0
     cdef int i
     for i in range(count):

@@ -49,7 +49,7 @@ _UNCLIPPED = 0.98  # the share of the rows that a stage's step is large enough f
 _LEAST_STEP = 1  # a query's step is a whole number over this, so it must not be small
 _MOST_UNRESOLVED = 0.03  # of the pairs: measuring these one by one takes as long as a scan of all
 _MOST_SCREENED_PLAINLY = 0.25  # likewise, where they can be measured a leaf at a time
-_WIDE = 4096  # columns, beyond which no leaf is screened plainly
+_WIDE = 4096  # columns, beyond which no leaf gets the difference screen
 # A search of fewer multiply-adds than these cannot repay a forecast, or finding axes as well.
 _WORK_TO_FORECAST, _WORK_TO_ROTATE = 5e8, 1.5e9
 

@@ -32,7 +32,7 @@ from fastrp.neighbors._storage.fields import (
 )
 from fastrp_ext.core.geometry import BOX, LEAF
 from fastrp_ext.core.points import Points
-from fastrp_ext.nets.deletable import Pool, TreePool
+from fastrp_ext.nets.deletable import DeletableIndex, DeletableTree
 from fastrp_ext.search.codes.build import TreeBuilder
 from fastrp_ext.search.codes.gaps import GapCloser
 from fastrp_ext.search.codes.self_join import PairWalk
@@ -184,13 +184,13 @@ class CodeTreeScreen(Screen):
         in_no_order = self.encoding.visited >= _VISITED_IN_NO_ORDER
         return partial(self.build, encoder=self.encoder) if in_no_order else None
 
-    def pool(self, comparer: Comparer, queries: Queries, names: Array) -> Pool:
-        return TreePool(
+    def deletable(self, comparer: Comparer, queries: Queries, ids: Array) -> DeletableIndex:
+        return DeletableTree(
             self.tree,
             comparer,
             records=queries.records,
             relative_norms=queries.relative_norms,
             next_copy=self.next_copy,
-            names=names,
+            ids=ids,
             checkpoint=checkpoint,
         )
