@@ -164,6 +164,16 @@ def test_a_long_query_can_be_stopped_and_the_next_one_works(workspaces, monkeypa
     assert workspaces == [1]
 
 
+@pytest.mark.parametrize("n", [70, 2100, 5000])
+def test_rows_are_not_lost_among_the_leaves_that_are_held_back(isa, n, only_single, monkeypatch):
+    """There are fewer such leaves than can be held, and more; and many rows tie."""
+    monkeypatch.setattr(planning, "_forecast_pays", lambda *_: False)
+    X, Q, table = case("binary", 26, "f4", "euclidean", n)
+    index = NeighborIndex(X)
+    assert not encoding_of(index).ordered and encoding_of(index).steps is None
+    assert_exact(index, Q, table, [1, 2, 15, 64, 65])
+
+
 def test_threads_share_an_index_with_at_most_a_workspace_each(workspaces):
     X, Q, table = case("isotropic", 41, "f4", "euclidean")
     index = NeighborIndex(X)

@@ -1,7 +1,8 @@
 """Takes a tile of queries through a tree, and offers a collector what is not ruled out."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD, LEAF, QueryTable, lowest_bit, screen_tiles
@@ -10,7 +11,7 @@ from fastrp_ext.search.codes.quantizer cimport Thresholds
 from fastrp_ext.search.codes.tree cimport (
     WORD_CYCLES, Tree, goes_right as record_goes_right, occupied, screen_leaf,
 )
-from fastrp_ext.search.collect.collectors cimport Collector, those_that_may_qualify
+from fastrp_ext.search.collect.collectors cimport Collector, consider, those_that_may_qualify
 from fastrp_ext.search.metrics.comparers cimport (
     Interval, estimate_cycles, exactly, fetch_row, fetch_whole_row,
 )
@@ -28,6 +29,8 @@ cdef enum:
     CACHED_COLUMNS = 128  # with more, a transposed leaf outgrows the first-level cache
     MANY_WIDE_ROWS = 32  # takes the place of MANY_ROWS for such a leaf
     FUTILE_OFFERS = 48  # so many take about as long as transposing a leaf
+    HELD_LEAVES = 32  # the scores of so many fit the first-level cache, with room to spare
+    BISECTIONS = 8  # so many leave an interval that seldom holds one of the best scores
 
 
 cdef struct Waiting:
@@ -43,6 +46,9 @@ cdef class TreeWalk(Descent):
 
     An offer is futile if the row is not clearly kept. Where a leaf's codes lead to many of those,
     a `DifferenceLeaf` screens it too. If that leaves many ties, the whole leaf is measured exactly.
+
+    In leaves of no order, most of the first rows that a query keeps are soon displaced. So a single
+    query holds back the scores of its first leaves, and starts with the best of them all.
     """
 
     cdef Tree tree
@@ -65,6 +71,10 @@ cdef class TreeWalk(Descent):
     cdef bint may_transpose  # whether the rows are narrow enough for those two
     cdef int least_futile  # with so many futile offers to one query, a difference screen would pay
     cdef int futile  # the futile offers of such queries, halved at each new leaf
+    cdef Scratch held  # the scores that are held back; None if this walk never holds any
+    cdef Py_ssize_t held_leaves[HELD_LEAVES]
+    cdef int n_held
+    cdef bint is_holding
 
     def __init__(
         self, Tree tree not None, Collector collector not None, records, relative_norms, checkpoint
@@ -87,6 +97,8 @@ cdef class TreeWalk(Descent):
         self.table = QueryTable(self.records, self.stride, self.floors, self.lengths)
         self.room = WAITING_A_NEIGHBOR * collector.patience if tree.quantizer.bytes else 0
         self.waiting = Scratch(self.count * self.room * sizeof(Waiting))
+        if self.count == 1 and not tree.ordered and not tree.quantizer.bytes:
+            self.held = Scratch(HELD_LEAVES * LEAF * sizeof(int32_t))
 
     cdef int run(self) except -1 nogil:
         cdef Py_ssize_t slot
@@ -98,6 +110,11 @@ cdef class TreeWalk(Descent):
             )
             self.n_waiting[slot] = 0
             self._tighten(slot)
+        self.n_held, self.is_holding = 0, (
+            self.held is not None
+            and 0 < self.collector.n_best <= LEAF
+            and self.collector.limits[0] == INFINITY
+        )
         self.search_all(self.tree.ordered)
         for slot in range(self.count):
             self._drop_hopeless(slot)
@@ -139,6 +156,8 @@ cdef class TreeWalk(Descent):
         cdef int64_t cycles = <int64_t>count * self.stride * WORD_CYCLES, offered = 0
         cdef uint64_t places = occupied(self.tree, leaf)
         cdef int i
+        if self.is_holding:
+            return self._hold(leaf, slots, kept)
         count = screen_leaf(self.tree, leaf, True, &self.table, slots, count, kept, self.scores)
         self.futile //= 2
         for i in range(count):
@@ -156,6 +175,37 @@ cdef class TreeWalk(Descent):
         if self.futile >= FUTILE_OFFERS and self.may_transpose and _are_many(left):
             return LEAF + self._offer_rescreened(leaf, slot, left, scores)
         return self._offer(leaf, slot, left, scores)
+
+    cdef inline int32_t* _held(self, int at) noexcept nogil:
+        return <int32_t*>self.held.data + at * LEAF
+
+    cdef int _hold(self, Py_ssize_t leaf, const int32_t* slots, int32_t* kept) except -1 nogil:
+        """Keep a leaf's scores. With no limit yet, the query passes every stage, so all are set."""
+        screen_leaf(self.tree, leaf, True, &self.table, slots, 1, kept, self._held(self.n_held))
+        self.held_leaves[self.n_held] = leaf
+        self.n_held += 1
+        self.is_holding = self.n_held < min(HELD_LEAVES, self.n_leaves)
+        return 0 if self.is_holding else self._offer_held()
+
+    cdef int _offer_held(self) except -1 nogil:
+        """Offer the best of the held rows, and then the others that still reach the floor."""
+        cdef int32_t high = _high_score(self._held(0), self.n_held, self.collector.n_best)
+        cdef uint64_t others[HELD_LEAVES]
+        cdef uint64_t best
+        cdef Py_ssize_t leaf
+        cdef int at
+        for at in range(self.n_held):
+            leaf = self.held_leaves[at]
+            best = screen_tiles().reaching(self._held(at), high) & occupied(self.tree, leaf)
+            others[at] = occupied(self.tree, leaf) & ~best
+            while best:
+                consider(self.collector, 0, self.tree.rows[leaf * LEAF + lowest_bit(best)])
+                best &= best - 1
+        self._tighten(0)
+        for at in range(self.n_held):
+            self.futile //= 2
+            self._offer_reaching(self.held_leaves[at], 0, others[at], self._held(at))
+        return 0
 
     cdef int _offer(
         self, Py_ssize_t leaf, int slot, uint64_t left, const int32_t* scores
@@ -291,6 +341,30 @@ cdef inline int _best(uint64_t places, const int32_t* scores) noexcept nogil:
         best = lowest_bit(places) if scores[lowest_bit(places)] > scores[best] else best
         places &= places - 1
     return best
+
+
+cdef inline int32_t _high_score(const int32_t* scores, int n_leaves, int count) noexcept nogil:
+    """Return a score that `count` rows of some leaves reach, and seldom many more.
+
+    It is found among the best score for each place in a leaf, so `count` is at most LEAF.
+    """
+    cdef int32_t best[LEAF]
+    cdef int32_t low = INT32_MAX, high = INT32_MIN, middle
+    cdef int leaf, place, reached, _
+    memcpy(best, scores, sizeof(best))
+    for leaf in range(1, n_leaves):
+        for place in range(LEAF):
+            best[place] = max(best[place], scores[leaf * LEAF + place])
+    for place in range(LEAF):
+        low, high = min(low, best[place]), max(high, best[place])
+    if count == 1:
+        return high
+    for _ in range(BISECTIONS):
+        middle, reached = (<int64_t>low + high) // 2, 0
+        for place in range(LEAF):
+            reached += best[place] >= middle
+        low, high = middle if reached >= count else low, high if reached >= count else middle
+    return low
 
 
 cdef inline bint _are_many(uint64_t places) noexcept nogil:
