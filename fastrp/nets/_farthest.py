@@ -14,7 +14,7 @@ import numpy as np
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.messages import edited
 from fastrp._core.runtime.team import Advance, checkpoint
-from fastrp.nets._farthest_tree import take_starts_in_tree, traverse_tree, tree_pays
+from fastrp.nets._farthest_tree import traverse_tree, tree_pays
 from fastrp.nets._space import SEQUENTIAL, Space
 from fastrp.nets._starts import TAKEN, take_starts
 from fastrp_ext.nets.greedy import farthest_among
@@ -29,7 +29,7 @@ def traverse(space: Space, starts: Array, wanted: int, bound: float) -> tuple[Ar
     """Return up to `wanted` rows and their covering radii; stop once a key is under `bound`."""
     most = wanted - len(starts) + 1  # the key of the row after the last is the last radius
     with space.team.bar("Traversing", None if bound else wanted + 1) as advance:
-        row_keys, start_keys = _take_starts(space, starts, advance)
+        row_keys, start_keys = take_starts(space, starts, advance)
         if most == 1 or start_keys[-1] < bound:
             advance(1)
             return starts, space.metric.to_distances(start_keys)
@@ -42,14 +42,6 @@ def traverse(space: Space, starts: Array, wanted: int, bound: float) -> tuple[Ar
             order = np.concatenate([order, copies[: wanted - len(order)]])
         advance(len(order) - len(keys))
     return order, space.metric.to_distances(np.pad(keys, (0, len(order) - len(keys))))
-
-
-def _take_starts(space: Space, starts: Array, advance: Advance) -> tuple[Array, Array]:
-    found = take_starts_in_tree(space, starts) if tree_pays(space, len(starts)) else None
-    if found is None:
-        return take_starts(space, starts, advance)
-    advance(len(starts))
-    return found
 
 
 def _next_centres(

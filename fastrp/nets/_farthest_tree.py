@@ -9,30 +9,20 @@ import numpy as np
 
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.duplicates import MAX_ROWS
-from fastrp._core.runtime.team import Advance, Team, checkpoint, no_progress
-from fastrp.neighbors._screens.codes.encoding import placed
+from fastrp._core.runtime.team import Advance, Team, checkpoint
+from fastrp.neighbors._screens.float_tree import build_float_tree
 from fastrp.nets._space import Space
-from fastrp.nets._starts import TAKEN, take_starts
-from fastrp_ext.nets.farthest_tree import (
-    MOST_COLUMNS,
-    MOST_IN_A_LEAF,
-    FarthestTree,
-    has_limits,
-    mark_widest,
-)
+from fastrp.nets._starts import TAKEN
+from fastrp_ext.nets.farthest_tree import MOST_COLUMNS, MOST_IN_A_LEAF, FarthestTree, has_limits
 
 _LEAST_CENTRES = 32  # fewer take less time than building the tree
-_LEVEL_SECONDS, _FILL_SECONDS = 5e-9, 2e-8  # for each row: to go down one level, and into its leaf
-_CACHED_ROWS = 1 << 14  # that a thread sorts level after level, in its second-level cache
-_CENTRE_SECONDS, _LOWERING_SECONDS = (
-    1e-6,
-    3e-8,
-)  # to update: for each centre, and each key it lowers
-# A round goes on among the farthest rows of a share of some nodes, of which each centre so far has
-# a few. With a smaller share there would be more rounds, and with a larger, less for the threads.
+_FILL_SECONDS = 2e-8  # to put one row into its leaf
+_CENTRE_SECONDS, _LOWERING_SECONDS = 1e-6, 3e-8  # to update: for a centre, and for a lowered key
+# A round looks at a level of the tree with _NODES_A_CENTRE nodes for each centre so far, and goes
+# down to the key that _ROUND_SHARE of those nodes reach. A smaller share would make more rounds,
+# and a larger one would leave less of the work to the threads.
 _NODES_A_CENTRE, _ROUND_SHARE = 8, 0.125
-_PATIENCE = 8  # times the usual work on starting rows, which is about what searches would take
-_LEAST_KEY = math.ulp(0)  # that is not a copy's
+_LEAST_KEY = math.ulp(0)  # only a copy of a centre has a lower key
 
 
 def tree_pays(space: Space, wanted: int) -> bool:
@@ -47,7 +37,7 @@ def traverse_tree(
     space: Space, row_keys: Array, most: int, bound: float, advance: Advance
 ) -> tuple[Array, Array]:
     """Return the next centres and their keys, as `_farthest` describes."""
-    (tree, slots), n = _build(space, row_keys), space.points.n
+    (tree, rows), n = _build(space, row_keys), space.points.n
     n_starts = int(np.count_nonzero(row_keys == TAKEN))
     places, keys, count = np.empty(most, np.int64), np.empty(most), 0
     while count < most and (greatest := tree.greatest_keys(1)[0]) > 0:
@@ -61,21 +51,7 @@ def traverse_tree(
             break
         seconds = added * (_CENTRE_SECONDS + _LOWERING_SECONDS * n / (n_starts + count))
         _update(tree, places[count - added : count], seconds, space.team)
-    return slots[places[:count]], keys[:count]
-
-
-def take_starts_in_tree(space: Space, starts: Array) -> tuple[Array, Array] | None:
-    """Do as `take_starts` does, or give up if the starts' order makes each lower too many keys."""
-    n, greatest = space.points.n, np.empty(len(starts))
-    row_keys, greatest[:1] = take_starts(space, starts[:1], no_progress)
-    tree, slots = _build(space, row_keys)
-    places = np.empty_like(slots)
-    places[slots] = np.arange(len(slots))
-    # In random order the i-th start lowers the keys of 1 / i of the leaves, and of some about them.
-    usual_scans = tree.n_leaves * math.log(len(starts)) + len(starts) * 2**space.points.d
-    if not tree.take_given(places[starts[1:]], greatest[1:], _PATIENCE * usual_scans, checkpoint):
-        return None
-    return np.asarray(tree.keys)[places[:n]], greatest
+    return rows[places[:count]], keys[:count]
 
 
 def _least_of_round(tree: FarthestTree, n_centres: int) -> float:
@@ -98,41 +74,17 @@ def _power_of_two(least: int) -> int:
 
 
 def _build(space: Space, row_keys: Array) -> tuple[FarthestTree, Array]:
-    """Return the tree, and the slot at each of its places: a row, or from n on a spare."""
-    n, team, placement = space.points.n, space.team, space.metric.place(space.points)
-    positions = np.ascontiguousarray(placed(space.points.matrix, placement.factors), np.float64)
+    """Return the tree, and the row at each of its places."""
+    n, team = space.points.n, space.team
     n_leaves = _power_of_two(math.ceil(n / MOST_IN_A_LEAF))
-    slots = _sorted_slots(positions, n_leaves, team)
-    rows = np.where(slots < n, slots, slots - n)
+    leaf_size = math.ceil(n / n_leaves)
+    rows = np.arange(n_leaves * leaf_size) % n  # a few come twice, to even out the leaves
+    boxes = build_float_tree(space.points, space.metric, rows, leaf_size, team).boxes
+    places, keys = np.empty(n, np.int64), np.full(len(rows), TAKEN, np.float64)
+    places[rows] = np.arange(len(rows))
+    keys[places] = row_keys  # so a row that comes twice counts at only one of its places
     points = space.points.take(rows)
-    tree = FarthestTree(space.metric.comparer(points, points), rows, n_leaves, placement.drift)
-    team.split(partial(tree.fill, positions, row_keys, slots >= n), n_leaves, n * _FILL_SECONDS)
-    tree.enclose()
+    tree = FarthestTree(space.metric.comparer(points, points), rows, boxes, keys)
+    team.split(tree.fill, n_leaves, n * _FILL_SECONDS)
     tree.join_above(n_leaves)
-    return tree, slots
-
-
-def _sorted_slots(positions: Array, n_leaves: int, team: Team) -> Array:
-    """Return the slots leaf after leaf: one for each row, and spares that even out the leaves."""
-    size = math.ceil(len(positions) / n_leaves)
-    entries = np.arange(n_leaves * size)
-
-    def divide(nodes: Array) -> None:
-        checkpoint()
-        mark_widest(positions, nodes)
-        nodes.partition(nodes.shape[1] // 2, axis=1)
-
-    def grow(subtree: Array) -> None:
-        nodes = subtree[None]
-        while nodes.shape[1] > size:
-            divide(nodes)
-            nodes = nodes.reshape(2 * len(nodes), -1)
-
-    seconds = len(entries) * _LEVEL_SECONDS * n_leaves.bit_length()
-    n_tasks = min(len(team.tiles(len(entries), seconds, most=_CACHED_ROWS)), n_leaves)
-    nodes = entries[None]
-    while len(nodes) < n_tasks:
-        team.map(divide, list(nodes[:, None]))
-        nodes = nodes.reshape(2 * len(nodes), -1)
-    team.map(grow, list(nodes))
-    return entries.astype(np.uint32).astype(np.int64)
+    return tree, rows

@@ -9,22 +9,21 @@ subtree on each thread.
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.math cimport INFINITY
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from fastrp_ext.core.interrupts cimport Interrupts
-from fastrp_ext.core.isa cimport prefetch
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.metrics.comparers cimport Comparer
+from fastrp_ext.search.metrics.leaf_distances cimport ExactLeaf
+from fastrp_ext.search.walk.nodes cimport Node, is_leaf, left_child, right_child, root
 
 import numpy as np
 
 cdef enum:
     WIDEST = 4  # columns, beyond which a centre reaches so many boxes that the tree does not pay
     MOST_ROWS = 32  # in a leaf; more would be scanned in vain, and fewer make the tree deep
-    SAMPLED = 16  # rows from which a node's widest coordinate is judged
-    AHEAD = 32  # rows that are fetched early, since they come in random order
     LEAF_CYCLES = 500  # for a centre to reach a leaf, scan it and lower some keys
     TAKEN = -1  # stands for the key and the limit of a row that is a centre
 
@@ -36,7 +35,7 @@ MOST_COLUMNS, MOST_IN_A_LEAF = WIDEST, MOST_ROWS
 # The row that comes first under a node: that of the greatest key, and then the lowest.
 cdef struct Farthest:
     double key
-    double limit  # on its squared distance from any centre that could lower that key
+    double limit  # a centre at a greater squared distance cannot lower that key
     int32_t row
     uint32_t place
 
@@ -56,80 +55,50 @@ def has_limits(Comparer comparer not None):
     return comparer.squared_limit(0, 1) < INFINITY
 
 
-def mark_widest(const double[:, ::1] positions, int64_t[:, ::1] nodes):
-    """Make each node's entries sort by its widest coordinate. An entry's lower half is its slot.
-
-    A slot is a row, and the slots past the last row stand for the first rows again.
-    """
-    cdef Py_ssize_t size = nodes.shape[1], n = len(positions), node, i, j, axis
-    cdef double spread, widest, origin, scale, value
-    cdef const double* sample[SAMPLED]
-    cdef int64_t slot
-    with nogil:
-        for node in range(len(nodes)):
-            for i in range(SAMPLED):
-                sample[i] = &positions[_row_of(nodes[node, i * size // SAMPLED], n), 0]
-            widest, axis = 0, 0
-            for j in range(positions.shape[1]):
-                spread = 0
-                for i in range(SAMPLED // 2):
-                    spread += fabs(sample[i][j] - sample[i + SAMPLED // 4][j])
-                    spread += fabs(sample[i][j] - sample[SAMPLED - 1 - i][j])
-                axis = j if spread > widest else axis
-                widest = max(widest, spread)
-            origin, scale = sample[SAMPLED // 2][axis], 1 / widest if widest else 1
-            for i in range(size):
-                prefetch(&positions[_row_of(nodes[node, min(i + AHEAD, size - 1)], n), axis])
-                slot = <uint32_t>nodes[node, i]
-                value = (positions[_row_of(slot, n), axis] - origin) * scale
-                nodes[node, i] = _ordered_bits(value) * (<int64_t>1 << 32) + slot
-
-
-cdef inline int64_t _row_of(int64_t entry, int64_t n) noexcept nogil:
-    cdef int64_t slot = <uint32_t>entry
-    return slot - n if slot >= n else slot
-
-
-cdef inline int32_t _ordered_bits(float value) noexcept nogil:
-    """Return an integer that rises with the value."""
-    cdef int32_t bits = (<int32_t*>&value)[0]
-    return bits ^ (bits >> 31 & INT32_MAX)
-
-
 @cython.final
 cdef class FarthestTree:
-    """The root is node 1, and node i has children 2i and 2i + 1. The leaves are equally large.
+    """The root is node 1, and node i has children 2i and 2i + 1.
 
-    The comparer's X holds the `rows` leaf after leaf, and its Q is the same. Rounding may have
-    moved their positions by `drift`.
+    `rows` and `boxes` are those of a float tree with a power of two of equally large leaves. The
+    comparer's X and Q both hold the rows in that order. It keeps their `keys` up to date.
     """
 
     cdef Comparer comparer
     cdef readonly Py_ssize_t n_leaves
-    cdef Py_ssize_t size, d
-    cdef double slack
+    cdef Py_ssize_t size, d  # the rows in a leaf, and the columns
     cdef const int64_t[::1] rows
     cdef double[:, :, ::1] leaves  # the positions: for each leaf, a coordinate at a time
-    cdef readonly double[::1] keys  # for each place, as are the limits; see `Farthest`
-    cdef double[::1] limits
+    cdef double[::1] keys, limits  # for each place; see `Farthest`
     cdef Farthest[::1] farthest  # for each node, as are the boxes
     cdef Scratch boxes_owner
     cdef Box* boxes
 
-    def __init__(self, Comparer comparer not None, rows, Py_ssize_t n_leaves, double drift):
+    def __init__(self, Comparer comparer not None, rows, const double[:, :, ::1] boxes, keys):
+        cdef Py_ssize_t n_leaves = (len(boxes) + 1) // 2
         self.comparer, self.rows, self.n_leaves = comparer, rows, n_leaves
         self.size, self.d = len(rows) // n_leaves, comparer.X.d
         if self.d > WIDEST or self.size > MOST_ROWS:
             raise ValueError("The kernel's leaves are too large.")
-        self.slack = (2 * drift) ** 2 * (1 + 1 / ROUNDING)  # (a + b)² ≤ (1 + t) a² + (1 + 1/t) b²
         self.leaves = np.empty((n_leaves, self.d, self.size))
-        self.keys, self.limits = np.empty((2, len(rows)))
+        self.keys, self.limits = keys, np.empty(len(rows))
         self.farthest = np.empty(2 * n_leaves, "f8,f8,i4,u4")
         self.boxes_owner = Scratch(2 * n_leaves * sizeof(Box))
         self.boxes = <Box*>self.boxes_owner.data
+        with nogil:
+            self._copy_boxes(&boxes[0, 0, 0], root(n_leaves), 1)
+
+    cdef void _copy_boxes(self, const double* boxes, Node source, Py_ssize_t node) noexcept nogil:
+        """Copy the boxes under the float tree's node `source`, which is this tree's `node`."""
+        cdef const double* low = boxes + source.number * 2 * self.d
+        memset(self.boxes + node, 0, sizeof(Box))
+        memcpy(self.boxes[node].low, low, self.d * sizeof(double))
+        memcpy(self.boxes[node].high, low + self.d, self.d * sizeof(double))
+        if not is_leaf(source):
+            self._copy_boxes(boxes, left_child(source), 2 * node)
+            self._copy_boxes(boxes, right_child(source), 2 * node + 1)
 
     def greatest_keys(self, Py_ssize_t n_nodes):
-        """Return a new array of the greatest key under each node of the level that has so many."""
+        """Return the greatest key under each node of the level with `n_nodes`, in a new array."""
         result = np.empty(n_nodes)
         cdef double[::1] keys = result
         cdef Py_ssize_t at
@@ -137,47 +106,25 @@ cdef class FarthestTree:
             keys[at] = self.farthest[n_nodes + at].key
         return result
 
-    def fill(
-        self, const double[:, ::1] positions, const double[::1] keys, const uint8_t[::1] is_spare,
-        leaves,
-    ):
-        """Fill a slice of the leaves from the rows' positions and keys. Spare places hold none."""
+    def fill(self, leaves):
+        """Fill a slice of the leaves. Threads may take different ones at once."""
+        cdef ExactLeaf reader = ExactLeaf(self.comparer)
+        cdef double position[WIDEST]
         cdef Py_ssize_t first = leaves.start, stop = leaves.stop, leaf, place, i, j
-        cdef double low, high, value
-        cdef Box* box
         with nogil:
             for leaf in range(first, stop):
-                for place in range((leaf + 1) * self.size, min(leaf + 2, stop) * self.size):
-                    prefetch(&positions[self.rows[place], 0])
-                    prefetch(&keys[self.rows[place]])
-                box = self.boxes + self.n_leaves + leaf
-                memset(box, 0, sizeof(Box))
-                for j in range(self.d):
-                    low, high = INFINITY, -INFINITY
-                    for i in range(self.size):
-                        value = positions[self.rows[leaf * self.size + i], j]
-                        self.leaves[leaf, j, i] = value
-                        low, high = min(low, value), max(high, value)
-                    box.low[j], box.high[j] = low, high
-                for place in range(leaf * self.size, (leaf + 1) * self.size):
-                    self.keys[place] = self.limits[place] = TAKEN
-                    if not is_spare[place] and keys[self.rows[place]] != TAKEN:
-                        self._set_key(place, keys[self.rows[place]])
+                for i in range(self.size):
+                    place = leaf * self.size + i
+                    reader.read(self.comparer.X, place, position)
+                    for j in range(self.d):
+                        self.leaves[leaf, j, i] = position[j]
+                    self.limits[place] = TAKEN
+                    if self.keys[place] != TAKEN:
+                        self._set_key(place, self.keys[place])
                 self._find_farthest(leaf)
 
-    def enclose(self):
-        """Give every inner node the box that holds its children's."""
-        cdef Py_ssize_t node, j
-        cdef const Box* children
-        with nogil:
-            for node in range(self.n_leaves - 1, 0, -1):
-                children = self.boxes + 2 * node
-                for j in range(WIDEST):
-                    self.boxes[node].low[j] = min(children[0].low[j], children[1].low[j])
-                    self.boxes[node].high[j] = max(children[0].high[j], children[1].high[j])
-
     def join_above(self, Py_ssize_t n_nodes):
-        """Find the farthest rows of the nodes above the level that has so many."""
+        """Find the farthest rows of the nodes above the level with `n_nodes`."""
         cdef Py_ssize_t node
         with nogil:
             for node in range(n_nodes - 1, 0, -1):
@@ -186,7 +133,8 @@ cdef class FarthestTree:
     def take(self, double least, int64_t[::1] places, double[::1] reached, checkpoint):
         """Take centres while their keys reach `least`, and lower no keys that are under it.
 
-        Writes as many as fit of their `places` and of the keys that they had, and returns how many.
+        It writes their `places` and, to `reached`, their keys. It stops when those are full, and
+        returns how many it took.
         """
         cdef Interrupts interrupts = Interrupts(checkpoint)
         cdef Py_ssize_t count = 0
@@ -196,23 +144,6 @@ cdef class FarthestTree:
                 interrupts.allow_after(LEAF_CYCLES * self._take(places[count], least))
                 count += 1
         return count
-
-    def take_given(
-        self, const int64_t[::1] places, double[::1] greatest, double most_scans, checkpoint
-    ):
-        """Take the centres at some `places`, and write the `greatest` key that each one leaves.
-
-        Gives up once it has scanned leaves `most_scans` times. Returns whether it finished.
-        """
-        cdef Interrupts interrupts = Interrupts(checkpoint)
-        cdef Py_ssize_t count = 0, n_scanned
-        with nogil:
-            while count < len(places) and most_scans > 0:
-                n_scanned = self._take(places[count], 0)
-                greatest[count] = max(self.farthest[1].key, 0.0)
-                count, most_scans = count + 1, most_scans - n_scanned
-                interrupts.allow_after(LEAF_CYCLES * n_scanned)
-        return count == len(places)
 
     cdef inline Py_ssize_t _take(self, int64_t place, double least) noexcept nogil:
         """Make a row a centre, and do as `_spread` does over the whole tree."""
@@ -251,7 +182,7 @@ cdef class FarthestTree:
         self, Py_ssize_t node, const Centre* centres, int32_t* listed, Py_ssize_t count,
         Interrupts interrupts,
     ) except -1 nogil:
-        """Update a node for the `listed` centres, which reach it. The lists below go after them."""
+        """Update a node for the `listed` centres. Its children's lists go after that one."""
         cdef Py_ssize_t child, i, n_kept
         if node >= self.n_leaves:
             for i in range(count):
@@ -304,6 +235,7 @@ cdef class FarthestTree:
         return (squared <= self.farthest[node].limit) & (self.farthest[node].key >= least)
 
     cdef void _lower(self, Py_ssize_t leaf, const Centre* centre, double least) noexcept nogil:
+        """Lower those keys in a leaf that reach `least`, where the centre is nearer."""
         cdef double gaps[MOST_ROWS]
         cdef uint32_t near[MOST_ROWS]
         cdef Py_ssize_t size = self.size, first = leaf * size, count = 0, i, j
@@ -325,7 +257,7 @@ cdef class FarthestTree:
 
     cdef inline void _set_key(self, Py_ssize_t place, double key) noexcept nogil:
         cdef double limit = self.comparer.squared_limit(place, key)
-        self.keys[place], self.limits[place] = key, limit * (1 + 2 * ROUNDING) + self.slack
+        self.keys[place], self.limits[place] = key, limit * (1 + ROUNDING)
 
     cdef inline void _refresh(self, Py_ssize_t node) noexcept nogil:
         """Find a leaf's farthest row again, if the key of the last one has fallen."""
@@ -345,6 +277,7 @@ cdef class FarthestTree:
         self.farthest[self.n_leaves + leaf] = Farthest(key, self.limits[place], best >> 32, place)
 
     cdef inline void _join(self, Py_ssize_t node) noexcept nogil:
+        """Give a node the farther of its children's farthest rows."""
         cdef const Farthest* left = &self.farthest[2 * node]
         cdef const Farthest* right = left + 1
         self.farthest[node] = left[

@@ -55,7 +55,6 @@ def test_runs_of_starts_are_halved_many_times(metric, form, shape, monkeypatch):
     X = points(shape, 200, 3, np.random.default_rng(0))
     X[::19] = 0
     monkeypatch.setattr(_starts, "SEQUENTIAL", 8)
-    monkeypatch.setattr(_farthest_tree, "_PATIENCE", 0.1)  # so a tree is tried, and given up
     for start in np.arange(150), np.argsort(X[:, 0]):  # the second leaves a far side uncovered
         expected = oracles.farthest_first(X, start, metric)
         assert_array_equal(farthest_first(form(X), start=start, metric=metric), expected)

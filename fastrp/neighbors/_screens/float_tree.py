@@ -40,6 +40,30 @@ class FloatTreeArrays(NamedTuple):
     cuts: Array  # float64 (n_nodes,): its least value on the right
 
 
+def build_float_tree(
+    points: Points, metric: Metric, rows: Array, leaf_size: int, team: Team
+) -> FloatTreeArrays:
+    """Return a tree over some `rows` of the points, which it sorts into leaves in place."""
+    n_leaves = math.ceil(len(rows) / leaf_size)
+    n_nodes = 2 * n_leaves - 1
+    arrays = FloatTreeArrays(
+        rows=rows,
+        boxes=np.empty((n_nodes, 2, points.d)),
+        axes=np.zeros(n_nodes, np.int32),
+        cuts=np.zeros(n_nodes),
+    )
+    placed, factors = points.matrix, metric.place(points).factors
+    dtype = working_type(placed)
+    if factors is not None:
+        placed = np.multiply(placed, factors[:, None], out=np.empty_like(placed, dtype))
+    placed = placed.astype(dtype, copy=False)
+    builder = FloatTreeBuilder(
+        metric.comparer(points, points), placed, leaf_size, **arrays._asdict()
+    )
+    grow_on_threads(builder, n_leaves, len(rows) * costs.SORT_INTO_TREE, team)
+    return arrays
+
+
 class FloatTreeScreen(Screen):
     """Rules out whole nodes by their boxes, and measures the other leaves exactly."""
 
@@ -55,21 +79,7 @@ class FloatTreeScreen(Screen):
     @classmethod
     def build(cls, rows: Rows) -> Self:
         points, metric, (distinct, next_copy) = rows.points, rows.metric, rows.copies
-        n_leaves = math.ceil(len(distinct) / LEAF)
-        n_nodes = 2 * n_leaves - 1
-        arrays = FloatTreeArrays(
-            rows=distinct,  # which the builder sorts into leaves, in place
-            boxes=np.empty((n_nodes, 2, points.d)),
-            axes=np.zeros(n_nodes, np.int32),
-            cuts=np.zeros(n_nodes),
-        )
-        placed, factors = points.matrix, metric.place(points).factors
-        dtype = working_type(placed)
-        if factors is not None:
-            placed = np.multiply(placed, factors[:, None], out=np.empty_like(placed, dtype))
-        placed = placed.astype(dtype, copy=False)
-        builder = FloatTreeBuilder(metric.comparer(points, points), placed, **arrays._asdict())
-        grow_on_threads(builder, n_leaves, len(distinct) * costs.SORT_INTO_TREE, rows.team)
+        arrays = build_float_tree(points, metric, distinct, LEAF, rows.team)
         return cls(points, metric, next_copy, arrays)
 
     def fields(self) -> Fields:

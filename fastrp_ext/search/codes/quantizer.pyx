@@ -133,7 +133,7 @@ cdef class Quantizer:
     cdef bint _round_bytes(
         self, const float* coordinates, int32_t* record, bint is_query, bint to_zero
     ) noexcept nogil:
-        """Fill a record of bytes, with zeros if `to_zero`. Say if its code is short enough."""
+        """Fill a record, with zeros if `to_zero`. Say whether its code is short enough to use."""
         cdef double squares = 0, squared_error = 0, step, divisor, tail
         cdef const float* stage
         cdef int32_t* extra

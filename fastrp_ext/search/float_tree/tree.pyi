@@ -22,6 +22,7 @@ class FloatTreeBuilder:
         self,
         comparer: Comparer,
         placed: NDArray[np.floating[Any]],
+        leaf_size: int,
         *,
         rows: NDArray[np.int64],
         boxes: NDArray[np.float64],

@@ -52,20 +52,23 @@ cdef class FloatTree:
 
 @cython.final
 cdef class FloatTreeBuilder:
-    """Is called as `TreeBuilder` is. The boxes are of the comparer's X.
+    """Sorts `rows` into leaves of `leaf_size`, at most LEAF. It is called as `TreeBuilder` is.
 
-    The cuts are of `placed`: the same rows in float32 or float64, which may be rounded.
+    The boxes enclose rows of the comparer's X. The cuts are taken from `placed`, which holds the
+    same rows in float32 or float64, and may be rounded.
     """
 
     cdef Comparer comparer
     cdef object placed_owner
     cdef View placed
+    cdef Py_ssize_t leaf_size
     cdef int64_t[::1] rows
     cdef double[:, :, ::1] boxes
     cdef int32_t[::1] axes
     cdef double[::1] cuts
 
-    def __init__(self, Comparer comparer not None, placed, *, rows, boxes, axes, cuts):
+    def __init__(self, Comparer comparer not None, placed, leaf_size, *, rows, boxes, axes, cuts):
+        self.leaf_size = leaf_size
         self.comparer, self.placed_owner, self.placed = comparer, placed, view(placed)
         self.rows, self.boxes, self.axes, self.cuts = rows, boxes, axes, cuts
         if (self.placed.rows, self.placed.cols) != (comparer.X.n, comparer.X.d):
@@ -93,6 +96,10 @@ cdef class FloatTreeBuilder:
         with nogil:
             self._enclose(top)
 
+    cdef inline Py_ssize_t _count(self, Node node) noexcept nogil:
+        """Return how many rows a node has. Only the last leaf may have too few."""
+        return min(node.high * self.leaf_size, len(self.rows)) - node.low * self.leaf_size
+
     cdef inline const char* _address(self, int64_t row, int axis) noexcept nogil:
         return self.placed.data + row * self.placed.stride + axis * self.placed.size
 
@@ -102,7 +109,7 @@ cdef class FloatTreeBuilder:
         return (<const double*>self._address(row, axis))[0]
 
     cdef int _widest_axis(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
-        """Judge by the gaps between pairs of rows, which heed an outlier less than squares do."""
+        """Judge by absolute differences of pairs of rows, which outliers sway less than squares."""
         cdef Py_ssize_t sampled = min(count // 8, MOST_SAMPLED), apart = count // sampled, i
         cdef double width, widest = 0
         cdef int j, axis = 0
@@ -118,9 +125,8 @@ cdef class FloatTreeBuilder:
 
     cdef void _divide(self, Node node) noexcept nogil:
         """Split at the median of the coordinate that varies most."""
-        cdef int64_t* rows = &self.rows[node.low * LEAF]
-        cdef Py_ssize_t count = min(node.high * LEAF, len(self.rows)) - node.low * LEAF, i
-        cdef Py_ssize_t middle = (right_child(node).low - node.low) * LEAF
+        cdef int64_t* rows = &self.rows[node.low * self.leaf_size]
+        cdef Py_ssize_t count = self._count(node), middle = self._count(left_child(node)), i
         cdef int axis = self._widest_axis(rows, count)
         # While the median is selected, each row number's upper 32 bits hold the coordinate.
         # It is measured from one of the rows, so that 32 bits suit the node however small it is.
@@ -136,7 +142,7 @@ cdef class FloatTreeBuilder:
 
     cdef void _grow(self, Node node, ExactLeaf leaf) noexcept nogil:
         if is_leaf(node):
-            leaf.load(&self.rows[node.low * LEAF], min(LEAF, len(self.rows) - node.low * LEAF))
+            leaf.load(&self.rows[node.low * self.leaf_size], self._count(node))
             self._box_leaf(node, <const double*>leaf.columns.data)
         else:
             self._divide(node)
