@@ -109,9 +109,8 @@ class Estimate:
         t = float(-stdtrit(n - 1, tail))
         # Hall (1992, "On the removal of skewness by transformation") maps the t statistic T to
         # T + a T² + a² T³ / 3 + a / 2, with a = skewness / 3√n. The ends invert that at ±t.
-        a = float(np.mean((self.samples / self.stderr - self.value / self.stderr) ** 3)) / (
-            3 * n**2
-        )
+        deviations = self.samples / self.stderr - self.value / self.stderr
+        a = float(np.mean(deviations**3)) / (3 * n**2)
         targets = np.array([t, -t]) - a / 2
         roots = np.cbrt(1 + 3 * a * targets)
         below, above = np.maximum(np.abs(3 * targets / (roots**2 + roots + 1)), t).tolist()
@@ -126,8 +125,8 @@ class Estimate:
         levels = as_array(q, "q")
         if not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must lie in [0, 1], not {quoted(q)}.")
-        found = np.quantile(self.samples, levels)
-        return found if levels.ndim else float(found)
+        quantiles = np.quantile(self.samples, levels)
+        return quantiles if levels.ndim else float(quantiles)
 
     def __float__(self) -> float:
         return self.value
@@ -176,9 +175,8 @@ class WidthEstimate(Estimate):
             # normal. The third risk is that n such normals all fall below `score`.
             score = float(ndtri_exp(log_risk / n))
             radius = max(float(self.samples.max()), 0.0) / score if score > 0 else math.inf
-        half_width = radius * math.sqrt(
-            -2 * log_risk / n
-        )  # the mean is radius/√n-Lipschitz in the g
+        # The mean is a Lipschitz function of the normal vectors, with the constant radius / √n.
+        half_width = radius * math.sqrt(-2 * log_risk / n)
         return max(self.value - half_width, 0.0), max(self.value + half_width, 0.0)
 
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any, SupportsInt
 
 EDITED = "A sparse matrix's indices changed during the call; leave it alone until the call returns."
-_LINE = 80  # characters
+_LINE = 80  # characters of a quoted value, so that it fits a terminal's line
 # A printed array or scalar, or a text in quotes, that is too long to be the message's own words.
 _DATA = re.compile(r"\[.*\]|(?<=array=)[^[\n]{200,}|'[^']{200,}'|\"[^\"]{200,}\"", re.DOTALL)
 

@@ -16,7 +16,7 @@ Rng: TypeAlias = (
     "int | np.integer | Sequence[int] | np.ndarray | np.random.SeedSequence"
     " | np.random.BitGenerator | np.random.Generator | None"
 )
-_SEEDS = 2**64  # the ints that are seeds themselves
+_SEEDS = 2**64  # an int under this is used as it is; a larger one is hashed
 
 
 def as_count(value: Any, name: str, low: int = 1, high: int | None = None) -> int:

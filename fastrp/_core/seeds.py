@@ -17,7 +17,7 @@ MAX_D = 2**40
 MAX_K = 2**24
 MAX_TRIALS = 2**24
 _LEAST_DENSITY = 1e-9
-_DEFAULT_NONZEROS = 8
+_DEFAULT_NONZEROS = 8  # in each column of an "sjlt" matrix
 
 
 class Purpose(IntEnum):

@@ -24,37 +24,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_matrix, check_values, unwrapped
-from fastrp._core.inputs.column_names import (
-    ColumnNames,
-    check_column_names,
-    check_row_order,
-    column_names,
-)
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_matrix, unwrapped
+from fastrp._core.inputs.column_names import check_column_names, column_names
 from fastrp._core.inputs.labels import as_labels
 from fastrp._core.messages import quoted
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count, as_real
 from fastrp.neighbors._arguments import (
+    NEIGHBOR_BYTES,
     as_candidates,
     as_choice_of_ids,
     as_filter,
     as_point_rows,
+    as_query_set,
     as_references,
     check_names,
-    checked_queries,
     neighbor_count,
     searched_space,
+    with_checked_rows,
 )
 from fastrp.neighbors._index.index_file import load_contents, save_contents
 from fastrp.neighbors._index.pickling import from_state, to_state
-from fastrp.neighbors._index.query import QuerySet, given_queries, nearest_in_contents, own_queries
+from fastrp.neighbors._index.query import nearest_in_contents
 from fastrp.neighbors._index.radius import RadiusSearch
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._index.single_query import SingleQuerySearch
 from fastrp.neighbors._metrics import Distance, Metric, as_metric
-from fastrp.neighbors._search.chunked import ROW_OVERHEAD, nearest_in_pieces
+from fastrp.neighbors._search.chunked import nearest_in_pieces
 from fastrp.neighbors._search.per_class import nearest_of_each_class
 from fastrp.neighbors._search.rerank import best_candidates
 from fastrp.neighbors._search.searcher import Searcher
@@ -64,10 +61,8 @@ from fastrp_ext.numba_hook import numba_type
 
 __all__ = ["NeighborIndex", "Neighbors", "class_distances", "nearest", "nn_margin", "rerank"]
 
-_INDEX_SHARE = 2  # a build's size over that of its prepared rows: they, and their codes twice
-_NEIGHBOR_BYTES = 16  # an index and a distance
 _FILTER_BYTES = 9  # for each row: its flag, and its group or its place among the allowed rows
-_RADIUS_ROOM = 3  # a query's counts and offsets in a radius search take as much as so many
+_RADIUS_ROOM = 3  # neighbours that take as much memory as a radius query's counts and offsets
 
 
 class Neighbors(NamedTuple):
@@ -126,10 +121,10 @@ class NeighborIndex:
     ) -> None:
         team, names = Team(workers, progress), column_names(X)
         chosen, X = as_metric(metric), as_references(X)
-        self._hold(_grown(IndexContents(chosen, X.shape[1]), X, names, team))
+        self._hold(with_checked_rows(IndexContents(chosen, X.shape[1]), X, names, team))
 
     def _hold(self, contents: IndexContents) -> None:
-        """Start an index's life. A search reads `_single_query` once, and a change replaces it."""
+        """Set the first contents. A search reads `_single_query` once, and a change replaces it."""
         self._single_query = SingleQuerySearch(contents)
         self._locks: dict[int, threading.Lock] = {}
 
@@ -138,12 +133,12 @@ class NeighborIndex:
         return self._single_query.contents
 
     def _lock(self) -> threading.Lock:
-        """Return what a change holds. It is not inherited by a fork, which may find it held."""
+        """Return the lock for changes. Each process has its own, as a fork may inherit one held."""
         return self._locks.setdefault(os.getpid(), threading.Lock())
 
     @property
     def _searcher(self) -> Searcher:
-        """That of an index which has never changed."""
+        """The searcher of the only segment, which is all that an index has until it changes."""
         (segment,) = self._contents.segments
         return segment.searcher
 
@@ -197,7 +192,7 @@ class NeighborIndex:
             )
         with self._lock():
             before = self._contents
-            after = _grown(before, X, names, team) if X.shape[0] else before
+            after = with_checked_rows(before, X, names, team) if X.shape[0] else before
             ids = np.arange(before.n_ids, after.n_ids)
             self._single_query = SingleQuerySearch(after)
         return ids
@@ -254,9 +249,9 @@ class NeighborIndex:
         if Q is not None and not is_filtered and not progress:
             check_column_names(column_names(Q), contents.column_names, "Q", "the index")
             Q = unwrapped(Q, "Q")
-            if found := single.nearest(Q, n_neighbors):
-                return Neighbors(*found)
-        query_set, is_single = _query_set(
+            if result := single.nearest(Q, n_neighbors):
+                return Neighbors(*result)
+        query_set, is_single = as_query_set(
             contents, Q, n_neighbors, where, groups, query_groups, team
         )
         keys, indices = nearest_in_contents(contents, query_set, n_neighbors, team)
@@ -295,7 +290,7 @@ class NeighborIndex:
         """
         team, contents = Team(workers, progress), self._contents
         radius = as_real(radius, "radius", contents.metric.least_distance, np.inf, "[]")
-        query_set, is_single = _query_set(
+        query_set, is_single = as_query_set(
             contents, Q, _RADIUS_ROOM, where, groups, query_groups, team
         )
         graph = RadiusSearch(contents, query_set, radius, inclusive, team).graph(by_distance=sort)
@@ -364,45 +359,6 @@ class NeighborIndex:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._hold(from_state(state))
-
-
-def _grown(contents: IndexContents, X: Matrix, names: ColumnNames, team: Team) -> IndexContents:
-    """Check the rows of an `as_matrix` result, and return the contents with them."""
-    check_column_names(names, contents.column_names, "X", "the index")
-    contents.check_file(team)
-    way_out = "an index copies X, but nearest() works through it a piece at a time"
-    check_room(X, "X", _INDEX_SHARE * contents.metric.prepared_bytes(X) + ROW_OVERHEAD, way_out)
-    with team.bar("Indexing", X.shape[0]) as advance:
-        check_values(X, "X", team)
-        contents.metric.check_underflow(X, "X", team)
-        grown = contents.with_rows(X, team)
-        advance(X.shape[0])
-    contents.check_file(team)
-    return grown._replace(column_names=contents.column_names or names)
-
-
-def _query_set(
-    contents: IndexContents,
-    Q: Matrix | None,
-    n_neighbors: int,
-    where: Any,
-    groups: Any,
-    query_groups: Any,
-    team: Team,
-) -> tuple[QuerySet, bool]:
-    """Check an index's queries and their filter, and say whether Q was a single 1-D point."""
-    contents.check_file(team)
-    if Q is None:
-        filter = as_filter(where, groups, query_groups, contents.n_ids, None)
-        return own_queries(contents, filter), False
-    check_column_names(column_names(Q), contents.column_names, "Q", "the index")
-    check_row_order(Q, "Q", query_groups=query_groups)
-    Q, is_single = as_point_rows(Q, "Q", contents.d)
-    Q = as_matrix(Q, "Q", shared=True)
-    check_room(Q, "Q", _NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
-    Q = checked_queries(Q, contents.d, team)
-    filter = as_filter(where, groups, query_groups, contents.n_ids, Q.shape[0])
-    return given_queries(Q, filter), is_single
 
 
 def _neighbors(keys: Array, indices: Array, metric: Metric, is_single: bool) -> Neighbors:
@@ -478,7 +434,7 @@ def nearest(
     filter = as_filter(where, groups, query_groups, X.shape[0], None if Q is None else Q.shape[0])
     way_out = "ask for fewer neighbours, or pass fewer queries at a time"
     query_set, name = (X, "X") if Q is None else (Q, "Q")
-    check_room(query_set, name, _NEIGHBOR_BYTES * wanted, way_out)
+    check_room(query_set, name, NEIGHBOR_BYTES * wanted, way_out)
     references, queries = searched_space(X, Q, projection, chosen, team, check_references=False)
     keys, indices = nearest_in_pieces(
         references,
@@ -520,7 +476,7 @@ def rerank(
     check_names(X, Q, candidates=candidates)
     chosen, X, Q = as_metric(metric), as_references(X), as_matrix(Q, "Q")
     n_neighbors = neighbor_count(n_neighbors, X.shape[0], False)
-    check_room(Q, "Q", _NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
+    check_room(Q, "Q", NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
     X, Q = searched_space(X, Q, None, chosen, team)
     lists = as_candidates(candidates, Q.shape[0], X.shape[0], n_neighbors)
     keys, indices = best_candidates(X, Q, lists, n_neighbors, chosen, team)

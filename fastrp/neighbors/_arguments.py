@@ -17,17 +17,29 @@ from fastrp._core.inputs.arrays import (
     contiguous,
     unwrapped,
 )
-from fastrp._core.inputs.column_names import check_column_names, check_row_order, column_names
+from fastrp._core.inputs.column_names import (
+    ColumnNames,
+    check_column_names,
+    check_row_order,
+    column_names,
+)
 from fastrp._core.inputs.containers import read_array, to_numpy
 from fastrp._core.inputs.exactness import is_wider_than_float64
 from fastrp._core.inputs.labels import as_labels
 from fastrp._core.inputs.sparse_copies import check_shared_values
 from fastrp._core.messages import quoted
+from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count
+from fastrp.neighbors._index.query import QuerySet, given_queries, own_queries
+from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.filters import NO_FILTER, Filter, places_among
+from fastrp.neighbors._search.chunked import ROW_OVERHEAD
 from fastrp.projection import Projection
+
+NEIGHBOR_BYTES = 16  # an index and a distance
+_INDEX_SHARE = 2  # a build's size over that of its prepared rows: they, and their codes twice
 
 
 def as_references(X: Matrix, *, shared: bool = False) -> Matrix:
@@ -83,7 +95,7 @@ def searched_space(
     *,
     check_references: bool = True,
 ) -> tuple[Matrix, Matrix]:
-    """Check an `as_matrix` result and its queries, and project them if asked to.
+    """Check an `as_matrix` result and its queries, and apply any projection to both.
 
     Without `check_references`, the caller checks X for underflow and, unless it was projected, for
     bad values.
@@ -110,7 +122,7 @@ def searched_space(
 
 
 def as_filter(where: Any, groups: Any, query_groups: Any, n: int, m: int | None) -> Filter:
-    """Check a user's filter on the ids under n, for m queries. With no m, the rows are those."""
+    """Check a user's filter on the ids under n, for m queries or else for the rows themselves."""
     if where is None and groups is None and query_groups is None:
         return NO_FILTER
     allowed = None if where is None else as_choice_of_ids(where, "where", n, n)
@@ -186,7 +198,7 @@ def _are_codes(labels: Any, n: int) -> bool:
 
 
 def as_candidates(candidates: Any, m: int, n: int, least: int) -> Array:
-    """Return m sorted int64 lists, each of `least` or more distinct rows below n, and maybe -1."""
+    """Return m sorted int64 lists of `least` or more distinct rows under n. They may hold -1."""
     lists = as_array(candidates, "candidates").copy()  # so that what is checked is what is used
     if lists.ndim != 2 or len(lists) != m:
         raise ValueError(f"candidates must have a row for each of {m} queries, not {lists.shape}.")
@@ -204,3 +216,44 @@ def as_candidates(candidates: Any, m: int, n: int, least: int) -> Array:
             f"{counts.min()} distinct rows; ask for fewer."
         )
     return lists
+
+
+def with_checked_rows(
+    contents: IndexContents, X: Matrix, names: ColumnNames, team: Team
+) -> IndexContents:
+    """Check the rows of an `as_matrix` result, and return the contents with them."""
+    check_column_names(names, contents.column_names, "X", "the index")
+    contents.check_file(team)
+    way_out = "an index copies X, but nearest() works through it a piece at a time"
+    check_room(X, "X", _INDEX_SHARE * contents.metric.prepared_bytes(X) + ROW_OVERHEAD, way_out)
+    with team.bar("Indexing", X.shape[0]) as advance:
+        check_values(X, "X", team)
+        contents.metric.check_underflow(X, "X", team)
+        grown = contents.with_rows(X, team)
+        advance(X.shape[0])
+    contents.check_file(team)
+    return grown._replace(column_names=contents.column_names or names)
+
+
+def as_query_set(
+    contents: IndexContents,
+    Q: Matrix | None,
+    n_neighbors: int,
+    where: Any,
+    groups: Any,
+    query_groups: Any,
+    team: Team,
+) -> tuple[QuerySet, bool]:
+    """Check an index's queries and their filter, and say whether Q was a single 1-D point."""
+    contents.check_file(team)
+    if Q is None:
+        filter = as_filter(where, groups, query_groups, contents.n_ids, None)
+        return own_queries(contents, filter), False
+    check_column_names(column_names(Q), contents.column_names, "Q", "the index")
+    check_row_order(Q, "Q", query_groups=query_groups)
+    Q, is_single = as_point_rows(Q, "Q", contents.d)
+    Q = as_matrix(Q, "Q", shared=True)
+    check_room(Q, "Q", NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
+    Q = checked_queries(Q, contents.d, team)
+    filter = as_filter(where, groups, query_groups, contents.n_ids, Q.shape[0])
+    return given_queries(Q, filter), is_single

@@ -13,7 +13,7 @@ from fastrp.neighbors._screens.brute_force import BruteForce
 from fastrp.neighbors._screens.codes.encoding import Encoder, Encoding
 from fastrp.neighbors._screens.codes.planning import Survey
 from fastrp.neighbors._screens.codes.rotation import principal_axes
-from fastrp.neighbors._screens.codes.sampling import sampled_values
+from fastrp.neighbors._screens.codes.sampling import sample_size
 from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
 from fastrp.neighbors._screens.float_tree import FloatTreeScreen
 from fastrp.neighbors._screens.postings import PostingsScreen
@@ -68,7 +68,7 @@ def planning() -> Costs:
     rows, line = _rows(normal_rows(n, d)), _rows(normal_rows(50_000, 2))
     surveying = cost_of(lambda: Survey(rows, Workload()).best_encoding())
     return {
-        "SAMPLED_VALUE": surveying / sampled_values(n, d),
+        "SAMPLED_VALUE": surveying / (sample_size(n, d) * d),
         "FIND_AXES": cost_of(principal_axes, rows.points.matrix, d, ONE_THREAD) / d**3,
         "SORT_INTO_TREE": cost_of(FloatTreeScreen.build, line) / line.points.n,
     }

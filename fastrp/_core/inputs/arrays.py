@@ -27,11 +27,11 @@ Matrix: TypeAlias = Any
 
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
-_PLAIN = frozenset(map(np.dtype, "?bBhHiIlLefd"))  # these need no look at all
+_PLAIN = frozenset(map(np.dtype, "?bBhHiIlLefd"))  # real types, accepted without more checks
 _NARROW = frozenset(map(np.dtype, [np.uint8, np.int8, np.uint16, np.int16, np.float16]))
 LARGEST = 1e150  # sums of squares of such values still fit in float64
 SAFE_SQUARES = 1e290  # under this sum of squares, every value is in range and nothing overflows
-_SCAN = 1 << 18  # values checked at a time
+_SCAN = 1 << 18  # values checked at a time, so that the second pass over them is in the cache
 
 
 def as_array(values: Any, name: str) -> Array:
@@ -91,7 +91,7 @@ def as_matrix(X: Any, name: str, *, shared: bool = False) -> Matrix:
     """Return X as a 2-D ndarray, or as a CSR, CSC or COO array whose structure is sound.
 
     A sparse matrix's indices are copied, since compiled code trusts them. If they stay `shared`
-    with the user, which saves memory, follow them only through `snapshots`.
+    with the user, which saves memory, follow them only through `sparse_copies`.
     """
     X = unwrapped(X, name)
     if X.ndim != 2:
@@ -127,7 +127,7 @@ def _as_sparse(X: Any, name: str, shared: bool) -> Matrix:
     if X.format in ("csr", "csc"):
         wrap = sparse.csr_array if X.format == "csr" else sparse.csc_array
         return wrap((X.data, X.indices, X.indptr), shape=X.shape)
-    return _as_sparse(X.tocsr(), name, shared=True)  # which are ours already
+    return _as_sparse(X.tocsr(), name, shared=True)  # its indices are ours already
 
 
 def _with_own_indices(X: Any) -> Any:

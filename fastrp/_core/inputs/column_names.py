@@ -28,28 +28,28 @@ def column_names(X: Any) -> ColumnNames:
 
 
 def _holds_vectors(column: Any) -> bool:
-    """The name of a column of vectors says nothing about their coordinates."""
+    """Say whether a column's cells are vectors, whose coordinates its name does not describe."""
     first = column.iloc[:1] if is_from("pandas", column, "Series") else column[:1]
     return any(hasattr(cell, "__len__") for cell in first)
 
 
-def check_column_names(found: ColumnNames, expected: ColumnNames, name: str, owner: str) -> None:
+def check_column_names(names: ColumnNames, expected: ColumnNames, name: str, owner: str) -> None:
     """Refuse an argument, called `name`, whose columns are not those of the `owner`.
 
     Columns that are merely numbered from 0 go with any others, but not with themselves reordered.
     """
-    if found is None or expected is None or found == expected:
+    if names is None or expected is None or names == expected:
         return
-    is_reordered = sorted(found) == sorted(expected)
-    if not is_reordered and (_are_numbered(found) or _are_numbered(expected)):
+    is_reordered = sorted(names) == sorted(expected)
+    if not is_reordered and (_are_numbered(names) or _are_numbered(expected)):
         return
-    if len(found) != len(expected) and 1 in (len(found), len(expected)):
+    if len(names) != len(expected) and 1 in (len(names), len(expected)):
         return  # the shapes disagree, and their own check gives better advice
-    pairs = enumerate(zip_longest(found, expected))
+    pairs = enumerate(zip_longest(names, expected))
     place, (given, wanted) = next((at, pair) for at, pair in pairs if pair[0] != pair[1])
     way_out = "put them in the same order" if is_reordered else "select or rename them"
     raise ValueError(
-        f"{name} has the columns {quoted(list(found))} but {owner} has {quoted(list(expected))}, "
+        f"{name} has the columns {quoted(list(names))} but {owner} has {quoted(list(expected))}, "
         f"so column {place} is {quoted(given)} and not {quoted(wanted)}; {way_out}, or pass "
         f"numpy.asarray({name}) to match them by position."
     )

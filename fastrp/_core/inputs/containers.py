@@ -94,7 +94,7 @@ def read_array(values: Any, name: str) -> NDArray[Any]:
 
 
 def _with_exact_integers(values: Any, floats: NDArray[Any]) -> NDArray[Any]:
-    """NumPy makes floats of a list that mixes integers with floats, or large ones with small."""
+    """Undo the rounding of large integers, which NumPy reads as floats in a mixed list."""
     objects = np.array(values, object)
     are_integers = [issubclass(kind, numbers.Integral) for kind in set(map(type, objects.flat))]
     if all(are_integers) and floats.min() >= 0:

@@ -7,8 +7,9 @@ from scipy import sparse
 
 from fastrp._core.inputs.arrays import Array, Matrix, working_type
 
-_VALUES_AN_ENTRY = 32  # an entry then costs no more than brute force would, even in a full column
-_GLANCE = 64  # rows that are looked at before all of them are
+# With at most one nonzero in so many values, postings cost no more than brute force at their worst.
+_VALUES_AN_ENTRY = 32
+_GLANCE = 64  # rows that are counted first, so that dense data is not read in full
 
 
 def seems_mostly_zeros(X: Matrix, Q: Matrix | None) -> bool:
@@ -23,7 +24,7 @@ def _glance(X: Matrix) -> Matrix:
 
 
 def has_few_entries(X: Matrix) -> bool:
-    """Say whether they are so few that postings would beat any codes."""
+    """Say whether the nonzeros are so few that postings would beat any codes."""
     entries = np.count_nonzero(X != 0) if isinstance(X, np.ndarray) else X.nnz
     return entries * _VALUES_AN_ENTRY <= X.shape[0] * X.shape[1]
 

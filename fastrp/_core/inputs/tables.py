@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 
 class Table(NamedTuple):
-    """The labels and the library's own types of some columns, and what gives each by its place."""
+    """A table's column labels and types, and a function from a position to that column."""
 
     labels: list[Any]
     types: list[Any]

@@ -12,7 +12,7 @@ _SAMPLE = 100  # dense rows, at least, whose medians are typical: outliers do no
 
 
 def typical_row(X: Matrix) -> Matrix:
-    """Return a float64 row among those of an array or CSR matrix, to take from each of them.
+    """Return a float64 row in the middle of an array or CSR matrix, to subtract from its rows.
 
     It holds medians. They are the data's own values, so a constant column becomes exactly 0, and
     whole numbers stay whole. For sparse X it covers only the columns that most rows store, so

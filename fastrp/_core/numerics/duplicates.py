@@ -18,7 +18,7 @@ _CONVERTED = 1 << 20  # values hashed at a time, in case they must be converted 
 
 
 class Copies(NamedTuple):
-    """The first of each set of equal rows, and each row's next copy or -1 if there are any."""
+    """The first of each set of equal rows, and for each row its next copy or -1, if any repeat."""
 
     distinct: Array
     next_copy: Array | None
@@ -34,14 +34,14 @@ def first_copies(X: Matrix, team: Team) -> Array:
     def hash_some(rows: slice) -> None:
         hash_rows(Points(row_block(X, rows.start, rows.stop, stored_type(X))), hashes[rows])
 
-    def part_collisions(rows: Array) -> None:
+    def separate_collisions(rows: Array) -> None:
         collided = rows[(X[rows] != X[first[rows]]).sum(axis=1) > 0]
         first[collided] = collided
 
     seconds = in_seconds(n * HASH_ROW + X.size * HASH_VALUE)
     team.split(hash_some, n, seconds, most=max(1, _CONVERTED * n // max(X.size, 1)))
     first = first_with_hash(hashes)
-    team.map(part_collisions, pieces(np.flatnonzero(first != np.arange(n)), X))
+    team.map(separate_collisions, pieces(np.flatnonzero(first != np.arange(n)), X))
     return first
 
 

@@ -10,8 +10,8 @@ from fastrp._core.runtime.costs import EXACT_TERM, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp_ext.core.points import Points, measure_norms
 
-TINY = 1e-100  # a row with no larger value is lifted, or the squares of its lesser ones underflow
-LIFT = 600  # powers of two: the least float64 then has a normal square, and TINY a finite one
+TINY = 1e-100  # a row with no larger value is scaled up, or its smaller squares would underflow
+LIFT = 600  # by 2 to this power: the least float64 then has a normal square, and TINY a finite one
 
 
 def row_norms(points: Points, team: Team) -> Array:

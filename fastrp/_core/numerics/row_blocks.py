@@ -24,9 +24,9 @@ from fastrp._core.inputs.sparse_copies import snapshot_rows
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import checkpoint
 
-BLOCK = 1 << 20  # values held at a time
+BLOCK = 1 << 20  # values held at a time: 8 MiB, which make the overhead of a block negligible
 _GATHERED = 1 << 18  # values gathered at a time: about what the second-level cache holds
-_ROW_OVERHEAD = 32  # values that a gathered row is charged besides its own, for indices and results
+_ROW_OVERHEAD = 32  # each gathered row's indices and results take as much as so many values
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 

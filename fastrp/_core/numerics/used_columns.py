@@ -35,20 +35,16 @@ def used_columns(indices: Array, d: int) -> tuple[Array, Array]:
 
 
 def _by_sorting(indices: Array, d: int, parts: list[slice]) -> tuple[Array, Array]:
-    """`np.unique` would hold over 30 bytes for each entry."""
+    """Do `used_columns` by a sort. `np.unique` would hold over 30 bytes for each entry."""
     columns, is_first = np.sort(indices), np.ones(len(indices), bool)
     np.not_equal(columns[1:], columns[:-1], out=is_first[1:])
-    columns, slots = _check_range(columns[is_first], d), np.empty(len(indices), np.int32)
+    columns, slots = columns[is_first], np.empty(len(indices), np.int32)
+    if len(columns) and not (columns[0] >= 0 and columns[-1] < d):
+        raise ValueError(EDITED)
     for part in parts:
         order = indices[part].copy().argsort()  # a search for rising values stays in the cache
         slots[part][order] = columns[:-1].searchsorted(indices[part][order])
     return columns.astype(np.int64), slots
-
-
-def _check_range(indices: Array, d: int) -> Array:
-    if len(indices) and not (indices.min() >= 0 and indices.max() < d):
-        raise ValueError(EDITED)
-    return indices
 
 
 def without_empty_columns(X: Matrix, values: Array | None = None) -> tuple[Array, Matrix]:

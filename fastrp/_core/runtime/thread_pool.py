@@ -1,4 +1,4 @@
-"""The threads that help a caller with its tiles. `parallel` deals the tiles out.
+"""The threads that help a caller with its tiles. `Team` deals the tiles out.
 
 `ThreadPoolExecutor` will not do. It refuses work once the main thread has ended, raises if a thread
 cannot start, and holds up the exit until its threads have finished a daemon thread's call.

@@ -35,7 +35,7 @@ from fastrp.neighbors._storage.replacement import replacing
 
 _FORMAT = 2
 _DENSE_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.float16, np.float32, np.float64)
-_ALWAYS_FITS = 1 << 26  # bytes; asking what is spare would take longer than reading a small file
+_ALWAYS_FITS = 1 << 26  # bytes; finding the spare memory takes longer than reading a small file
 
 
 def save_contents(contents: IndexContents, path: Path, team: Team) -> None:
@@ -111,7 +111,7 @@ def _contents(document: Fields, team: Team) -> IndexContents:
     require(all(a.ids[-1] < b.ids[0] for a, b in pairwise(segments)), "ids")
     require(len({each.searcher.points.sparse for each in segments}) <= 1, "points")
     n_living = sum(each.n_living for each in segments)
-    if document["format"] == 1:  # whose screens may have been fitted to rows that are gone
+    if document["format"] == 1:  # its screens may have been fitted to rows that are gone
         return IndexContents(
             metric, d, segments, n_ids, n_living, None, 0 if n_living < n_ids else None
         )

@@ -39,7 +39,7 @@ _FORMAT = 4
 
 
 def to_state(contents: IndexContents) -> Fields:
-    """Return what is stored. Until a row is removed, the ids need not be."""
+    """Return what is stored. The ids are left out while they are 0 to n - 1."""
     team = Team()
     contents.check_file(team)
     if contents.segments:

@@ -1,6 +1,6 @@
-"""Searches of an index's contents, as a series of parts: each some rows, for some of the queries.
+"""Searches of an index's contents, as a series of views: each is some rows, for some queries.
 
-A part is a whole segment under a mask or, where the filter leaves few rows, a copy of those.
+A view is a whole segment under a mask or, where the filter leaves few rows, a copy of those.
 """
 
 from __future__ import annotations
@@ -24,13 +24,13 @@ from fastrp_ext.core.points import Points
 
 
 class QuerySet(NamedTuple):
-    """The queries of one search: checked rows, or the points of each segment, removed or not."""
+    """The queries of one search: the user's checked rows, or all the rows of the segments."""
 
-    blocks: list[tuple[slice, Matrix | Points]]  # which of the queries each holds
+    blocks: list[tuple[slice, Matrix | Points]]  # each matrix of queries, and their numbers
     m: int
     filter: Filter  # over all the ids, and these queries
-    own_ids: Array | None = None  # that each must not find
-    living: Array | None = None  # flags those whose results are wanted, unless all are
+    own_ids: Array | None = None  # for each query, the id that it must not find
+    living: Array | None = None  # flags the queries that are not removed rows, if any are
 
     def batches(
         self, searcher: Searcher, team: Team, last: LastBatch
@@ -42,14 +42,14 @@ class QuerySet(NamedTuple):
 
 
 class SegmentView(NamedTuple):
-    """Rows with ascending `ids`, all above those that the same queries have met before."""
+    """Some rows to search. Their `ids` ascend, and exceed all that its queries have met before."""
 
     searcher: Searcher
     ids: range | Array
     filter: Filter  # over these rows
-    share: float  # of the index's rows that it stands for
+    share: float  # of the index's rows that it stands for, by which progress is counted
 
-    def naming(self) -> tuple[int, Array | None]:
+    def offset_and_ids(self) -> tuple[int, Array | None]:
         """Return the `offset` and `ids` by which a collector reports these rows."""
         return int(self.ids[0]), None if isinstance(self.ids, range) else self.ids
 
@@ -75,7 +75,7 @@ def own_queries(contents: IndexContents, filter: Filter) -> QuerySet:
 def views_of(
     contents: IndexContents, query_set: QuerySet, n_neighbors: int, team: Team
 ) -> Iterator[SegmentView]:
-    """Yield the parts in the order in which they must be searched."""
+    """Yield the views in the order in which they must be searched."""
     for segment in contents.segments:
         searcher, share = segment.searcher, segment.n_living / contents.n_living
         if query_set.filter is NO_FILTER and segment.living is None:
@@ -87,14 +87,14 @@ def views_of(
             if rows is None:
                 yield SegmentView(searcher, segment.ids, filter, share)
                 continue
-            for chunk in row_pieces(rows, searcher.metric.prepared_bytes(X)):
-                points = searcher.points.take(chunk)
+            for piece in row_pieces(rows, searcher.metric.prepared_bytes(X)):
+                points = searcher.points.take(piece)
                 workload = Workload(filter.n_active(m), n_neighbors)
                 yield SegmentView(
                     Searcher.build(Rows(points, searcher.metric, team), workload),
-                    segment.ids_of(chunk),
-                    filter.of_rows(chunk),
-                    share * len(chunk) / len(rows),
+                    segment.ids_of(piece),
+                    filter.of_rows(piece),
+                    share * len(piece) / len(rows),
                 )
 
 
@@ -104,19 +104,19 @@ def nearest_in_contents(
     """Return the keys and ids of each query's nearest rows."""
     keys, indices = no_neighbors(query_set.m, n_neighbors)
     if query_set.living is not None and contents.metric.is_users_code:
-        keys[~query_set.living] = -np.inf  # a removed row asks nothing, since the function may fail
+        keys[~query_set.living] = -np.inf  # skip removed rows, on which the function may fail
     last = LastBatch()
     with team.bar("Searching", query_set.m) as advance:
         for view in views_of(contents, query_set, n_neighbors, team):
-            offset, ids = view.naming()
+            offset, ids = view.offset_and_ids()
             best = BestSoFar(keys, indices, offset, query_set.own_ids, ids, view.filter)
-            advance_a_part = partial(_advance_by_share, advance, view.share)
+            advance_view = partial(_advance_by_share, advance, view.share)
             for rows, Q in query_set.blocks:
-                some = best if len(query_set.blocks) == 1 else best.of_queries(rows)
+                block_best = best if len(query_set.blocks) == 1 else best.of_queries(rows)
                 if Q is view.searcher.points:
-                    view.searcher.merge_nearest_others(some, team, advance_a_part)
+                    view.searcher.merge_nearest_others(block_best, team, advance_view)
                 else:
-                    view.searcher.merge_nearest(Q, some, team, advance_a_part, last)
+                    view.searcher.merge_nearest(Q, block_best, team, advance_view, last)
             del view  # before the next copy is made
     if query_set.living is None:
         return keys, indices

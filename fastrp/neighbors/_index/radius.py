@@ -1,11 +1,13 @@
-"""The radius search. One pass counts, and lists the short rows; a second lists the long ones."""
+"""The radius search, whose result's size is not known in advance.
+
+The first pass counts each query's matches, and lists as many as fit in a fixed room. The second
+searches again for the queries that had more.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,15 +16,15 @@ from fastrp._core.inputs.arrays import Array
 from fastrp._core.messages import edited
 from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.memory import allocate, memory_limit
-from fastrp._core.runtime.team import Team
+from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._index.query import QuerySet, views_of
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._search.searcher import LastBatch
 from fastrp_ext.search.collect.collectors import Within, sort_by_key
 
-_FIRST_ROOM = 1 << 21  # matches that are listed before their count is known
-_FIRST_ROOM_A_QUERY = 64
+_FIRST_ROOM = 1 << 21  # matches of all queries in the first pass, which bounds its memory
+_FIRST_ROOM_A_QUERY = 64  # matches; at the usual radii few queries have more
 _MATCH_BYTES = 20  # a distance, and an index as it is listed and as it is returned
 
 
@@ -37,12 +39,8 @@ class RadiusSearch:
         inclusive: bool,
         team: Team,
     ) -> None:
-        self._contents, self._query_set, self._radius, self._team = (
-            contents,
-            query_set,
-            radius,
-            team,
-        )
+        self._contents, self._query_set = contents, query_set
+        self._radius, self._team = radius, team
         beyond = math.nextafter(radius, math.inf) if inclusive else radius
         self._bound, m = contents.metric.key_bound(beyond), query_set.m
         self._counts, self._total = np.zeros(m, np.int64), 0
@@ -80,7 +78,7 @@ class RadiusSearch:
         starts: Array,
         indices: Array,
         keys: Array,
-        advance: Callable[[float], Any],
+        advance: Advance,
     ) -> None:
         """Count and list the matches of the queries that are `wanted`, or of all."""
         query_set, counted, last = self._query_set, np.zeros_like(self._counts), LastBatch()
@@ -92,7 +90,7 @@ class RadiusSearch:
             counted[rows][done] = counts
 
         for view in views_of(self._contents, query_set, 1, self._team):
-            offset, ids = view.naming()
+            offset, ids = view.offset_and_ids()
             for rows, batch in query_set.batches(view.searcher, self._team, last):
                 filter = view.filter.of_queries(rows)
                 within = partial(
@@ -107,13 +105,7 @@ class RadiusSearch:
                     excluded=None if query_set.own_ids is None else query_set.own_ids[rows],
                     filter=filter,
                 )
-                which = filter.asking_queries()
-                if wanted is not None:
-                    which = (
-                        np.flatnonzero(wanted[rows])
-                        if which is None
-                        else which[wanted[rows][which]]
-                    )
+                which = filter.active_queries(None if wanted is None else wanted[rows])
                 report = partial(after_tile, rows, view.share)
                 view.searcher.run(batch, within, self._team, which, after_tile=report)
             del view  # before the next copy is made

@@ -44,7 +44,7 @@ from fastrp_ext.core.points import Points
 _MOST_REMOVED = 0.25  # share of a segment; rebuilding it then costs three rows for each one removed
 # So many segments of one size are merged. More would mean fewer builds, and slower searches.
 _FAN_IN, _WAITING_FAN_IN = 6, 3
-_MOST_SCANNING = 0.1  # of a search's time in the indexed rows, that the waiting ones may add
+_MOST_SCANNING = 0.1  # the share by which scanning the waiting rows may lengthen a search
 _FREE_TO_WAIT = 128  # rows; so few are scanned about as soon as any index of them is entered
 
 
@@ -52,7 +52,7 @@ class Segment(NamedTuple):
     """Some rows and their index. At least one of them is living."""
 
     searcher: Searcher
-    ids: range | Array  # of the searcher's points, ascending: int64, or a range if they lack none
+    ids: range | Array  # of the searcher's points, ascending: a range if consecutive, else int64
     living: Array | None = None  # bool, for each point; None if no row is removed
 
     @property
@@ -62,7 +62,7 @@ class Segment(NamedTuple):
 
     @property
     def living_ids(self) -> Array:
-        """The ids of those rows."""
+        """The ids of the rows that are not removed."""
         return listed(self.ids) if self.living is None else listed(self.ids)[self.living]
 
     @property
@@ -72,7 +72,7 @@ class Segment(NamedTuple):
 
     @property
     def places(self) -> slice | Array:
-        """What picks the segment's rows from an array over all the ids, if possible as a view."""
+        """The subscript of its rows in an array over all the ids: a slice, if possible."""
         return slice(self.ids.start, self.ids.stop) if isinstance(self.ids, range) else self.ids
 
     def ids_of(self, rows: Array) -> Array:
@@ -99,13 +99,13 @@ class IndexContents(NamedTuple):
     metric: Metric
     d: int
     segments: tuple[Segment, ...] = ()
-    n_ids: int = 0  # that were ever given out; the next row gets this one
+    n_ids: int = 0  # the number of ids ever given out, which is also the next row's id
     n_living: int = 0  # in all the segments
-    column_names: ColumnNames = None  # of the first rows that came with any
+    column_names: ColumnNames = None  # those of the first rows that had named columns
     # The least id of a removed row that may have left traces. A screen is fitted to a sample of its
     # segment's rows or of an earlier segment's, so none of the segments before that id holds any.
     first_trace: int | None = None
-    file: MappedFile | None = None  # in which the segments may lie
+    file: MappedFile | None = None  # the mapped file that holds the segments' arrays, if any
 
     def check_file(self, team: Team, *, in_full: bool = False) -> None:
         """Refuse to go on if the file is mapped and has changed. Call it before and after work."""
@@ -147,7 +147,7 @@ class IndexContents(NamedTuple):
         return self.with_points(self.metric.prepare(X, team, copy=True), team)
 
     def with_points(self, points: Points, team: Team) -> IndexContents:
-        """Do the same for prepared points of our own, which are dense if the segments are."""
+        """Do `with_rows` for a prepared copy, which is dense if the segments are."""
         new = _Unindexed(points, range(self.n_ids, self.n_ids + points.n))
         sizes = [*(each.n_living for each in self.segments), points.n]
         n_indexed = _n_indexed(self.segments)
@@ -169,8 +169,10 @@ class IndexContents(NamedTuple):
         firsts = [each.ids[0] for each in self.segments[1:]]
         if len(ids) and not self.segments:
             raise _removed_already(ids[0])
-        shares = np.split(ids, ids.searchsorted(firsts))
-        marked = list(map(_marked, self.segments, shares))  # all are checked before any is rebuilt
+        ids_by_segment = np.split(ids, ids.searchsorted(firsts))
+        marked = list(
+            map(_marked, self.segments, ids_by_segment)
+        )  # all are checked before any is rebuilt
         segments: list[Segment] = []
         for segment in marked:
             if segment.n_living >= (1 - _MOST_REMOVED) * len(segment.ids):
@@ -209,7 +211,7 @@ def _n_indexed(segments: Sequence[Segment]) -> int:
     count, n_rows = len(segments), 0
     while count and not segments[count - 1].searcher.screen.is_an_index:
         n_rows += segments[count - 1].n_living
-        if not _may_wait(n_rows, segments[: count - 1]):  # so a scan is their best index
+        if not _may_wait(n_rows, segments[: count - 1]):  # they were given a scan by choice
             break
         count -= 1
     return count
@@ -255,22 +257,24 @@ def _indexed(rows: _Unindexed, older: Sequence[Segment], metric: Metric, team: T
     return Segment(Searcher.build(Rows(rows.points, metric, team), builder=builder), rows.ids)
 
 
-def _joined(parts: Sequence[_Unindexed], metric: Metric, team: Team) -> _Unindexed:
-    """Return the living rows of some parts together, with the bits that they were prepared to."""
-    if len(parts) == 1 and parts[0].living is None:
-        return parts[0]
+def _joined(sources: Sequence[_Unindexed], metric: Metric, team: Team) -> _Unindexed:
+    """Return the living rows of some sources together. Their prepared values do not change."""
+    if len(sources) == 1 and sources[0].living is None:
+        return sources[0]
 
-    def living(part: _Unindexed, values: Any) -> Any:
-        return values if part.living is None else values[part.living]
+    def living(source: _Unindexed, values: Any) -> Any:
+        return values if source.living is None else values[source.living]
 
-    ids, norms = np.concatenate([living(part, listed(part.ids)) for part in parts]), None
+    ids, norms = np.concatenate([living(source, listed(source.ids)) for source in sources]), None
     if metric.has_norms:
-        norms = np.concatenate([living(part, part.points.norms) for part in parts])
-    dtype = _common_type([part.points.matrix.dtype for part in parts])
-    if parts[0].points.sparse:
-        X = sparse.vstack([living(part, part.points.matrix) for part in parts], "csr", dtype)
+        norms = np.concatenate([living(source, source.points.norms) for source in sources])
+    dtype = _common_type([source.points.matrix.dtype for source in sources])
+    if sources[0].points.sparse:
+        X = sparse.vstack(
+            [living(source, source.points.matrix) for source in sources], "csr", dtype
+        )
     else:
-        X = _stacked(parts, len(ids), dtype, team)
+        X = _stacked(sources, len(ids), dtype, team)
     span = range(ids[0], ids[-1] + 1)
     return _Unindexed(metric.restore(X, norms), span if len(span) == len(ids) else ids)
 
@@ -282,11 +286,11 @@ def _common_type(dtypes: list[np.dtype[Any]]) -> np.dtype[Any]:
     return FLOAT64 if FLOAT64 in dtypes else FLOAT32
 
 
-def _stacked(parts: Sequence[_Unindexed], n: int, dtype: np.dtype[Any], team: Team) -> Array:
+def _stacked(sources: Sequence[_Unindexed], n: int, dtype: np.dtype[Any], team: Team) -> Array:
     """Copy n living dense rows into one array, with no other copy on the way."""
-    X = allocate((n, parts[0].points.d), dtype, "remove rows, or keep several indexes")
+    X = allocate((n, sources[0].points.d), dtype, "remove rows, or keep several indexes")
     tasks, start = [], 0
-    for points, _, living in parts:
+    for points, _, living in sources:
         rows = np.arange(points.n) if living is None else np.flatnonzero(living)
         for some in pieces(rows, points.matrix):
             taken = slice(some[0], some[-1] + 1) if living is None else some

@@ -24,7 +24,7 @@ from fastrp_ext.search.collect.collectors import Nearest
 from fastrp_ext.search.collect.many_nearest import ManyNearest
 from fastrp_ext.search.single.search import SegmentWalk, Workspace, WorkspaceList
 
-_MOST_NEIGHBORS = 2048  # more take longer to find than a search does to set up
+_MOST_NEIGHBORS = 2048  # finding more takes so long that the set-up no longer matters
 
 
 class SingleQuerySearch(WorkspaceList):
@@ -44,8 +44,8 @@ class SingleQuerySearch(WorkspaceList):
             return None
         if is_wider_than_float64(Q.dtype) and not in_range(Q):
             return None
-        found = self.search(contiguous(Q, working_type(Q)), n_neighbors)
-        return found if found is None or Q.ndim == 1 else (found[0][None], found[1][None])
+        result = self.search(contiguous(Q, working_type(Q)), n_neighbors)
+        return result if result is None or Q.ndim == 1 else (result[0][None], result[1][None])
 
     def new_workspace(self, dtype: np.dtype[Any], k: int) -> Workspace:
         metric, is_few = self.contents.metric, k < MANY_NEIGHBORS

@@ -45,7 +45,7 @@ def as_metric(given: Any, names: Iterable[str] = BY_NAME) -> Metric:
 
 
 def as_net_metric(given: Any) -> Metric:
-    """The same for a net, which needs distances from 0 up that are the same both ways."""
+    """Do `as_metric` for a net, which needs distances from 0 up that are the same both ways."""
     usable = [name for name, each in BY_NAME.items() if each.for_nets()]
     metric = as_metric(given, usable).for_nets()
     if metric is None:

@@ -25,16 +25,14 @@ from fastrp._core.runtime.costs import COPY_VALUE, in_seconds
 from fastrp._core.runtime.memory import allocate
 from fastrp._core.runtime.team import Team
 from fastrp_ext.core.points import Points
-from fastrp_ext.search.metrics.comparers import (
-    Comparer,
-)
+from fastrp_ext.search.metrics.comparers import Comparer
 
 
 class Placement(NamedTuple):
     """Where dense rows lie for the screen, which bounds Euclidean distances alone."""
 
-    factors: Array | None = None  # that each row is multiplied by
-    penalties: Array | None = None  # added to its squared distances; negative: never rule it out
+    factors: Array | None = None  # each row is multiplied by its own
+    penalties: Array | None = None  # added to each row's squared distances; if negative, it is kept
     drift: float = 0  # how far rounding may move a row as it is multiplied
 
 
@@ -57,12 +55,12 @@ class Metric:
     # The compiled half: the exact key, and the bounds by which a screen may rule rows out.
     comparer: Callable[[Points, Points], Comparer]
     least_distance: float = 0
-    has_norms: ClassVar[bool] = False  # whether its prepared points come with them
+    has_norms: ClassVar[bool] = False  # whether its prepared points come with their norms
     ignores_shifts: ClassVar[bool] = False  # whether moving all the rows alike changes no key
     ignores_lengths: ClassVar[bool] = False  # whether scaling any one row changes no key
-    lifts_tiny_rows: ClassVar[bool] = False  # whether `prepare` does, by `without_tiny_rows`
-    places_alike: ClassVar[bool] = True  # whether a row is placed the same as a query and as not
-    is_users_code: ClassVar[bool] = False  # so it may fail on some rows, and has no name in a file
+    lifts_tiny_rows: ClassVar[bool] = False  # whether `prepare` applies `without_tiny_rows`
+    places_alike: ClassVar[bool] = True  # whether queries are placed by the same rule as the rows
+    is_users_code: ClassVar[bool] = False  # if so, it may fail on some rows and cannot be saved
     has_class_scan: ClassVar[bool] = False  # whether one pass can serve many small classes
     multiplies_values: ClassVar[bool] = False  # whether its key has products of the values as given
 
@@ -80,7 +78,7 @@ class Metric:
         return self if self.least_distance == 0 and self.places_alike else None
 
     def check_for_nets(self, points: Points) -> None:
-        """Refuse it if these points show that it is not such after all."""
+        """Refuse it if on these points it is not symmetric, or not 0 from a row to itself."""
 
     def check_underflow(self, X: Matrix, name: str, team: Team) -> None:
         """Refuse checked rows that are too small for their keys to tell them apart."""
@@ -125,7 +123,7 @@ class Metric:
         return Placement()
 
     def place_queries(self, queries: Points, references: Points) -> Placement:
-        """Place dense queries likewise."""
+        """Place dense queries for a search among these references."""
         return self.place(queries)
 
     def blanks(self, points: Points) -> Blanks:
@@ -133,7 +131,7 @@ class Metric:
         return Blanks(np.empty(0, np.int64), 0)
 
     def key_bound(self, distance: float) -> float:
-        """Return the b for which key < b says the same as that the distance is under this one."""
+        """Return the bound that a key is under exactly when its distance is under `distance`."""
         return distance
 
     def to_distances(self, keys: Array) -> Array:

@@ -7,11 +7,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import (
-    Array,
-    Matrix,
-    row_bytes,
-)
+from fastrp._core.inputs.arrays import Array, Matrix, row_bytes
 from fastrp._core.numerics.norms import row_norms, unit_rows, without_tiny_rows
 from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics.base import Blanks, Metric, Placement
@@ -25,7 +21,7 @@ from fastrp_ext.search.metrics.comparers import (
 )
 
 _SCALING_ERROR = 4 * np.finfo(float).eps  # relative, of a row times the rounded inverse of a norm
-# The inner product's ceiling is at most this many times the norm that this share of rows are under.
+# The inner product's ceiling M is at most _CEILING_ROOM times the norms' _CEILING_SHARE quantile.
 # A higher one blunts the screen for every row, while a row above it is merely never ruled out.
 _CEILING_ROOM, _CEILING_SHARE = 1.25, 0.999
 # Under the Manhattan distance, a tree takes as long as this many rows do in whole leaves, times the
@@ -78,11 +74,11 @@ class Cosine(Metric):
         return (2 if sparse.issparse(X) else 1) * row_bytes(X)
 
     def place(self, references: Points) -> Placement:
-        """On the unit sphere. A zero row stays at 0, which is nearer to all than its key says."""
+        """Put rows on the unit sphere. A zero row stays at 0, which understates its distance."""
         return Placement(factors=_over(1, _norms(references), least=0), drift=_SCALING_ERROR)
 
     def blanks(self, points: Points) -> Blanks:
-        """The zero rows, which are at a right angle to every row."""
+        """Return the zero rows, which are at a right angle to every row."""
         return Blanks(np.flatnonzero(_norms(points) == 0), key=2)
 
     def key_bound(self, distance: float) -> float:
@@ -136,7 +132,7 @@ class Manhattan(Metric):
     ignores_shifts = True
 
     def screens_pay(self, n: int, d: int) -> bool:
-        """They leave all the rows in a Euclidean ball, which soon dwarfs the Manhattan one."""
+        """A screen keeps all the rows in a Euclidean ball, which soon dwarfs the Manhattan one."""
         if d > _WIDEST_MANHATTAN_TREE:
             return False
         volume = (math.pi / 4) ** (d / 2) * math.factorial(d) / math.gamma(d / 2 + 1)

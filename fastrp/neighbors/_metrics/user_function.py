@@ -74,7 +74,7 @@ class Function(Metric):
 class CompiledDistance:
     """A function of two float64 rows, compiled with the values that it now reads from outside.
 
-    `digest` is what those values summed to in the process that sent the function, if one did.
+    A function that arrives in a pickle comes with the `digest` that those values had then.
     """
 
     def __init__(self, given: Distance, digest: str | None = None) -> None:

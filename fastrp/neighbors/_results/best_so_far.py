@@ -10,17 +10,17 @@ from fastrp._core.inputs.arrays import Array
 from fastrp._core.runtime.memory import allocate
 from fastrp.neighbors._results.filters import NO_FILTER, Filter
 
-_SMALL_RESULT = 1 << 22  # neighbours for which memory need not be asked in advance
+_SMALL_RESULT = 1 << 22  # neighbours; so few fit without a check of the memory limit
 
 
 class BestSoFar(NamedTuple):
-    """Each query's best so far, and which rows are merged in under what ids, as in `Collector`."""
+    """Each query's nearest rows so far, and how a `Collector` is to add further rows to them."""
 
     keys: Array
     indices: Array
-    offset: int = 0
-    excluded: Array | None = None
-    ids: Array | None = None
+    offset: int = 0  # the id of the first of those rows
+    excluded: Array | None = None  # for each query, an id that it must not find
+    ids: Array | None = None  # of all those rows, unless they are consecutive
     filter: Filter = NO_FILTER
 
     def of_rows(self, rows: slice) -> BestSoFar:
@@ -30,7 +30,7 @@ class BestSoFar(NamedTuple):
         return self._replace(offset=offset, ids=ids, filter=self.filter.of_rows(rows))
 
     def of_queries(self, rows: slice) -> BestSoFar:
-        """Return a view of some queries' part."""
+        """Return a view of some queries' results."""
         excluded = None if self.excluded is None else self.excluded[rows]
         keys, indices = self.keys[rows], self.indices[rows]
         return BestSoFar(

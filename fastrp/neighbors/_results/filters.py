@@ -10,20 +10,20 @@ from fastrp._core.inputs.arrays import Array
 from fastrp._core.messages import quoted
 from fastrp._core.numerics.row_blocks import evenly_spread
 
-_POLLED = 64  # rows that are asked for their group; a majority seldom hides from so many
+_SAMPLED_ROWS = 64  # a group that holds most of the rows seldom has a minority among so many
 _NO_GROUP = -1  # the code of a query's label that no row has
 
 
 class Filter(NamedTuple):
     """Query q may find row r if `allowed[r]` and `groups[r] != query_groups[q]`.
 
-    None denies nothing. Only the queries that are `asking` take part in the search at all.
+    A field that is None denies nothing. Only the `active` queries take part in the search.
     """
 
     allowed: Array | None = None  # bool
     groups: Array | None = None  # int64
     query_groups: Array | None = None  # int64; given if `groups` is
-    asking: Array | None = None  # bool
+    active: Array | None = None  # bool
 
     def of_rows(self, rows: slice | Array) -> Filter:
         """Return the filter for a search among some of the rows."""
@@ -36,25 +36,24 @@ class Filter(NamedTuple):
         if self.query_groups is None:
             return self
         return self._replace(
-            query_groups=self.query_groups[queries], asking=_some(self.asking, queries)
+            query_groups=self.query_groups[queries], active=_some(self.active, queries)
         )
 
-    def asking_queries(self) -> Array | None:
-        """Return the numbers of the queries that take part, or None if all do."""
-        return None if self.asking is None else np.flatnonzero(self.asking)
+    def active_queries(self, wanted: Array | None = None) -> Array | None:
+        """Return the numbers of the queries that take part and are `wanted`, or None for all."""
+        flags = _both(self.active, wanted)
+        return None if flags is None else np.flatnonzero(flags)
 
     def n_active(self, m: int) -> int:
         """Return how many of the m queries take part."""
-        return m if self.asking is None else int(np.count_nonzero(self.asking))
+        return m if self.active is None else int(np.count_nonzero(self.active))
 
     def within(self, mask: Array | None) -> Filter:
         """Return a filter that also denies the rows outside `mask`."""
-        if mask is None:
-            return self
-        return self._replace(allowed=mask if self.allowed is None else self.allowed & mask)
+        return self._replace(allowed=_both(self.allowed, mask))
 
     def split(self) -> list[Filter]:
-        """Return filters that share the queries out, so that none is denied most `allowed` rows.
+        """Divide the queries among filters, so that no query's group denies it most allowed rows.
 
         If one group holds most of them, its queries get a filter that allows only the other rows.
         """
@@ -63,18 +62,25 @@ class Filter(NamedTuple):
         groups = self.groups if self.allowed is None else self.groups[self.allowed]
         if len(groups) == 0:
             return [self]
-        polled = np.sort(groups[evenly_spread(len(groups), _POLLED)])
-        commonest = polled[_POLLED // 2]  # if it has a majority
+        sampled = np.sort(groups[evenly_spread(len(groups), _SAMPLED_ROWS)])
+        commonest = sampled[_SAMPLED_ROWS // 2]  # a group with a majority holds the median
         is_member = self.query_groups == commonest
-        if 2 * np.count_nonzero(polled == commonest) <= _POLLED or not is_member.any():
+        if 2 * np.count_nonzero(sampled == commonest) <= _SAMPLED_ROWS or not is_member.any():
             return [self]
         members = self.within(self.groups != commonest)
         if is_member.all():
             return [members]
-        return [members._replace(asking=is_member), self._replace(asking=~is_member)]
+        return [members._replace(active=is_member), self._replace(active=~is_member)]
 
 
 NO_FILTER = Filter()
+
+
+def _both(flags: Array | None, others: Array | None) -> Array | None:
+    """Return the flags that are set in both. None stands for all."""
+    if flags is None:
+        return others
+    return flags if others is None else flags & others
 
 
 def _some(array: Array | None, places: slice | Array) -> Array | None:
@@ -97,5 +103,5 @@ def places_among(labels: Array, query_labels: Array) -> Array:
 
 
 def _as_objects(labels: Array) -> Array:
-    """`astype` would make integers of times in nanoseconds, which then equal no `Timestamp`."""
+    """Convert labels to objects. `astype` would turn times in nanoseconds into integers."""
     return np.fromiter(labels, object) if labels.dtype.kind in "mM" else labels.astype(object)

@@ -22,7 +22,7 @@ from fastrp_ext.search.single.search import SegmentWalk
 
 
 class Workload(NamedTuple):
-    """What a screen will be asked. The defaults stand for an index whose use is not known."""
+    """The searches that a screen is built for. The defaults stand for an unknown use."""
 
     n_queries: int = 10_000
     n_neighbors: int = 10
@@ -63,7 +63,7 @@ class Screen(ABC):
     layout: ClassVar[str]
     takes_sparse_rows: ClassVar[bool] = False  # if so, it takes no dense ones
     is_an_index: ClassVar[bool] = True  # false if there is nothing to build
-    least_tile: ClassVar[int] = 1  # queries come in multiples of this, since fewer take as long
+    least_tile: ClassVar[int] = 1  # a tile's queries are a multiple of this, as fewer take as long
     query_seconds: float  # roughly what one query among many takes
 
     def __init__(self, points: Points, metric: Metric, next_copy: Array | None) -> None:
@@ -123,15 +123,15 @@ class Screen(ABC):
         return False
 
     def self_join(self, collector: Collector, queries: Queries, team: Team, done: Advance) -> None:
-        """Do `walk` on all threads for its own distinct rows. What is `done` adds up to 1."""
+        """Do `walk` on all threads for its own distinct rows. Calls of `done` add up to 1."""
         raise NotImplementedError
 
     def builder_for(self, points: Points) -> ScreenBuilder | None:
-        """Return what indexes new rows in the same way as its own, if that suits them."""
+        """Return a builder that indexes new points as this screen's were, if that suits them."""
         return None
 
     def pilot_builder(self) -> ScreenBuilder | None:
-        """Return what indexes a sample for the same queries, if its walks are in no order."""
+        """Return a builder for a pilot search of a sample, if walks meet near rows no sooner."""
         return None
 
     def deletable(self, comparer: Comparer, queries: Queries, ids: Array) -> DeletableIndex:

@@ -9,22 +9,22 @@ from fastrp.neighbors._screens.base import Rows, ScreenBuilder, Workload
 from fastrp.neighbors._screens.brute_force import BruteForce
 from fastrp.neighbors._screens.codes.encoding import Encoder
 from fastrp.neighbors._screens.codes.planning import Survey
-from fastrp.neighbors._screens.codes.sampling import sampled_values
+from fastrp.neighbors._screens.codes.sampling import sample_size
 from fastrp.neighbors._screens.codes.tree import NARROW, CodeTreeScreen
 from fastrp.neighbors._screens.float_tree import FloatTreeScreen
 from fastrp.neighbors._screens.postings import PostingsScreen
 from fastrp.neighbors._screens.scan import LEAST_SCANNED_PAIRS, ScanScreen
 
 _TOO_FEW_TO_SCREEN = 8  # rows or queries: encoding costs about as much as this many comparisons
-_FLOAT_TREE_ALWAYS, _WIDEST_FLOAT_TREE = 4, 16  # dimensions; between them it depends on the codes
-# A query meets about so many rows of a float tree, and twice as many with each dimension.
+_FLOAT_TREE_ALWAYS, _WIDEST_FLOAT_TREE = 4, 16  # columns; in between, it is used if codes fail
+# A query meets about so many rows of a float tree, twice as many with each dimension, up to a cap.
 _ROWS_MET_IN_A_LINE, _MOST_ROWS_MET = 16, 4096
 _CACHED_VALUES = 1 << 18  # of a sample; planning from so few costs little, as they stay in cache
-_INDEX_PAIR_SHARE = 0.3  # of the scan's cost for a pair, where the index can prune nothing
+_INDEX_PAIR_SHARE = 0.3  # of a scan's multiply-adds, which codes take even if they prune nothing
 
 
 def choose_screen(rows: Rows, workload: Workload) -> ScreenBuilder:
-    """Return what builds the screen that should serve these rows soonest, its build included."""
+    """Return the builder of the screen that should serve these rows soonest, its build included."""
     n, d, n_queries = rows.points.n, rows.points.d, workload.n_queries
     if rows.points.sparse:
         return PostingsScreen.build
@@ -54,6 +54,6 @@ def _suits_float_tree(rows: Rows, survey: Survey) -> bool:
 def scan_is_cheaper(n: int, d: int, n_queries: int) -> bool:
     """Say whether the queries are too few to repay an index, though enough to set up a scan."""
     building: float = costs.INDEX_ROW + costs.INDEX_COORDINATE * d
-    building += costs.SAMPLED_VALUE * max(sampled_values(n, d) - _CACHED_VALUES, 0) / n
+    building += costs.SAMPLED_VALUE * max(sample_size(n, d) * d - _CACHED_VALUES, 0) / n
     scanning = n_queries * (costs.SCAN_PAIR + (1 - _INDEX_PAIR_SHARE) * d)
     return n * n_queries >= LEAST_SCANNED_PAIRS and scanning <= building

@@ -16,13 +16,7 @@ from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen
 from fastrp.neighbors._screens.kd_tree import by_home, grow_on_threads
-from fastrp.neighbors._storage.fields import (
-    Fields,
-    are_under,
-    array_in,
-    distinct_rows_in,
-    require,
-)
+from fastrp.neighbors._storage.fields import Fields, are_under, array_in, distinct_rows_in, require
 from fastrp_ext.core.geometry import LEAF
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collect.collectors import Collector

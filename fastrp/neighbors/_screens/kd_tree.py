@@ -30,7 +30,7 @@ def grow_on_threads(
 
 
 def by_home(homes: Callable[[Array], Array], n_leaves: int, chosen: Array, team: Team) -> Array:
-    """Put queries that fall near each other together, so that they share their leaves."""
+    """Sort queries by their home, the leaf that each falls in, so that a tile shares its leaves."""
     if n_leaves <= _LEAVES_WORTH_ARRANGING or len(chosen) <= _QUERIES_WORTH_ARRANGING:
         return chosen
     seconds = in_seconds(len(chosen) * costs.SORT_INTO_TREE)

@@ -84,7 +84,7 @@ def build_postings(points: Points, rows: Array) -> PostingsArrays:
 
 
 def _stable_order(values: Array) -> Array:
-    """Two vectorised sorts take less time than NumPy's stable one."""
+    """Do a stable argsort, by two vectorised sorts that together are quicker than NumPy's."""
     order = np.argsort(values)
     ordered = values[order]
     is_new = ordered[1:] != ordered[:-1]
@@ -96,7 +96,7 @@ def _stable_order(values: Array) -> Array:
 
 
 def _level_lengths(starts: Array, n_rows: int) -> Array:
-    """Halve the length from level to level. Their norms take no more room than the `places`."""
+    """Return lengths that halve from level to level, so few that postings outnumber norms."""
     lengths = np.diff(starts)
     halvings = [n_rows >> power for power in range(2, _MOST_LEVELS + 1)]
     long = lengths[lengths >= halvings[-1]]

@@ -1,4 +1,4 @@
-"""Few queries repay no index, nor do very wide rows: they take a pass of the float tile."""
+"""The screen that is one matrix product. It suits few queries, and rows that codes cannot part."""
 
 from __future__ import annotations
 
@@ -16,9 +16,7 @@ from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen
 from fastrp.neighbors._screens.brute_force import BruteForce
-from fastrp.neighbors._storage.fields import (
-    Fields,
-)
+from fastrp.neighbors._storage.fields import Fields
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collect.collectors import Collector, Nearest
 from fastrp_ext.search.metrics.comparers import Comparer
@@ -26,7 +24,7 @@ from fastrp_ext.search.single.search import SegmentWalk
 from fastrp_ext.search.walk.scan import Scan
 
 _FINDING_SHARE = 0.05  # of the work, which may go to measuring each tile's own neighbours
-_FAR = 2  # times further from the origin than from each other
+_FAR = 2  # rows so many times their spread from the origin are centred, or products would cancel
 LEAST_SCANNED_PAIRS = 2048  # fewer are measured one by one sooner than a scan is set up
 # In random order, k ln(n / k) rows are among the best k so far; this is well over that logarithm.
 _OFFERS_A_NEIGHBOR = 20
@@ -56,11 +54,11 @@ def scan_nearest(points: Points, Q: Matrix, metric: Metric, best: BestSoFar, tea
         count = team.workers * max(1, int(affordable / team.workers))
         tiles = [slice(i * points.n // count, (i + 1) * points.n // count) for i in range(count)]
     results = team.map(tile, tiles)
-    parts = [result for result in results if result is not None]
-    if len(parts) < len(results):
+    finished = [result for result in results if result is not None]
+    if len(finished) < len(results):
         return False
-    keys = np.hstack([best.keys, *(keys for keys, _ in parts)])
-    indices = np.hstack([best.indices, *(indices for _, indices in parts)])
+    keys = np.hstack([best.keys, *(keys for keys, _ in finished)])
+    indices = np.hstack([best.indices, *(indices for _, indices in finished)])
     order = keys.argsort(axis=1, kind="stable")[:, :n_neighbors]  # the tiles are in order of index
     best.keys[:] = np.take_along_axis(keys, order, axis=1)
     best.indices[:] = np.take_along_axis(indices, order, axis=1)
@@ -77,7 +75,7 @@ class ScanScreen(Screen):
 
     layout = "scan 1"
     is_an_index = False
-    least_tile = 32  # the widest strip
+    least_tile = 32  # queries in the widest strip of the product tile
 
     def __init__(self, points: Points, metric: Metric, next_copy: Array | None = None) -> None:
         super().__init__(points, metric, next_copy)

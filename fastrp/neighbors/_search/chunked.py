@@ -25,14 +25,14 @@ from fastrp.neighbors._search.masking import filtered_searches
 from fastrp.neighbors._search.searcher import Searcher
 
 ROW_OVERHEAD = 64  # bytes that indexing takes for each row, besides its coordinates and codes
-_PIECE_BYTES = 512 << 20  # of references indexed at a time
-_LEAST_PIECE_BYTES = 4 << 20  # smaller ones would be slow
-_SMALL_BYTES = 32 << 20  # for so small an X, asking what is spare would take too much of the time
+_PIECE_BYTES = 512 << 20  # of X indexed at a time, which bounds a search's memory
+_LEAST_PIECE_BYTES = 4 << 20  # smaller pieces would spend their time on setting up
+_SMALL_BYTES = 32 << 20  # for so small an X, finding the spare memory would take too long
 _QUERIES_TO_CONVERT = 8  # fewer do not repay making dense rows sparse
 _ROWS_A_NEIGHBOR = 64  # with fewer, so many rows are kept that a scan's bounds save little
 _PIECE_COPIES = 3  # indexing a piece takes at most so many times its size
 _WORKSPACE_BYTES = 128 << 20  # for the planner's samples, a batch of queries and the threads
-_LEAST_WORKSPACE_BYTES = 32 << 20  # the same for the smallest pieces and few queries
+_LEAST_WORKSPACE_BYTES = 32 << 20  # what those need with the smallest pieces and few queries
 
 
 def nearest_in_pieces(
@@ -49,9 +49,9 @@ def nearest_in_pieces(
 ) -> tuple[Array, Array]:
     """Return the keys and indices of each checked query's nearest rows; with no Q, each row's.
 
-    With `among`, only those rows are searched, and indices and the `filter` go by places in it. If
-    the values of X are not `checked` yet, those of the searched rows are, by the scan if there is
-    one. Without `among`, a sparse X may share its indices with the user's, and so may Q.
+    With `among`, only those rows are searched, and the indices and the `filter` refer to positions
+    in that list. Unless X is `checked`, the values of the searched rows are checked on the way.
+    A sparse Q may share its indices with the user's matrix, and so may X if there is no `among`.
     """
     n, m = X.shape[0] if among is None else len(among), (X if Q is None else Q).shape[0]
     keys, indices = no_neighbors(m, n_neighbors)
@@ -116,23 +116,22 @@ def _merge_pieces(
             _check_piece(metric.check_underflow, piece, row_numbers, team)
         if screens_pay and not scanning and seems_mostly_zeros(piece, Q) and has_few_entries(piece):
             piece = as_sparse(piece)
-        piece, some = metric.prepare(piece, team), best.of_rows(rows)
+        piece, piece_best = metric.prepare(piece, team), best.of_rows(rows)
         if not scanning:
             searcher = Searcher.build(Rows(piece, metric, team), workload)
             if Q is None:
-                searcher.merge_nearest_others(some, team, advance_a_piece)
+                searcher.merge_nearest_others(piece_best, team, advance_a_piece)
             else:
-                searcher.merge_nearest(Q, some, team, advance_a_piece)
+                searcher.merge_nearest(Q, piece_best, team, advance_a_piece)
             del searcher  # before the next one is made
-        elif scan_nearest(piece, snapshot(Q), metric, some, team):
+        elif scan_nearest(piece, snapshot(Q), metric, piece_best, team):
             # Underflow can have decided the result only if the queries or their rows are tiny.
             kept = best.indices[best.indices >= 0]
-            if has_tiny_values(Q, team) or has_tiny_values(
-                X[kept if among is None else among[kept]], team
-            ):
+            kept = kept if among is None else among[kept]
+            if has_tiny_values(Q, team) or has_tiny_values(X[kept], team):
                 _check_piece(metric.check_underflow, piece.matrix, row_numbers, team)
             advance_a_piece(m)
-        else:  # take these rows again, with an index
+        else:  # the scan gave up, so take these rows again with an index
             scanning, step = False, _affordable_step(n, row_bytes)
             continue
         del piece
@@ -180,7 +179,7 @@ def _even_step(n: int, row_bytes: float, most_bytes: float) -> int:
 
 
 def _affordable_step(n: int, row_bytes: float, heap_bytes: int = 0) -> int:
-    """Return the rows in a piece that memory can index. A lone piece counts `heap_bytes` too."""
+    """Return the rows in a piece that memory can index. A self-join also needs `heap_bytes`."""
     step = _even_step(n, row_bytes, _PIECE_BYTES)
     if n * row_bytes <= _SMALL_BYTES:
         return step

@@ -13,9 +13,9 @@ from fastrp.neighbors._results.best_so_far import no_neighbors
 from fastrp_ext.search.collect.collectors import Nearest
 from fastrp_ext.search.walk.brute_force import walk_candidates
 
-_MOST_PREPARED = 1 << 26  # values of X that are converted at once
-_TILE_VALUES = 1 << 22  # of candidates that a tile gathers
-_ROW_OVERHEAD = 50  # values that fetching a row from a random place costs besides its own
+_MOST_PREPARED = 1 << 26  # values of X that may be converted at once, which bounds that copy
+_TILE_VALUES = 1 << 22  # of the candidates that one tile gathers, which bounds its memory
+_ROW_OVERHEAD = 50  # fetching a row from a random place takes as long as measuring so many values
 
 
 def best_candidates(
@@ -24,18 +24,18 @@ def best_candidates(
     """Return the keys and indices of the best in each query's sorted list, for checked matrices."""
     keys, indices = no_neighbors(len(lists), n_neighbors)
     whole = metric.prepare(X, team) if _prepare_whole(X, lists, metric) else None
-    Q, alone = Q.tocsr() if sparse.issparse(Q) else Q, Team(1)
+    Q, one_thread = Q.tocsr() if sparse.issparse(Q) else Q, Team(1)
 
     def tile(rows: slice) -> None:
         points, offered = whole, lists[rows]
         if points is None:  # prepare only the rows that this tile needs
             used = np.unique(offered.clip(min=0))  # never empty, even if no query has a candidate
-            points = metric.prepare(X[used], alone)
+            points = metric.prepare(X[used], one_thread)
             offered = np.where(offered < 0, -1, used.searchsorted(offered))
-        queries = metric.prepare_queries(some_rows(Q, rows), points, alone)
+        queries = metric.prepare_queries(some_rows(Q, rows), points, one_thread)
         comparer, slots = metric.comparer(points, queries), np.arange(queries.n)
-        kept = Nearest(comparer, slots, None, keys=keys[rows], indices=indices[rows])
-        walk_candidates(offered, kept, checkpoint)
+        collector = Nearest(comparer, slots, None, keys=keys[rows], indices=indices[rows])
+        walk_candidates(offered, collector, checkpoint)
         comparer.check()
         if whole is None:
             indices[rows] = np.where(indices[rows] < 0, -1, used[indices[rows]])

@@ -29,13 +29,14 @@ from fastrp_ext.search.metrics.comparers import Comparer
 NewCollector = Callable[[Comparer, Array, Array | None], Collector]
 
 _TILE = 512  # queries that go through a screen together; more would overflow the caches
-_TILE_NEIGHBORS = 1 << 18  # that a tile's queries want at most, all together
+_TILE_NEIGHBORS = 1 << 18  # of all the queries in a tile, which bounds its collector's memory
 MANY_NEIGHBORS = 16  # from here on, selecting them now and then is quicker than a heap
-_PILOT_SHARE = 16  # rows for each one that the pilot searches
+# A pilot search of one row in so many guesses each query's limit, which spares most heap updates.
+_PILOT_SHARE = 16
 _NEIGHBORS_TO_GUESS = 128  # with fewer, the pilot holds too few of them to guess well
 _ROWS_A_GUESSED_NEIGHBOR = 4  # with fewer, a neighbour is seldom displaced
-_GUESS_DEVIATIONS = 2.5  # so about one query in a hundred must search again
-_QUERY_BYTES = 48 << 20  # of queries converted and encoded at a time
+_GUESS_DEVIATIONS = 2.5  # standard deviations of room, so one query in 100 must search again
+_QUERY_BYTES = 48 << 20  # of a batch of queries, which bounds their converted and encoded copy
 _QUERY_OVERHEAD = 80  # bytes for each query besides its coordinates
 _DENSE_BYTES, _SPARSE_BYTES = 6, 16  # for each value of a query: converted, and coded or indexed
 
@@ -43,7 +44,7 @@ _DENSE_BYTES, _SPARSE_BYTES = 6, 16  # for each value of a query: converted, and
 class LastBatch:
     """The queries that one search encoded last. Its next segment can often use them as they are."""
 
-    key: tuple[Any, ...] = ()  # all that they depend on
+    key: tuple[Any, ...] = ()  # everything that those queries depend on
     queries: Queries | None = None
 
 
@@ -65,7 +66,7 @@ class Searcher:
     ) -> Iterator[tuple[slice, Queries]]:
         """Yield the rows of a checked or prepared Q as queries, a bounded number at a time.
 
-        Q must outlive `last`.
+        `last` recognises Q by its `id`, so Q must outlive it.
         """
         last = last or LastBatch()
         values = Q.matrix if isinstance(Q, Points) else Q
@@ -112,10 +113,10 @@ class Searcher:
         for screen, some in self.screen.route(queries, chosen):
             some, seconds = screen.arrange(queries, some, team), len(some) * screen.query_seconds
             # Tiles are not cut to a time: they would share less, and a walk can be interrupted.
-            parts = team.tiles(
+            tiles = team.tiles(
                 len(some), seconds, min(screen.least_tile, most), min(most, _TILE), longest=math.inf
             )
-            tasks += [(screen, some[part]) for part in parts]
+            tasks += [(screen, some[each]) for each in tiles]
         team.map(tile, tasks)
 
     def merge_nearest(
@@ -130,20 +131,24 @@ class Searcher:
         after_tile = None if advance is None else lambda done: advance(len(done))
         pilot = self._pilot(best, team)
         for rows, queries in self.batches(Q, team, last):
-            some = best.of_queries(rows)
+            batch_best = best.of_queries(rows)
             if pilot:
-                sampled = some.filter.of_rows(self._pilot_rows())
-                some.keys[:, -1] = pilot._guess_limits(queries, some.keys.shape[1], sampled, team)
-            self._merge(queries, some, team, some.filter.asking_queries(), after_tile=after_tile)
+                sampled = batch_best.filter.of_rows(self._pilot_rows())
+                batch_best.keys[:, -1] = pilot._guess_limits(
+                    queries, batch_best.keys.shape[1], sampled, team
+                )
+            self._merge(
+                queries, batch_best, team, batch_best.filter.active_queries(), after_tile=after_tile
+            )
             if pilot:
-                short = np.flatnonzero(some.indices[:, -1] < 0)
-                some.keys[short], some.indices[short] = np.inf, -1
-                self._merge(queries, some, team, short)
+                short = np.flatnonzero(batch_best.indices[:, -1] < 0)
+                batch_best.keys[short], batch_best.indices[short] = np.inf, -1
+                self._merge(queries, batch_best, team, short)
 
     def merge_nearest_others(self, best: BestSoFar, team: Team, advance: Advance) -> None:
-        """Do the same with its own rows as the queries. `best` must exclude each one's own."""
+        """Do `merge_nearest` with its own rows as the queries. `best` excludes each one's id."""
         points, screen, n_neighbors = self.points, self.screen, best.keys.shape[1]
-        if best.filter.asking is not None or not screen.self_join_pays(n_neighbors):
+        if best.filter.active is not None or not screen.self_join_pays(n_neighbors):
             self.merge_nearest(points, best, team, advance)
             return
         queries, comparer = screen.encode(points, team), self.metric.comparer(points, points)
@@ -151,7 +156,7 @@ class Searcher:
         screen.self_join(collector, queries, team, lambda share: advance(share * points.n))
         seconds = in_seconds(best.keys.size * points.d * costs.NEIGHBOR_COORDINATE)
         team.split(lambda rows: collector.finish_slots(rows.start, rows.stop), points.n, seconds)
-        if screen.next_copy is not None:  # the later copies are not indexed, so they have not asked
+        if screen.next_copy is not None:  # later copies are not indexed, so the join left them out
             copies = screen.next_copy[screen.next_copy >= 0].astype(np.int64)
             self.run(queries, partial(Nearest, **best._asdict()), team, copies)
 
@@ -175,7 +180,7 @@ class Searcher:
         Rows that come in no useful order displace each other about ln(n / k) times over.
         """
         (m, n_neighbors), n = best.keys.shape, self.points.n
-        if n_neighbors < _NEIGHBORS_TO_GUESS or best.filter.asking is not None:
+        if n_neighbors < _NEIGHBORS_TO_GUESS or best.filter.active is not None:
             return None
         builder = self.screen.pilot_builder()
         pays = n >= _ROWS_A_GUESSED_NEIGHBOR * n_neighbors and m * n_neighbors >= n
@@ -189,7 +194,7 @@ class Searcher:
     def _guess_limits(
         self, queries: Queries, n_neighbors: int, filter: Filter, team: Team
     ) -> Array:
-        """As a pilot, return keys that are seldom under each query's last neighbour's."""
+        """Search this sample for keys that each query's last neighbour seldom exceeds."""
         expected = n_neighbors / _PILOT_SHARE
         rank = math.ceil(expected + _GUESS_DEVIATIONS * math.sqrt(expected))
         best = BestSoFar(*no_neighbors(queries.points.n, rank), filter=filter)

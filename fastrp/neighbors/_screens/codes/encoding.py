@@ -13,12 +13,7 @@ from fastrp._core.scalars import as_count, as_real
 from fastrp.neighbors._metrics import Place
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.codes.gaps import Gaps, saved_gaps
-from fastrp.neighbors._storage.fields import (
-    Fields,
-    array_in,
-    require,
-    size_in,
-)
+from fastrp.neighbors._storage.fields import Fields, array_in, require, size_in
 from fastrp_ext.core.geometry import BOX
 from fastrp_ext.core.points import Points
 from fastrp_ext.core.products import Strips
@@ -35,14 +30,14 @@ class Encoding(NamedTuple):
     stops: list[int]  # the coordinates after which a leaf may be given up; the last is their number
     gaps: Gaps | None = None
     drift: float = 0  # how far rounding may move a point as it is placed and its gaps are closed
-    # Orthonormal float32 rows that the points are turned onto. With bytes, the boxes' axes follow.
+    # Orthonormal float32 rows that points are rotated onto. With bytes, the boxes' axes follow.
     axes: Array | None = None
     gain: float | None = None  # at least the axes' spectral norm
     steps: Array | None = None  # float32: what a byte is worth in each stage; None for int16
     ordered: bool = False  # whether the leaves are worth sorting into a k-d tree
     pair_cost: float = 0  # what screening one pair should take, in multiply-adds
     visited: float = 1  # the share of the leaves whose boxes a query should reach
-    resolves: bool = True  # whether the codes should let few rows through in vain
+    resolves: bool = True  # whether the codes are fine enough to rule out most non-neighbours
 
     def fields(self) -> Fields:
         """Return it as a saved index holds it."""
@@ -80,18 +75,18 @@ class Encoder:
         def tile(rows: slice) -> None:
             size = min(step, rows.stop - rows.start)
             confined = np.empty((size, d if axes else self._width), np.float32)
-            turned = np.empty((size, self._width), np.float32) if axes else confined
+            rotated = np.empty((size, self._width), np.float32) if axes else confined
             for start in range(rows.start, rows.stop, step):
-                part = slice(start, min(start + step, rows.stop))
-                some = points.take(part)
+                block_rows = slice(start, min(start + step, rows.stop))
+                some = points.take(block_rows)
                 size, block, (factors, penalties, _) = some.n, some.matrix, place(some)
                 if self.encoding.gaps:
                     block, factors = self.encoding.gaps.close(placed(block, factors)), None
-                quantizer.confine(block, factors, confined[:size], relative_norms[part])
+                quantizer.confine(block, factors, confined[:size], relative_norms[block_rows])
                 if axes:
-                    axes.apply(confined[:size], turned[:size])
+                    axes.apply(confined[:size], rotated[:size])
                 quantizer.round(
-                    turned[:size], records[part], as_queries=as_queries, penalties=penalties
+                    rotated[:size], records[block_rows], as_queries=as_queries, penalties=penalties
                 )
 
         cost = costs.ENCODE_ROW + d * (costs.ENCODE_COORDINATE + (self._width if axes else 0))

@@ -18,13 +18,13 @@ from fastrp_ext.search.codes.forecast import count_within
 _RANKS = 16  # nearest sample rows, whose distances show how fast neighbours grow in number
 _ANCHOR = 4  # the rank from which a distance is extrapolated: the first few are too noisy
 _MOST_GROWTH = 1000  # ties would make the estimate infinite
-_TIGHTENING = 6  # a search offers this many times the rows that its last limit would let through
-# A leaf goes on while any of its rows does. Those of a tree's leaf are alike, so count as fewer.
+_TIGHTENING = 6  # a limit starts loose, so this many times the rows within the last one are met
+# A leaf survives a stage if any of its rows does. Sorted rows are alike, so count as fewer.
 _SORTED_LEAF, _UNSORTED_LEAF = 24, 64
-_BOX_SLACK = 2  # a box is reached this many times as often as the leading coordinates of its rows
+_BOX_SLACK = 2  # a box is larger than its rows, so it is reached this many times as often
 _USUAL_BYTE_ERROR = 0.012  # of a code's norm, where bytes suit the data
 _TIE = 1e-5  # the share by which rounding may part two equal distances in the sample
-_ISOTROPIC = 0.8  # the share of the dimensions that the variance is, in effect, spread over
+_ISOTROPIC = 0.8  # variance that is spread over this share of the dimensions repays no rotation
 
 
 class Sample(NamedTuple):
@@ -35,7 +35,7 @@ class Sample(NamedTuple):
 
 
 class Stages(NamedTuple):
-    """Where a screen's stages stop, and what comes of that."""
+    """The coordinates at which a screen's stages stop, and their forecast cost."""
 
     stops: list[int]
     cost: float  # for each pair, with the rows that outlive the screen
@@ -107,10 +107,8 @@ class Forecast:
 
     def __init__(self, sample: Sample, neighborhoods: Neighborhoods, stops: list[int]) -> None:
         self._d, n_rows = neighborhoods.d, len(sample.rows)
-        radii = [
-            neighborhoods.radii,
-            neighborhoods.radii + neighborhoods.byte_error,
-        ]  # for int16, and for bytes
+        # One set of radii for int16, and one for bytes.
+        radii = [neighborhoods.radii, neighborhoods.radii + neighborhoods.byte_error]
         row_tails, probe_tails = _tails(sample.rows, stops), _tails(sample.probes, stops)
         limits = (np.square(radii) - np.square(probe_tails[0])).astype(np.float32)
         row_squares = np.square(row_tails[0]) + neighborhoods.penalties
@@ -123,7 +121,7 @@ class Forecast:
             self._alive[stop] = counts / n_rows
             if start == 0:
                 self._in_boxes = _within_on_their_own(sample, stop, products, radii[0]) / n_rows
-        self._truly = [neighborhoods.share_within(each) for each in radii]
+        self._truly_within = [neighborhoods.share_within(each) for each in radii]
 
     def best_stages(
         self, ends: dict[int, float], *, in_bytes: bool, ordered: bool, longest: int
@@ -132,19 +130,19 @@ class Forecast:
         leaf = _SORTED_LEAF if ordered else _UNSORTED_LEAF
         unit = costs.BYTE_COORDINATE if in_bytes else costs.INT16_COORDINATE
         visited = _any_of(_BOX_SLACK * leaf, self._in_boxes) if ordered else 1.0
-        going_on, choices = {0: visited}, []
+        surviving, choices = {0: visited}, []
         cheapest = {0: Stages([], ordered * costs.CODE_BOXES * visited, visited)}
         for stop in sorted({*self._alive, *ends}):
             starts = [start for start in cheapest if stop - start <= longest] or [max(cheapest)]
             cost, start = min(
-                (cheapest[at].cost + going_on[at] * (costs.CODE_STAGE + unit * (stop - at)), at)
+                (cheapest[at].cost + surviving[at] * (costs.CODE_STAGE + unit * (stop - at)), at)
                 for at in starts
             )
             cheapest[stop] = Stages([*cheapest[start].stops, stop], cost, visited)
             alive = self._alive[stop][int(in_bytes)] if stop in self._alive else np.zeros(1)
-            going_on[stop] = min(visited, _any_of(leaf, alive))
+            surviving[stop] = min(visited, _any_of(leaf, alive))
             if stop in ends:  # what rounding lets through is not counted here
-                missed = max(0, float(alive.mean()) - self._truly[in_bytes])
+                missed = max(0, float(alive.mean()) - self._truly_within[in_bytes])
                 cost += ends[stop] + _TIGHTENING * _recheck_cost(self._d) * missed
                 choices.append(cheapest[stop]._replace(cost=cost))
         return min(choices, key=lambda stages: stages.cost)
@@ -164,11 +162,11 @@ def _squares(X: Array) -> Array:
 
 
 def _products(sample: Sample, start: int, stop: int) -> Array:
-    """Return those of each row with each probe, over some coordinates."""
+    """Return the inner product of each row with each probe, over some coordinates."""
     rows, probes = sample.rows[:, start:stop], sample.probes[:, start:stop]
-    found = np.empty((len(rows), len(probes)), np.float32)
-    Strips(len(probes), stop - start, np.float32).put(probes).apply(rows, found)
-    return found
+    products = np.empty((len(rows), len(probes)), np.float32)
+    Strips(len(probes), stop - start, np.float32).put(probes).apply(rows, products)
+    return products
 
 
 def _tails(coordinates: Array, stops: list[int]) -> Array:

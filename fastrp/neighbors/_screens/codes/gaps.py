@@ -12,13 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array
-from fastrp.neighbors._storage.fields import (
-    ANY,
-    Fields,
-    are_starts,
-    array_in,
-    require,
-)
+from fastrp.neighbors._storage.fields import ANY, Fields, are_starts, array_in, require
 from fastrp_ext.core.products import Strips
 from fastrp_ext.search.codes.gaps import GapCloser
 
@@ -27,11 +21,11 @@ _PROBES, _OTHERS = 16, 240  # sample rows whose distances tell the spacing and t
 _WIDE_RANGE = 100  # spacings in the extent, under which the codes resolve the rows as they are
 _MARGIN = 8  # spacings kept on each side of a gap, for rows that the sample missed
 _LEAST_GAP = 4  # margins: a cut removes at least as much as it keeps
-_MOST_CUTS = 32  # in a column. More lie between lone rows, and the rows not sampled would collapse
+_MOST_CUTS = 32  # in a column; more would part single rows, and merge the unsampled ones between
 
 
 class Gaps(NamedTuple):
-    """The intervals that are kept, as `GapCloser` describes them."""
+    """The intervals of each column that are kept, as `GapCloser` describes them."""
 
     bounds: Array
     starts: Array

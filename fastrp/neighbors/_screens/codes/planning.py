@@ -31,21 +31,21 @@ from fastrp.neighbors._screens.codes.sampling import Sampler, sample_size
 from fastrp_ext.core.geometry import BOX
 from fastrp_ext.search.codes.quantizer import ERROR, MAX_COORDINATES, Quantizer, least_steps
 
-_AXES_ROWS, _FAINT_AXES_ROWS = 2048, 8192  # to fit the leading axes, and all of many
-_LEAST_SAMPLE_TO_FORECAST = 64  # rows: a few times those that a probe's reach is judged from
+_AXES_ROWS, _FAINT_AXES_ROWS = 2048, 8192  # enough to fit the leading axes, and faint ones too
+_LEAST_SAMPLE_TO_FORECAST = 64  # rows: a few times those that a probe's radius is judged from
 _LEAST_SAMPLE_FOR_AXES = 512  # rows: no fewer than the axes that are drawn from them
-# Where a stage may stop: each is whole words, and they thin out as a stage prunes less.
+# The coordinates at which a stage may stop. They thin out, since later stages prune less.
 _STOPS = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 896)
-_LEADING_AXES = 256  # are found first; on much data the rest are not needed
+_LEADING_AXES = 256  # so many are found first, since on much data the rest are not needed
 _ALL_AXES = 512  # up to this dimension, finding them all at once costs little more
 _INT16_STAGE, _BYTE_STAGE = 128, 256  # coordinates that keep a stage in the first-level cache
 _WIDE_STAGES = 8  # about as many as are worth forecasting, for the widest rows
-_BOXES_PRUNE = 24  # up to this dimension, even on isotropic data
+_BOXES_PRUNE = 24  # up to this dimension boxes prune, even on isotropic data
 _SORT_QUERIES = 64  # sorting a row into the tree costs about as much as this many comparisons
 _PAYBACK = 2  # turning a row onto an axis costs about as much as this many queries can save
 _WORTHWHILE = 0.9  # bytes must leave under this share of the work: forecasts are rough
-_MOST_GAIN = 1.005  # else the codes could overflow
-_UNCLIPPED = 0.98  # the share of the rows that a stage's step is large enough for
+_MOST_GAIN = 1.005  # of the axes' spectral norm; with more, the codes could overflow
+_UNCLIPPED = 0.98  # a stage's step fits this share of the rows; a coarser one would blur them all
 _LEAST_STEP = 1  # a query's step is a whole number over this, so it must not be small
 _MOST_UNRESOLVED = 0.03  # of the pairs: measuring these one by one takes as long as a scan of all
 _MOST_SCREENED_PLAINLY = 0.25  # likewise, where they can be measured a leaf at a time
@@ -68,7 +68,7 @@ class Survey:
 
     @cached_property
     def planner(self) -> Planner:
-        """What forecasts encodings from the sample."""
+        """The planner that forecasts encodings from the sample."""
         return Planner(self._sampler, self._workload, self._rows.team)
 
     @cached_property
@@ -115,19 +115,19 @@ class Survey:
 
 
 def _survey_pays(n: int, d: int, n_queries: int) -> bool:
-    """Even if every pair is let through, a small search is soon over."""
+    """Say whether to look for unresolved pairs. A small search is soon over even if all are."""
     large = n * n_queries * (costs.UNRESOLVED_PAIR + d) >= _WORK_TO_FORECAST
     return large and min(n // 2, sample_size(n, d)) >= _LEAST_SAMPLE_TO_FORECAST
 
 
 def _forecast_pays(sampler: Sampler, n_queries: int) -> bool:
-    """Small searches end sooner without one, and the widest rows leave too small a sample."""
+    """Say whether the search is long enough, and the sample large enough, for a forecast."""
     large = sampler.n >= _AXES_ROWS and sampler.n * n_queries * sampler.d >= _WORK_TO_FORECAST
     return large and sampler.size >= _LEAST_SAMPLE_TO_FORECAST
 
 
 def _rotation_may_pay(sampler: Sampler, n_queries: int) -> bool:
-    """In a plane the boxes need no axes, and a small sample cannot show them."""
+    """Say whether to look for axes. A plane needs none, and a small sample cannot show them."""
     least_queries = _PAYBACK * min(sampler.d, _LEADING_AXES) + _SORT_QUERIES
     large = n_queries >= least_queries and sampler.n * n_queries * sampler.d >= _WORK_TO_ROTATE
     return large and sampler.d > 2 and sampler.size >= _LEAST_SAMPLE_FOR_AXES
@@ -155,7 +155,7 @@ class Planner:
         )
 
     def unturned(self, ordered: bool, in_bytes: bool | None = None) -> Encoding:
-        """Return the cheapest encoding of the coordinates as they are. None leaves bytes open."""
+        """Return the cheapest encoding of the coordinates as they are, in int16 or in bytes."""
         return self._cheapest(self._forecast(self._sample), {self._d: 0}, None, ordered, in_bytes)
 
     def turned(self, in_bytes: bool | None = None) -> Encoding | None:

@@ -14,10 +14,10 @@ from fastrp.neighbors._screens.codes.encoding import Encoder
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.codes.quantizer import ERROR
 
-_MOST_GROWTH = 4  # times the older rows; more may repay a better encoding than its own did
-_COMPARED = 64  # rows from each side
-_USUAL = 0.9  # the share of them that must fit as well as the older rows do
-_MOST_ERROR = 1.5  # times the older rows' error of rounding, by which rows pass a screen in vain
+_MOST_GROWTH = 4  # times the older rows' number; more rows may repay a better encoding
+_COMPARED = 64  # old rows and new ones, which is enough to show a change of scale
+_USUAL = 0.9  # the quantile at which they are compared, so that outliers do not count
+_MOST_ERROR = 1.5  # times the older rows' rounding error; more would let too many rows through
 _LEAST_EXTENT = 0.25  # of the older rows'; smaller rows would leave most of a code's bits unused
 
 
@@ -31,7 +31,7 @@ def reused_encoder(encoder: Encoder, metric: Metric, old: Points, points: Points
     if not (is_in_ball and error <= _MOST_ERROR * old_error):
         return None
     drift = metric.place(points).drift
-    if drift <= metric.place(old.take(slice(0, 1))).drift:  # which it allows for
+    if drift <= metric.place(old.take(slice(0, 1))).drift:  # the encoding allows for that much
         return encoder
     return Encoder(encoder.encoding._replace(drift=encoder.encoding.drift + drift))
 

@@ -1,4 +1,4 @@
-"""The axes that points are turned onto. Nothing here need be accurate but the `gain`."""
+"""The principal axes that points are rotated onto. Nothing here need be accurate but the `gain`."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from fastrp_ext.search.codes.rotation import orthonormalise
 
 LARGEST_COVARIANCE = 1024  # columns, beyond which products with the sample itself are cheaper
 _FEW_AXES = 64  # up to here an iteration costs next to nothing, and the boxes repay good axes
+# Rough axes prune almost as well as exact ones, so the iterations are few.
 _ITERATIONS_FOR_FEW, _ITERATIONS, _ITERATIONS_WITHOUT_COVARIANCE = 8, 3, 3
 _BLOCK = 32  # rows that are made orthogonal to all the earlier ones in one product
 _ATTEMPTS = 3  # what rounding leaves of one is removed by the next, unless the row had nothing else
 _ORTHOGONAL = 2e-6  # a few roundings of a product; a thousand of them add little to the gain
-_ALONE = Team(1)  # those products are too short to share
+_ONE_THREAD = Team(1)  # the products of a block are too short to share among threads
 _GRAM_ROUNDING = 1e-6  # far more than float64 loses in the products of unit rows
 
 
@@ -51,12 +52,12 @@ def _orthonormalise(rows: Array) -> None:
         block, earlier = rows[start : start + _BLOCK], rows[:start]
         orthonormalise(block)
         for attempt in range(_ATTEMPTS + 1 if start else 0):
-            overlaps = times_transpose(earlier, block, _ALONE)
+            overlaps = times_transpose(earlier, block, _ONE_THREAD)
             askew = np.abs(overlaps).max(axis=0) > _ORTHOGONAL
             if attempt == _ATTEMPTS or not askew.any():
                 block[askew] = 0
                 break
-            block -= times_transpose(columns[:, :start], overlaps.T, _ALONE).T
+            block -= times_transpose(columns[:, :start], overlaps.T, _ONE_THREAD).T
             orthonormalise(block)
         columns[:, start : start + _BLOCK] = block.T
 

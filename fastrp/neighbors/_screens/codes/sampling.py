@@ -17,14 +17,14 @@ from fastrp.neighbors._screens.codes.gaps import find_gaps
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.codes.quantizer import RADIUS, Quantizer
 
-_SAMPLE_ROWS = 1024  # to fit the ball, and to test encodings on
+_SAMPLE_ROWS = 1024  # enough to fit the ball, and to test encodings on
 _SAMPLE_VALUES = 1 << 22  # so that wide rows give a smaller sample, and not a slower one
 _LEAST_SAMPLE = 8  # rows, however wide: fewer show no extent
 _SAMPLED_AT_ONCE = 256  # rows, which stay in the cache
-_PROBES = 32  # rows that stand in for queries
-_CENTRE_ROWS = 63  # whose median is the centre; it need only lie among the rows
-_OUTLYING = 8  # times the norm that nine rows in ten stay under
-_OUTLYING_FOR_MOST = 200  # times the median norm: half the rows would be left with too few units
+_PROBES = 32  # rows that stand in for queries; each costs a product with the whole sample
+_CENTRE_ROWS = 63  # their median is the centre, which need only lie among the rows
+_OUTLYING = 8  # a row is an outlier beyond this many times the ninth decile of the norms
+_OUTLYING_FOR_MOST = 200  # or times their median, lest half the rows share too few codes
 _HEADROOM = 1.5  # the ball's radius over the sample's extent, for rows that the sample missed
 _LEAST_RADIUS = 1e-100  # keeps the square of the scale finite
 
@@ -55,13 +55,15 @@ class Sampler:
         return self._rows if count >= self.n else self._rows[evenly_spread(self.n, count, first)]
 
     def _scale(self, centre: Array, norms: Array) -> float:
-        """Outliers stay outside the ball, lest they cost the other rows their resolution."""
+        """Return the ball's scale. Outliers stay outside, or the others would lose resolution."""
         median, ninth_decile = norms[len(norms) // 2], norms[len(norms) * 9 // 10]
         is_inside = norms <= min(_OUTLYING * ninth_decile, _OUTLYING_FOR_MOST * median)
         extent = norms.max(initial=0, where=is_inside) or norms[-1]
         if not self._metric.places_alike:
             extent = max(extent, _confined(self._probes, centre, RADIUS, 0)[1].max())
-        if self._placement.penalties is not None:  # a floor cannot express a much longer distance
+        if (
+            self._placement.penalties is not None
+        ):  # a code can hold only penalties of the ball's size
             extent = max(extent, math.sqrt(max(np.median(self._placement.penalties), 0)))
         return RADIUS / max(_HEADROOM * extent, _LEAST_RADIUS) if extent else 1.0
 
@@ -73,7 +75,7 @@ class Sampler:
         return Sample(self._in_ball(self._sample), self._in_ball(self._probes))
 
     def penalties(self) -> Array:
-        """Return those of the first sample, in the ball's units."""
+        """Return the first sample's penalties, in the ball's units."""
         if self._placement.penalties is None:
             return np.zeros(self.size, np.float32)
         squared_scale = self.ball.scale**2
@@ -98,12 +100,8 @@ class Sampler:
 
 
 def sample_size(n: int, d: int, wanted: int = _SAMPLE_ROWS) -> int:
+    """Return the rows in a sample of n rows of d columns."""
     return min(n, wanted, max(_LEAST_SAMPLE, _SAMPLE_VALUES // d))
-
-
-def sampled_values(n: int, d: int) -> int:
-    """Return how many values the first sample of n rows holds."""
-    return sample_size(n, d) * d
 
 
 def _confined(X: Array, centre: Array, scale: float, width: int) -> tuple[Array, Array]:

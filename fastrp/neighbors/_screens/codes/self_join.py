@@ -31,7 +31,7 @@ def tournament_pays(encoding: Encoding, n_leaves: int, n: int, n_neighbors: int)
 
 
 def hold_tournament(walk: PairWalk, n_leaves: int, team: Team, advance: Advance) -> None:
-    """In round r, run i meets run i XOR r: so runs that lie close in the tree meet early."""
+    """Compare all the runs. In round r, run i meets run i XOR r, so near runs meet early."""
     wanted = max(n_leaves // _RUN_LEAVES, 2 * _MATCHES_A_THREAD * team.workers)
     n_runs = min(1 << (wanted - 1).bit_length(), 1 << (n_leaves.bit_length() - 1))
     runs = [range(i * n_leaves // n_runs, (i + 1) * n_leaves // n_runs) for i in range(n_runs)]

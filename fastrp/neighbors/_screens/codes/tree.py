@@ -23,13 +23,7 @@ from fastrp.neighbors._screens.codes.reuse import reused_encoder
 from fastrp.neighbors._screens.codes.self_join import hold_tournament, tournament_pays
 from fastrp.neighbors._screens.kd_tree import by_home, grow_on_threads
 from fastrp.neighbors._screens.scan import ScanScreen
-from fastrp.neighbors._storage.fields import (
-    Fields,
-    are_under,
-    array_in,
-    distinct_rows_in,
-    require,
-)
+from fastrp.neighbors._storage.fields import Fields, are_under, array_in, distinct_rows_in, require
 from fastrp_ext.core.geometry import BOX, LEAF
 from fastrp_ext.core.points import Points
 from fastrp_ext.nets.deletable import DeletableIndex, DeletableTree
@@ -132,7 +126,7 @@ class CodeTreeScreen(Screen):
         return Queries(points, *self.encoder.encode(points, place, team, as_queries=True))
 
     def route(self, queries: Queries, chosen: Array) -> list[tuple[Screen, Array]]:
-        """A query that lies far outside the ball takes a scan."""
+        """Send the queries that lie far outside the ball to a scan."""
         assert queries.relative_norms is not None
         is_far = queries.relative_norms[chosen] > _FAR_OUTSIDE
         if self.points.d <= NARROW or not is_far.any():
