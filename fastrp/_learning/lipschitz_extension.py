@@ -15,7 +15,7 @@ from scipy import sparse
 
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block
 from fastrp._core.inputs.sparse_copies import snapshot_rows
-from fastrp._core.numerics.row_blocks import BLOCK
+from fastrp._core.numerics.row_blocks import BLOCK, cut
 from fastrp._core.runtime.costs import DIFFERENCE_TERM, in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp_ext.core.products import Strips
@@ -51,17 +51,15 @@ def raise_to_extension(
     """
     terms_a_pair = X.size // X.shape[0] + _PAIR_TERMS
     steps_held = max(1, BLOCK // (_TILE * terms_a_pair))  # bounds both the memory and a tile's time
-    for held in _cut(anchors, _TILE * steps_held):
+    for held in cut(anchors, _TILE * steps_held):
         checkpoint()
         groups = [
             _Cones(heights[some], heights[some].max(), _distances_to(X[some]))
-            for some in _cut(held, _TILE)
+            for some in cut(held, _TILE)
         ]
-        seconds = (
-            len(best) * len(held) * terms_a_pair * in_seconds(DIFFERENCE_TERM, FLOAT64.itemsize)
-        )
+        cost = len(best) * len(held) * terms_a_pair * DIFFERENCE_TERM
         tile = partial(_raise_tile, best, Q, groups, constant)
-        team.split(tile, len(best), seconds, most=_TILE)
+        team.split(tile, len(best), in_seconds(cost, FLOAT64.itemsize), most=_TILE)
 
 
 def _raise_tile(best: Array, Q: Matrix, groups: list[_Cones], constant: float, rows: slice) -> None:
@@ -98,7 +96,3 @@ def _distances_to(points: Array) -> Callable[[Matrix], Array]:
         return out
 
     return squared_distances
-
-
-def _cut(rows: Array, step: int) -> list[Array]:
-    return [rows[start : start + step] for start in range(0, len(rows), step)]

@@ -137,8 +137,8 @@ class KeptChunk(Chunk):
     def nearest(
         self, code: int, Q: Matrix, count: int, own: Array | None, filter: Filter
     ) -> tuple[Array, Array]:
-        asked = given_queries(Q, filter)._replace(own_ids=own)
-        return nearest_in_contents(self.contents(code), asked, count, Team(1))
+        query_set = given_queries(Q, filter)._replace(own_ids=own)
+        return nearest_in_contents(self.contents(code), query_set, count, Team(1))
 
     def __sizeof__(self) -> int:
         n = self.X.shape[0]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block
-from fastrp._core.numerics.row_blocks import pieces, squared_norms
+from fastrp._core.numerics.row_blocks import cut, pieces, squared_norms
 from fastrp._core.runtime.costs import NUMPY_PASSES, SPARSE_PRODUCT_TERM, in_seconds
 from fastrp._core.runtime.team import Team
 from fastrp._learning.linalg import sparse_product
@@ -29,8 +29,7 @@ def raise_to_sparse_extension(
     best: Array, Q: Matrix, *, X: Matrix, anchors: Array, heights: Array, team: Team
 ) -> None:
     """Raise each best[i] to the largest heights[j] - |Q[i] - X[j]| for j in `anchors`."""
-    for start in range(0, len(anchors), _ANCHORS):
-        some = anchors[start : start + _ANCHORS]
+    for some in cut(anchors, _ANCHORS):
         points = row_block(X[some], 0, len(some), FLOAT64)
         tile = partial(_raise_tile, best, Q, points, points.T.tocsr(), heights[some])
         seconds = in_seconds(len(best) * len(some) * (SPARSE_PRODUCT_TERM + NUMPY_PASSES))

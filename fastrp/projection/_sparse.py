@@ -15,7 +15,7 @@ import numpy as np
 from fastrp._core.inputs.arrays import Array, Matrix, contiguous, row_block
 from fastrp._core.inputs.sparse_copies import row_batches, snapshot_rows
 from fastrp._core.numerics.products import draw_into
-from fastrp._core.numerics.used_columns import used_columns
+from fastrp._core.numerics.used_columns import distinct_sorted, used_columns
 from fastrp._core.runtime.costs import SCALAR_TERM, SPARSE_TERM, WRITE_OUTPUT, in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp._core.seeds import MatrixSpec
@@ -140,7 +140,7 @@ def _used_columns_if_few(indices: Array, d: int) -> tuple[Array, Array] | None:
     if d <= _MOST_FLAGS or len(indices) <= _MOST_COLUMNS:
         columns, slots = used_columns(indices, d)
         return (columns, slots) if len(columns) <= _MOST_COLUMNS else None
-    columns = _distinct(indices)
+    columns = distinct_sorted(indices)
     if len(columns) > _MOST_COLUMNS:
         return None
     columns, slots = columns.astype(np.int64), np.empty(len(indices), np.int32)
@@ -149,12 +149,6 @@ def _used_columns_if_few(indices: Array, d: int) -> tuple[Array, Array] | None:
         its_columns, its_slots = used_columns(indices[part], d)
         slots[part] = columns.searchsorted(its_columns)[its_slots]
     return columns, slots
-
-
-def _distinct(indices: Array) -> Array:
-    """Do `np.unique`, whose hash table in some releases takes far more time and memory."""
-    ordered = np.sort(indices)
-    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
 
 
 def _multiply_by_bands(

@@ -135,9 +135,8 @@ class Comparison:
             if refits:
                 Z = self.reductions.function(method, k, split.kept)(self.sample)
             found = search(Z[split.kept], Z[split.held], 1, self.settings).indices
-            for name, wrong in mistakes(Z, labels.codes, split, found, self.settings.team)[
-                1
-            ].items():
+            _, after = mistakes(Z, labels.codes, split, found, self.settings.team)
+            for name, wrong in after.items():
                 changes[name].append(wrong.astype(float) - before[name])
             units.append(split.held_units)
             tested = np.concatenate(units)

@@ -8,6 +8,7 @@ from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix
 from fastrp._core.runtime.team import Team
 from fastrp._learning.linalg import gram
 from fastrp.width import distance_ratios
+from fastrp.width._ratios import extreme_places
 
 _MOST_TABLED = 1024  # rows whose distances are stored, in 8 MiB
 _CANCELLING = 1e-6  # a squared distance under this share of the squared norms has lost its digits
@@ -38,9 +39,7 @@ class PairedRows:
         if self._inverses is not None:
             ratios = _squared_distances(Z[: len(self._inverses)], team)[0]
             ratios *= self._inverses
-            ends = np.fmin.reduce(ratios, None), np.fmax.reduce(ratios, None)
-            places = np.unravel_index([(ratios == end).argmax() for end in ends], ratios.shape)
-            rows = np.union1d(rows, places)
+            rows = np.union1d(rows, extreme_places(ratios))
         low, high = distance_ratios(self._X[rows], Z[rows], workers=team.workers)
         return max(1 - low, high - 1)
 

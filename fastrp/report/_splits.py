@@ -1,6 +1,6 @@
 """Splits of the sample, and averages in which each independent unit counts once.
 
-A unit is a set of equal rows, or a group; see `_core/splits.py`.
+A unit is a set of equal rows, or a group; see `_core/numerics/splits.py`.
 """
 
 from __future__ import annotations

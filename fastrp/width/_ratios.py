@@ -53,7 +53,7 @@ def extreme_ratios(X: Matrix, Y: Matrix, team: Team) -> tuple[float, float]:
             if not (before.sparse or after.sparse):
                 found += _extreme_roots(squared_y, exponent=after.exponent - before.exponent)
             elif not too_close.all():  # sparse distances only pick the pairs to measure
-                i, j = _extreme_places(squared_y)
+                i, j = extreme_places(squared_y)
                 extreme_pairs.append([rows[run][i], rows[tile.columns][j]])
             advance(squared_y.size)
         if extreme_pairs:
@@ -78,7 +78,7 @@ def _extreme_roots(squares: Array, exponent: int) -> list[float]:
         return np.ldexp(ends[~np.isnan(ends)], exponent).tolist()
 
 
-def _extreme_places(values: Array) -> tuple[Array, ...]:
+def extreme_places(values: Array) -> tuple[Array, ...]:
     """Return the rows and columns of a least and a greatest value, ignoring NaN."""
     ends = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
     return np.unravel_index([(values == end).argmax() for end in ends], values.shape)

@@ -12,7 +12,7 @@ from scipy import sparse
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, working_type
 from fastrp._core.numerics.duplicates import first_copies
 from fastrp._core.numerics.norms import unit_rows
-from fastrp._core.numerics.row_blocks import pieces
+from fastrp._core.numerics.row_blocks import cut, pieces
 from fastrp._core.numerics.trial_products import Operand
 from fastrp._core.runtime.costs import SECANT_TRIAL, in_seconds
 from fastrp._core.runtime.team import Advance, Team, checkpoint
@@ -83,8 +83,7 @@ class _Scan:
     def run(self, trials: range) -> Array:
         """Return each trial's largest product with a unit secant."""
         n = len(self.pairs.rows)
-        step = _PASS_TRIALS * max(1, _PRODUCTS // n // _PASS_TRIALS)
-        passes = [trials[start : start + step] for start in range(0, len(trials), step)]
+        passes = cut(trials, _PASS_TRIALS * max(1, _PRODUCTS // n // _PASS_TRIALS))
         pair_seconds = self.pairs.seconds + in_seconds(len(passes[0]) * SECANT_TRIAL)
         tiles = pair_tiles(n, self.pairs.side, pair_seconds)
         with self.team.bar("Pairs", len(passes) * count_pairs(tiles)) as advance:

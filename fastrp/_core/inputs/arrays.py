@@ -199,14 +199,14 @@ def row_bytes(X: Matrix) -> float:
     return X.shape[1] * size if isinstance(X, np.ndarray) else X.nnz * (size + 8) / X.shape[0]
 
 
-def as_float_type(dtype: DTypeLike, name: str = "dtype") -> np.dtype[Any]:
+def as_float_type(dtype: DTypeLike) -> np.dtype[Any]:
     """Return `dtype` if it is float32 or float64."""
     try:
         chosen = np.dtype(dtype)
     except TypeError:
         chosen = np.dtype(object)
     if chosen not in (FLOAT32, FLOAT64):
-        raise ValueError(f"{name} must be float32 or float64, not {quoted(dtype)}.")
+        raise ValueError(f"dtype must be float32 or float64, not {quoted(dtype)}.")
     return chosen
 
 
@@ -261,6 +261,11 @@ def _value_error(name: str, value: Any, row: int) -> RowValueError:
     return RowValueError(f"{name} holds {what} in row ", row, "; drop or impute such values first.")
 
 
+def are_under(values: Array, limit: int) -> bool:
+    """Say whether all the values are from 0 to `limit` - 1."""
+    return values.size == 0 or bool(values.min() >= 0 and values.max() < limit)
+
+
 def is_packed(array: Array) -> bool:
     """Say whether an array is aligned and in C order."""
     return array.flags.c_contiguous and array.flags.aligned
@@ -303,10 +308,10 @@ def row_block(X: Matrix, start: int, stop: int, dtype: DTypeLike) -> Matrix:
     return sparse.csr_array((contiguous(block.data, dtype), *structure), shape=block.shape)
 
 
-def as_points(X: Any, name: str, dtype: DTypeLike | None = None, *, min_rows: int = 1) -> Matrix:
+def as_points(X: Any, name: str, dtype: DTypeLike | None = None) -> Matrix:
     """Return X, fully checked, as one `row_block` in `dtype` or else in its working type."""
     X = as_matrix(X, name)
-    check_rows(X, name, min_rows)
+    check_rows(X, name, 1)
     check_room(X, name, FLOAT64.itemsize)  # every caller keeps at least a number for each row
     check_values(X, name)
     return row_block(X, 0, X.shape[0], working_type(X) if dtype is None else dtype)

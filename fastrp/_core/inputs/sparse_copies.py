@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import Array, Matrix, check_values, in_range
+from fastrp._core.inputs.arrays import Array, Matrix, are_under, check_values, in_range
 from fastrp._core.messages import EDITED
 from fastrp._core.runtime.team import Team, checkpoint
 
@@ -99,7 +99,7 @@ def _coo_rows(X: Matrix, start: int, stop: int) -> Matrix:
 
 def _coo_entries(X: Matrix, entries: slice) -> Matrix:
     row, col = X.row[entries].copy(), X.col[entries].copy()
-    if not (_all_below(row, X.shape[0]) and _all_below(col, X.shape[1])):
+    if not (are_under(row, X.shape[0]) and are_under(col, X.shape[1])):
         raise ValueError(EDITED)
     return sparse.coo_array((X.data[entries], (row, col)), shape=X.shape)
 
@@ -111,14 +111,10 @@ def _compressed_lines(X: Matrix, start: int, stop: int) -> Matrix:
     entries = slice(indptr[0], indptr[-1])
     indices = X.indices[entries].copy()
     rises = indptr[0] >= 0 and not (indptr[1:] < indptr[:-1]).any()
-    if not (rises and indptr[-1] <= len(X.indices) and _all_below(indices, X.shape[is_csr])):
+    if not (rises and indptr[-1] <= len(X.indices) and are_under(indices, X.shape[is_csr])):
         raise ValueError(EDITED)
     indptr -= indptr[0]
     parts = X.data[entries], indices, indptr
     if is_csr:
         return sparse.csr_array(parts, shape=(stop - start, X.shape[1]))
     return sparse.csc_array(parts, shape=(X.shape[0], stop - start))
-
-
-def _all_below(indices: Array, size: int) -> bool:
-    return len(indices) == 0 or bool(indices.min() >= 0 and indices.max() < size)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block
-from fastrp._core.numerics.used_columns import used_columns
+from fastrp._core.numerics.used_columns import without_empty_columns
 
 _SAMPLE = 100  # dense rows, at least, whose medians are typical: outliers do not move them
 
@@ -21,9 +21,8 @@ def typical_row(X: Matrix) -> Matrix:
     n, d = X.shape
     if not sparse.issparse(X):
         return _medians(X[:: max(1, n // _SAMPLE)])[None]
-    columns, slots = used_columns(X.indices, d)
-    full = np.flatnonzero(2 * np.bincount(slots, minlength=len(columns)) > n)
-    used = sparse.csr_array((X.data, slots, X.indptr), (n, max(1, len(columns))))
+    columns, used = without_empty_columns(X)
+    full = np.flatnonzero(2 * np.bincount(used.indices, minlength=len(columns)) > n)
     medians = _medians(used[:, full].toarray())
     return sparse.csr_array((medians, columns[full], [0, len(full)]), (1, d))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,6 +23,8 @@ from fastrp._core.inputs.arrays import (
 from fastrp._core.inputs.sparse_copies import snapshot_rows
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import checkpoint
+
+Listed = TypeVar("Listed", Array, range)
 
 BLOCK = 1 << 20  # values held at a time: 8 MiB, which make the overhead of a block negligible
 _GATHERED = 1 << 18  # values gathered at a time: about what the second-level cache holds
@@ -60,7 +62,11 @@ def squared_norms(X: Matrix) -> Array:
 
 def pieces(rows: Array, X: Matrix, least: int = 1) -> list[Array]:
     """Cut a list of rows so that gathering a piece from X takes bounded memory."""
-    step = max(least, _GATHERED // (_ROW_OVERHEAD + X.size // X.shape[0]))
+    return cut(rows, max(least, _GATHERED // (_ROW_OVERHEAD + X.size // X.shape[0])))
+
+
+def cut(rows: Listed, step: int) -> list[Listed]:
+    """Cut an array or a range into pieces of `step` items. The last may be shorter."""
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 

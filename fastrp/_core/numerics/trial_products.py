@@ -14,6 +14,7 @@ from scipy import sparse
 from fastrp._core.inputs.arrays import Array, Matrix, contiguous, row_block
 from fastrp._core.messages import EDITED
 from fastrp._core.numerics.products import draw_into
+from fastrp._core.numerics.row_blocks import cut
 from fastrp._core.numerics.used_columns import used_columns
 from fastrp._core.runtime.costs import READ_VALUE, SPARSE_TERM, WRITE_OUTPUT, in_seconds
 from fastrp._core.runtime.team import Team
@@ -65,8 +66,7 @@ class Operand:
     def blocks(self, trials: range) -> list[range]:
         """Cut whole batches of trials into the blocks that are multiplied at once."""
         fit = _BLOCK_BYTES // (max(1, len(self.columns)) * self.dtype.itemsize * TRIAL_BATCH)
-        step = TRIAL_BATCH * min(max(fit, 1), _MOST_BATCHES)
-        return [trials[start : start + step] for start in range(0, len(trials), step)]
+        return cut(trials, TRIAL_BATCH * min(max(fit, 1), _MOST_BATCHES))
 
     def new_block(self, count: int) -> Any:
         """Return room for `count` vectors over `columns`."""

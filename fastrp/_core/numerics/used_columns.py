@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import Array, Matrix, contiguous
+from fastrp._core.inputs.arrays import Array, Matrix, are_under, contiguous
 from fastrp._core.messages import EDITED
 from fastrp_ext.core.indices import flag, look_up
 
@@ -35,11 +35,9 @@ def used_columns(indices: Array, d: int) -> tuple[Array, Array]:
 
 
 def _by_sorting(indices: Array, d: int, parts: list[slice]) -> tuple[Array, Array]:
-    """Do `used_columns` by a sort. `np.unique` would hold over 30 bytes for each entry."""
-    columns, is_first = np.sort(indices), np.ones(len(indices), bool)
-    np.not_equal(columns[1:], columns[:-1], out=is_first[1:])
-    columns, slots = columns[is_first], np.empty(len(indices), np.int32)
-    if len(columns) and not (columns[0] >= 0 and columns[-1] < d):
+    """Do `used_columns` by a sort. It suits far more columns than entries."""
+    columns, slots = distinct_sorted(indices), np.empty(len(indices), np.int32)
+    if not are_under(columns, d):
         raise ValueError(EDITED)
     for part in parts:
         order = indices[part].copy().argsort()  # a search for rising values stays in the cache
@@ -47,11 +45,17 @@ def _by_sorting(indices: Array, d: int, parts: list[slice]) -> tuple[Array, Arra
     return columns.astype(np.int64), slots
 
 
-def without_empty_columns(X: Matrix, values: Array | None = None) -> tuple[Array, Matrix]:
-    """Return the columns that CSR rows use, and the rows over those alone, perhaps with new values.
+def distinct_sorted(indices: Array) -> Array:
+    """Do `np.unique`, whose hash table in some releases takes far more time and memory."""
+    ordered, is_first = np.sort(indices), np.ones(len(indices), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    return ordered[is_first]
+
+
+def without_empty_columns(X: Matrix) -> tuple[Array, Matrix]:
+    """Return the columns that CSR rows use, and the rows over those alone.
 
     Rows with no entry at all keep one empty column.
     """
     columns, slots = used_columns(X.indices, X.shape[1])
-    parts = X.data if values is None else values, slots, X.indptr
-    return columns, sparse.csr_array(parts, (X.shape[0], max(1, len(columns))))
+    return columns, sparse.csr_array((X.data, slots, X.indptr), (X.shape[0], max(1, len(columns))))

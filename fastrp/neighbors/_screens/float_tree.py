@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrp._core.inputs.arrays import Array, working_type
+from fastrp._core.inputs.arrays import Array, are_under, working_type
 from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Queries, Rows, Screen
 from fastrp.neighbors._screens.kd_tree import by_home, grow_on_threads
-from fastrp.neighbors._storage.fields import Fields, are_under, array_in, distinct_rows_in, require
+from fastrp.neighbors._storage.fields import Fields, array_in, distinct_rows_in, require
 from fastrp_ext.core.geometry import LEAF
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collect.collectors import Collector

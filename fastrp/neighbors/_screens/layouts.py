@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.inputs.arrays import Array, Matrix, are_under
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.base import Screen
 from fastrp.neighbors._screens.brute_force import BruteForce
@@ -12,7 +12,7 @@ from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
 from fastrp.neighbors._screens.float_tree import FloatTreeScreen
 from fastrp.neighbors._screens.postings import PostingsScreen
 from fastrp.neighbors._screens.scan import ScanScreen
-from fastrp.neighbors._storage.fields import Fields, are_under, array_in, require, size_in
+from fastrp.neighbors._storage.fields import Fields, array_in, require, size_in
 from fastrp_ext.core.points import Points
 
 SCREENS: list[type[Screen]] = [

@@ -12,6 +12,7 @@ from fastrp._core.inputs.exactness import is_wider_than_float64
 from fastrp._core.inputs.mostly_zeros import as_sparse, has_few_entries, seems_mostly_zeros
 from fastrp._core.inputs.sparse_copies import check_shared_values, snapshot, snapshot_rows
 from fastrp._core.messages import RowError
+from fastrp._core.numerics.row_blocks import cut
 from fastrp._core.numerics.underflow import has_tiny_values
 from fastrp._core.runtime.memory import room_under_limits, spare_memory
 from fastrp._core.runtime.team import Advance, Team
@@ -157,11 +158,8 @@ def _check_piece(
 
 
 def row_pieces(rows: Array, row_bytes: float) -> list[Array]:
-    """Cut a list of rows into pieces that memory can copy and index."""
-    if len(rows) == 0:
-        return []
-    step = _affordable_step(len(rows), row_bytes + ROW_OVERHEAD)
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
+    """Cut a list of one or more rows into pieces that memory can copy and index."""
+    return cut(rows, _affordable_step(len(rows), row_bytes + ROW_OVERHEAD))
 
 
 def indexable_rows(n: int, row_bytes: float) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.inputs.arrays import Array, is_packed
+from fastrp._core.inputs.arrays import Array, are_under, is_packed
 from fastrp._core.inputs.column_names import ColumnNames
 from fastrp._core.messages import quoted
 from fastrp._core.scalars import as_real
@@ -67,11 +67,6 @@ def names_in(fields: Fields, d: int) -> ColumnNames:
     names = fields["column_names"]
     require(names is None or [type(name) for name in names] == [str] * d, "column_names")
     return None if names is None else tuple(names)
-
-
-def are_under(values: Array, limit: int) -> bool:
-    """Say whether all the values are from 0 to `limit` - 1."""
-    return values.size == 0 or bool(values.min() >= 0 and values.max() < limit)
 
 
 def are_ascending(values: Array, limit: int) -> bool:

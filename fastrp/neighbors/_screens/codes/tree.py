@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrp._core.inputs.arrays import FLOAT32, Array
+from fastrp._core.inputs.arrays import FLOAT32, Array, are_under
 from fastrp._core.runtime.costs import COPY_VALUE, in_seconds
 from fastrp._core.runtime.memory import aligned_empty
 from fastrp._core.runtime.team import Advance, Team, checkpoint
@@ -23,7 +23,7 @@ from fastrp.neighbors._screens.codes.reuse import reused_encoder
 from fastrp.neighbors._screens.codes.self_join import hold_tournament, tournament_pays
 from fastrp.neighbors._screens.kd_tree import by_home, grow_on_threads
 from fastrp.neighbors._screens.scan import ScanScreen
-from fastrp.neighbors._storage.fields import Fields, are_under, array_in, distinct_rows_in, require
+from fastrp.neighbors._storage.fields import Fields, array_in, distinct_rows_in, require
 from fastrp_ext.core.geometry import BOX, LEAF
 from fastrp_ext.core.points import Points
 from fastrp_ext.nets.deletable import DeletableIndex, DeletableTree
