@@ -9,15 +9,15 @@ import numpy as np
 
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.duplicates import MAX_ROWS
+from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Advance, Team, checkpoint
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.float_tree import build_float_tree
 from fastrp.nets._space import Space
 from fastrp.nets._starts import TAKEN
 from fastrp_ext.nets.farthest_tree import MOST_COLUMNS, MOST_IN_A_LEAF, FarthestTree, has_limits
 
 _LEAST_CENTRES = 32  # fewer take less time than building the tree
-_FILL_SECONDS = 2e-8  # to put one row into its leaf
-_CENTRE_SECONDS, _LOWERING_SECONDS = 1e-6, 3e-8  # to update: for a centre, and for a lowered key
 # A round looks at a level of the tree with _NODES_A_CENTRE nodes for each centre so far, and goes
 # down to the key that _ROUND_SHARE of those nodes reach. A smaller share would make more rounds,
 # and a larger one would leave less of the work to the threads.
@@ -49,8 +49,8 @@ def traverse_tree(
         advance(added)
         if is_last or count == most:
             break
-        seconds = added * (_CENTRE_SECONDS + _LOWERING_SECONDS * n / (n_starts + count))
-        _update(tree, places[count - added : count], seconds, space.team)
+        centre_cost = costs.FARTHEST_CENTRE + costs.FARTHEST_LOWERED_KEY * n / (n_starts + count)
+        _update(tree, places[count - added : count], in_seconds(added * centre_cost), space.team)
     return rows[places[:count]], keys[:count]
 
 
@@ -85,6 +85,6 @@ def _build(space: Space, row_keys: Array) -> tuple[FarthestTree, Array]:
     keys[places] = row_keys  # so a row that comes twice counts at only one of its places
     points = space.points.take(rows)
     tree = FarthestTree(space.metric.comparer(points, points), rows, boxes, keys)
-    team.split(tree.fill, n_leaves, n * _FILL_SECONDS)
+    team.split(tree.fill, n_leaves, in_seconds(n * costs.FARTHEST_FILL_ROW))
     tree.join_above(n_leaves)
     return tree, rows

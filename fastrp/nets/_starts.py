@@ -13,9 +13,11 @@ import numpy as np
 
 from fastrp._core.inputs.arrays import Array, as_array
 from fastrp._core.runtime.cached_property import cached_property
+from fastrp._core.runtime.costs import EXACT_TERM, in_seconds
 from fastrp._core.runtime.team import Advance, checkpoint
 from fastrp._core.scalars import as_count
 from fastrp.neighbors._results.best_so_far import no_neighbors
+from fastrp.neighbors._screens import costs
 from fastrp.nets._space import SEQUENTIAL, Space
 from fastrp_ext.nets.greedy import meet_centres
 
@@ -23,7 +25,6 @@ TAKEN = -1  # stands for the key of a row that is a centre itself
 
 _GROWTH = 4  # of the starts taken, in each search by all the rows; more would leave lower floors
 _FEW_CENTRES = 4  # which repay no index, however many rows meet them
-_PAIR_SECONDS, _VALUE_SECONDS = 1e-8, 1e-9  # to compare a row with a centre
 
 
 def as_starts(start: Any, n: int) -> Array:
@@ -106,6 +107,6 @@ class _Runs:
         def tile(part: slice) -> Array:
             return meet_centres(space.comparer, rows[part], keys[part], centres, floor, checkpoint)
 
-        pair_seconds = _PAIR_SECONDS + _VALUE_SECONDS * space.points.matrix.size / space.points.n
-        found = space.team.split(tile, len(rows), len(rows) * len(centres) * pair_seconds)
+        pair_cost = costs.BRUTE_FORCE_PAIR + EXACT_TERM * space.points.matrix.size / space.points.n
+        found = space.team.split(tile, len(rows), in_seconds(len(rows) * len(centres) * pair_cost))
         return np.max([np.full(len(centres), floor), *found], axis=0)

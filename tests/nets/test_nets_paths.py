@@ -10,7 +10,8 @@ from support import oracles
 from support.oracles import SHAPES, points
 
 from fastrp import farthest_first, separated_subset
-from fastrp.nets import _farthest, _farthest_tree, _matching, _shortlists, _starts
+from fastrp.neighbors._screens import costs
+from fastrp.nets import _farthest, _matching, _shortlists, _starts
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, "grid"])
@@ -18,7 +19,7 @@ from fastrp.nets import _farthest, _farthest_tree, _matching, _shortlists, _star
 def test_threads_share_the_tree(shape, d, monkeypatch):
     rng = np.random.default_rng(d)
     X = rng.integers(0, 900 ** (1 / d), (900, d)) if shape == "grid" else points(shape, 900, d, rng)
-    monkeypatch.setattr(_farthest_tree, "_CENTRE_SECONDS", 1)
+    monkeypatch.setattr(costs, "FARTHEST_CENTRE", 1e11)
     monkeypatch.delattr(_farthest, "_LazyTraversal")
     expected = np.array(oracles.farthest_first(X, 5))
     for workers in 1, 3:

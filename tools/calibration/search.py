@@ -20,10 +20,12 @@ from fastrp.neighbors._screens.postings import PostingsScreen
 from fastrp.neighbors._screens.scan import ScanScreen
 from fastrp.neighbors._search.rerank import best_candidates
 from fastrp.neighbors._search.searcher import Searcher
+from fastrp.nets import _farthest_tree
+from fastrp.nets._space import Space
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.collect.collectors import sort_by_key
 
-from .timing import ONE_THREAD, Costs, cost_of, fit, normal_rows, sparse_rows
+from .timing import ONE_THREAD, Costs, cost_of, cost_of_one, fit, normal_rows, sparse_rows
 
 _QUERIES = 128  # enough to share each read of the rows
 
@@ -149,6 +151,23 @@ def postings() -> Costs:
     return fit(calls)
 
 
+def farthest_first() -> Costs:
+    n = 1 << 15
+    space = Space(normal_rows(n, 3), EUCLIDEAN, None, ONE_THREAD)
+
+    def update(n_centres: int) -> tuple[float, Costs]:
+        """Time the update for the last of so many centres. It cannot be repeated on one tree."""
+        tree, _ = _farthest_tree._build(space, np.full(n, np.inf))
+        earlier, added = np.split(np.random.default_rng(0).permutation(n)[:n_centres], [-64])
+        _farthest_tree._update(tree, earlier, 0, ONE_THREAD)
+        cost = cost_of_one(_farthest_tree._update, tree, added, 0, ONE_THREAD) / len(added)
+        return cost, {"FARTHEST_CENTRE": 1, "FARTHEST_LOWERED_KEY": n / n_centres}
+
+    tree, _ = _farthest_tree._build(space, np.full(n, np.inf))
+    filling = cost_of(tree.fill, slice(0, tree.n_leaves)) / n
+    return fit(map(update, (256, 1024, 8192))) | {"FARTHEST_FILL_ROW": filling}
+
+
 def sorting_matches() -> Costs:
     keys = normal_rows(1000, 50, np.float64).ravel()
     starts, indices = np.arange(0, len(keys) + 1, 50), np.arange(len(keys))
@@ -165,5 +184,6 @@ MEASUREMENTS = (
     without_an_index,
     float_tree,
     postings,
+    farthest_first,
     sorting_matches,
 )

@@ -33,12 +33,9 @@ def sparse_rows(n: int, d: int, entries_a_row: int) -> Matrix:
 
 
 def _seconds(call: Callable[[], Any]) -> float:
-    times = []
-    for _ in range(ROUNDS):
-        start = time.thread_time()
-        call()
-        times.append(time.thread_time() - start)
-    return min(times)
+    start = time.thread_time()
+    call()
+    return time.thread_time() - start
 
 
 @cache
@@ -47,12 +44,17 @@ def multiply_seconds() -> float:
     n = d = k = 512
     X, out = normal_rows(n, d), np.empty((n, k), np.float32)
     packed = Strips(k, d, np.float32).put(normal_rows(k, d))
-    return _seconds(lambda: packed.apply(X, out)) / (n * d * k)
+    return min(_seconds(lambda: packed.apply(X, out)) for _ in range(ROUNDS)) / (n * d * k)
+
+
+def cost_of_one(function: Callable[..., Any], *args: Any, **kwargs: Any) -> float:
+    """Return the time of one call, in the multiply-adds that this machine does in that time."""
+    return _seconds(lambda: function(*args, **kwargs)) / multiply_seconds()
 
 
 def cost_of(function: Callable[..., Any], *args: Any, **kwargs: Any) -> float:
-    """Return the time of one call, in the multiply-adds that this machine does in that time."""
-    return _seconds(lambda: function(*args, **kwargs)) / multiply_seconds()
+    """Return the least cost of a call that can be repeated."""
+    return min(cost_of_one(function, *args, **kwargs) for _ in range(ROUNDS))
 
 
 def fit(calls: Iterable[tuple[float, Costs]]) -> Costs:

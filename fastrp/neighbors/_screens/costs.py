@@ -1,4 +1,4 @@
-"""What the steps of a search cost, in the unit of `_core.runtime.costs`.
+"""What the steps of a search or a net cost, in the unit of `_core.runtime.costs`.
 
 They choose screens and encodings, and size the threads' tiles. None can change a result.
 A pair is one row with one query.
@@ -34,6 +34,11 @@ SCAN_PAIR = 60  # to bound one pair's key, besides one multiply-add for each coo
 FLOAT_TREE_COORDINATE = 15_000  # for each coordinate of a query, since more dimensions prune less
 POSTINGS_QUERY = 100_000  # to set one sparse query up, and write its result
 POSTING = 50  # to add one posting to a row's inner product
+
+# Farthest-first traversal in a k-d tree.
+FARTHEST_FILL_ROW = 1000  # to put one row into its leaf
+FARTHEST_CENTRE = 50_000  # to update the tree for one new centre
+FARTHEST_LOWERED_KEY = 1500  # for each row that the centre is expected to come nearest to
 
 # Results.
 NEIGHBOR_COORDINATE = 100  # to measure one coordinate of a neighbour, and of those it displaced
