@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from fastrp import class_distances, nearest
 from fastrp._core.inputs.arrays import Matrix
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
@@ -151,6 +152,26 @@ def postings() -> Costs:
     return fit(calls)
 
 
+def classes() -> Costs:
+    def shared_pass(X: Matrix, n_classes: int) -> float:
+        labels = np.arange(X.shape[0]) % n_classes
+        return cost_of(class_distances, X, labels, X[:m], workers=1) / m
+
+    dense, sparse, alone, n, m = [], [], [], 2048, 512
+    for n_classes in 16, 512:
+        steps = {"SPARSE_CLASS_PAIR": n, "SPARSE_CLASS_NEAREST": n_classes}
+        sparse.append((shared_pass(sparse_rows(n, 1000, 20), n_classes), steps))
+        for d in 8, 128:
+            steps = {"CLASS_PAIR": n, "CLASS_COORDINATE": n * d}
+            steps["CLASS_NEAREST_COORDINATE"] = n_classes * d
+            dense.append((shared_pass(normal_rows(n, d), n_classes), steps))
+    for d, n_queries in product((8, 64), (128, 2048)):
+        cost = cost_of(nearest, normal_rows(256, d), normal_rows(n_queries, d), workers=1)
+        steps = {"CLASS_SEARCH_QUERY": n_queries, "CLASS_SEARCH_COORDINATE": n_queries * d}
+        alone.append((cost, steps | {"CLASS_SEARCH": 1}))
+    return fit(dense) | fit(sparse) | fit(alone)
+
+
 def farthest_first() -> Costs:
     n = 1 << 15
     space = Space(normal_rows(n, 3), EUCLIDEAN, None, ONE_THREAD)
@@ -184,6 +205,7 @@ MEASUREMENTS = (
     without_an_index,
     float_tree,
     postings,
+    classes,
     farthest_first,
     sorting_matches,
 )

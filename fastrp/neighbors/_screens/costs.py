@@ -35,6 +35,16 @@ FLOAT_TREE_COORDINATE = 15_000  # for each coordinate of a query, since more dim
 POSTINGS_QUERY = 100_000  # to set one sparse query up, and write its result
 POSTING = 50  # to add one posting to a row's inner product
 
+# The distance to each class: by a pass that many classes share, or by a search of one class.
+CLASS_PAIR = 10  # to screen one dense pair in that pass, apart from its coordinates
+CLASS_COORDINATE = 0.6  # to multiply one of those
+CLASS_NEAREST_COORDINATE = 10  # to measure one coordinate of a class's nearest row
+SPARSE_CLASS_PAIR = 100  # to screen one sparse pair in that pass
+SPARSE_CLASS_NEAREST = 5000  # to measure a class's nearest sparse row
+CLASS_SEARCH = 30_000_000  # to set up the search of one class, mostly in Python
+CLASS_SEARCH_QUERY = 12_000  # for one query in it if it prunes well, apart from its coordinates
+CLASS_SEARCH_COORDINATE = 5000  # for each of those
+
 # Farthest-first traversal in a k-d tree.
 FARTHEST_FILL_ROW = 1000  # to put one row into its leaf
 FARTHEST_CENTRE = 50_000  # to update the tree for one new centre

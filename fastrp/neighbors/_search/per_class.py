@@ -17,11 +17,12 @@ from scipy import sparse
 
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block, row_bytes, working_type
 from fastrp._core.inputs.sparse_copies import snapshot_rows
-from fastrp._core.runtime.costs import MULTIPLY_SECONDS
+from fastrp._core.runtime.costs import COPY_VALUE, in_seconds
 from fastrp._core.runtime.memory import aligned_empty, allocate
 from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp.neighbors._metrics import EUCLIDEAN, Metric
 from fastrp.neighbors._results.filters import NO_FILTER, Filter, places_among
+from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.postings import build_postings
 from fastrp.neighbors._search.chunked import nearest_in_pieces
 from fastrp_ext.core.geometry import LEAF
@@ -40,14 +41,6 @@ _WIDEST_IN_FLOAT64 = 512  # converting once is quicker, while a strip still stay
 _SAMPLE = 64  # queries from which their middle is judged
 _LEAST_UNIT = 1e-100  # keeps the products of the lengths that a scan screens from underflow
 _LEAST_STRIPS = 4  # for each time that a bundle of classes is encoded, which costs about one
-
-# Costs in multiply-adds.
-_PAIR_COST, _PAIR_COORDINATE_COST = 10, 0.6  # to screen a row for a query in the shared pass
-_EXACT_COORDINATE_COST = 10  # to measure a class's nearest row
-_SPARSE_PAIR_COST, _SPARSE_EXACT_COST = 100, 5000
-_INDEX_COST = 3e7  # to set up a class's own search, mostly in Python
-_INDEX_QUERY_COST, _INDEX_COORDINATE_COST = 12_000, 5000  # for a query there, if it prunes well
-_ENCODING_COST, _SQUARE_ROOT_COST = 50, 50  # for each value
 
 
 class _Bundle(NamedTuple):
@@ -110,7 +103,7 @@ def nearest_of_each_class(
                 labels = filter.of_queries(rows).query_groups
                 batch = _Batch(snapshot_rows(Q, rows), keys[rows], labels)
                 search(X, bundles, batch, team, lambda pairs: advance(pairs / m))
-    seconds = keys.size * _SQUARE_ROOT_COST * MULTIPLY_SECONDS
+    seconds = in_seconds(keys.size * COPY_VALUE)
     team.split(lambda rows: metric.to_distances(keys[rows]), m, seconds)
     return keys
 
@@ -135,15 +128,16 @@ def _search_alone(
 
 def _pair_cost(X: Matrix) -> float:
     if sparse.issparse(X):
-        return _SPARSE_PAIR_COST
-    return _PAIR_COST + _PAIR_COORDINATE_COST * X.shape[1]
+        return costs.SPARSE_CLASS_PAIR
+    return costs.CLASS_PAIR + costs.CLASS_COORDINATE * X.shape[1]
 
 
 def _shares_a_pass(X: Matrix, sizes: Array, n_queries: int) -> Array:
     """Flag the classes for which the shared pass takes less than an index would at its best."""
     stored = X.size / X.shape[0]
-    index_cost = _INDEX_COST + n_queries * (_INDEX_QUERY_COST + _INDEX_COORDINATE_COST * stored)
-    row_cost = _pair_cost(X) * max(n_queries, LEAF) + _ENCODING_COST * stored
+    query_cost = costs.CLASS_SEARCH_QUERY + costs.CLASS_SEARCH_COORDINATE * stored
+    index_cost = costs.CLASS_SEARCH + n_queries * query_cost
+    row_cost = _pair_cost(X) * max(n_queries, LEAF) + COPY_VALUE * stored
     is_cheaper = sizes * row_cost < index_cost
     fits = sparse.issparse(X) or X.shape[1] <= _WIDEST
     return is_cheaper & (sizes * row_bytes(X) <= _LARGEST_CLASS_BYTES) & fits
@@ -191,7 +185,7 @@ def _search_dense(
         queries = row_block(queries, 0, m, working_type(queries)).toarray()
     queries = _padded(queries, dtype)
     strips, n_strips = QueryStrips(queries, d, *_middle(queries)), math.ceil(m / LEAF)
-    team.split(strips.encode, n_strips, queries.size * _ENCODING_COST * MULTIPLY_SECONDS)
+    team.split(strips.encode, n_strips, in_seconds(queries.size * COPY_VALUE))
 
     def task(item: tuple[_Bundle, slice]) -> None:
         bundle, part = item
@@ -199,11 +193,9 @@ def _search_dense(
         scan.run(part, **batch.arguments(bundle), checkpoint=checkpoint)
         advance(len(bundle.codes) * (min(part.stop * LEAF, m) - part.start * LEAF))
 
-    cost = sum(
-        len(bundle.rows) * _pair_cost(X) + len(bundle.codes) * d * _EXACT_COORDINATE_COST
-        for bundle in bundles
-    )
-    n_tasks = len(team.tiles(m, m * cost * MULTIPLY_SECONDS, longest=math.inf))
+    class_cost = d * costs.CLASS_NEAREST_COORDINATE
+    cost = sum(len(each.rows) * _pair_cost(X) + len(each.codes) * class_cost for each in bundles)
+    n_tasks = len(team.tiles(m, in_seconds(m * cost), longest=math.inf))
     step = max(_LEAST_STRIPS, math.ceil(n_strips / math.ceil(n_tasks / len(bundles))))
     parts = [slice(start, min(start + step, n_strips)) for start in range(0, n_strips, step)]
     team.map(task, list(product(bundles, parts)))
@@ -253,5 +245,5 @@ def _search_postings(comparer: Comparer, bundle: _Bundle, batch: _Batch, team: T
         **batch.arguments(bundle),
         checkpoint=checkpoint,
     )
-    cost = n * _SPARSE_PAIR_COST + len(bundle.codes) * _SPARSE_EXACT_COST
-    team.split(scan, m, m * cost * MULTIPLY_SECONDS)
+    cost = n * costs.SPARSE_CLASS_PAIR + len(bundle.codes) * costs.SPARSE_CLASS_NEAREST
+    team.split(scan, m, in_seconds(m * cost))
