@@ -190,3 +190,15 @@ def test_bad_filters(filter, message):
         nearest(X, **arguments)
     with pytest.raises((ValueError, TypeError), match=message):
         NeighborIndex(X).query_radius(radius=1, **arguments)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.2])
+def test_few_queries_scan_a_copy_of_the_allowed_rows(share):
+    rng = np.random.default_rng(0)
+    X, Q = rng.normal(size=(20_000, 20)), rng.normal(size=(10, 20))
+    rows = np.flatnonzero(rng.random(len(X)) < share)
+    squares = np.square(Q[:, None] - X[rows]).sum(axis=2)
+    assert_array_equal(nearest(X, Q, 3, where=rows).indices, rows[squares.argsort(axis=1)[:, :3]])
+    X[rows[squares[0].argmin()]] = Q[0] = 1e-200  # whose squares underflow
+    with pytest.raises(ValueError, match=f"in row {rows[squares[0].argmin()]};"):
+        nearest(X, Q, 3, where=rows)

@@ -128,7 +128,8 @@ def _merge_pieces(
         elif scan_nearest(piece, snapshot(Q), metric, piece_best, team):
             # Underflow can have decided the result only if the queries or their rows are tiny.
             kept = best.indices[best.indices >= 0]
-            kept = kept if among is None else among[kept]
+            if among is not None:  # a filter's copy reports its rows by their `ids`
+                kept = among[kept if best.ids is None else best.ids.searchsorted(kept)]
             if has_tiny_values(Q, team) or has_tiny_values(X[kept], team):
                 _check_piece(metric.check_underflow, piece.matrix, row_numbers, team)
             advance_a_piece(m)
