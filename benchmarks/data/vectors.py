@@ -3,6 +3,8 @@
 Glosses  The definitions of WordNet 3.0 (Princeton University; Miller, 1995), embedded by
          all-MiniLM-L6-v2 (Sentence Transformers; Reimers and Gurevych, 2019) in Xenova's quantised
          ONNX export: 117,659 unit rows of 384 float32 values.
+Tokens   The same model's vector for each word piece of those definitions, as late-interaction
+         retrieval stores them: about 1.4 million unit rows of 384 float16 values.
 SIFT     Lowe's (2004) descriptors, as OpenCV computes them, of the photographs that the MATE
          desktop ships: about 950,000 rows of 128 uint8 values.
 """
@@ -10,7 +12,7 @@ SIFT     Lowe's (2004) descriptors, as OpenCV computes them, of the photographs 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -67,8 +69,8 @@ def definitions() -> list[str]:
     return found
 
 
-def glosses() -> np.ndarray:
-    """Embed the definitions: the mean of the model's outputs over the tokens, normalised."""
+def model_outputs() -> Iterator[np.ndarray]:
+    """Yield a vector for each token of each definition, in batches of shape (texts, tokens, d)."""
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
@@ -80,7 +82,6 @@ def glosses() -> np.ndarray:
     by_length = defaultdict(list)  # a batch of one length needs no padding
     for encoding in tokenizer.encode_batch(definitions()):
         by_length[len(encoding)].append(encoding.ids)
-    means = []
     for texts in by_length.values():
         for start in range(0, len(texts), _BATCH):
             tokens = np.array(texts[start : start + _BATCH])
@@ -89,9 +90,22 @@ def glosses() -> np.ndarray:
                 "attention_mask": np.ones_like(tokens),
                 "token_type_ids": np.zeros_like(tokens),
             }
-            means.append(session.run(None, inputs)[0].mean(axis=1))
-    rows = np.concatenate(means)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+            yield session.run(None, inputs)[0]
+
+
+def normalised(rows: np.ndarray) -> np.ndarray:
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def glosses() -> np.ndarray:
+    """Embed the definitions: the mean of the model's outputs over the tokens, normalised."""
+    return normalised(np.concatenate([batch.mean(axis=1) for batch in model_outputs()]))
+
+
+def word_pieces() -> np.ndarray:
+    """Embed each token but the first and the last of a text, which only mark its ends."""
+    batches = (normalised(batch[:, 1:-1]).astype(np.float16) for batch in model_outputs())
+    return np.concatenate([batch.reshape(-1, batch.shape[-1]) for batch in batches])
 
 
 def sift() -> np.ndarray:
@@ -114,6 +128,7 @@ GLOSSES = Recipe(
     debian_package="wordnet-base",
     modules=("huggingface_hub", "onnxruntime", "tokenizers"),
 )
+TOKENS = GLOSSES._replace(file_name="tokens.npy", make=word_pieces)
 SIFT = Recipe(
     file_name="sift.npy",
     make=sift,

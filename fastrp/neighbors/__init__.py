@@ -1,17 +1,18 @@
-"""Exact nearest neighbours.
+"""Nearest neighbours: exact, or at a promised recall.
 
 By default rows are ranked by the float64 sum of squared differences, taken in column order, and
 then by index. Fast arithmetic only rules rows out, under a proven bound on its rounding.
 
 This file has the public functions. Each of these imports only those below it:
 
-_arguments  the checks of their arguments
-_index/     what a `NeighborIndex` holds, and how it is searched and stored
-_search/    searches of a fixed set of rows
-_screens/   the structures that let a search skip rows
-_results/   filters, and each query's best rows so far
-_metrics/   the distances
-_storage/   files, and checks of stored fields
+_arguments     the checks of their arguments
+_index/        what a `NeighborIndex` holds, and how it is searched and stored
+_approximate/  searches at a promised recall
+_search/       searches of a fixed set of rows
+_screens/      the structures that let a search skip rows
+_results/      filters, and each query's best rows so far
+_metrics/      the distances
+_storage/      files, and checks of stored fields
 """
 
 from __future__ import annotations
@@ -24,13 +25,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from fastrp._core.estimate import Estimate
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_matrix, unwrapped
 from fastrp._core.inputs.column_names import check_column_names, column_names
 from fastrp._core.inputs.labels import as_labels
 from fastrp._core.messages import quoted
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
-from fastrp._core.scalars import as_count, as_real
+from fastrp._core.scalars import Rng, as_count, as_real, as_seed
+from fastrp.neighbors._approximate import nearest_at_recall
 from fastrp.neighbors._arguments import (
     NEIGHBOR_BYTES,
     as_candidates,
@@ -51,7 +54,6 @@ from fastrp.neighbors._index.radius import RadiusSearch
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._index.single_query import SingleQuerySearch
 from fastrp.neighbors._metrics import Distance, Metric, as_metric
-from fastrp.neighbors._search.chunked import nearest_in_pieces
 from fastrp.neighbors._search.per_class import nearest_of_each_class
 from fastrp.neighbors._search.rerank import best_candidates
 from fastrp.neighbors._search.searcher import Searcher
@@ -65,7 +67,12 @@ _FILTER_BYTES = 9  # for each row: its flag, and its group or its place among th
 _RADIUS_ROOM = 3  # neighbours that take as much memory as a radius query's counts and offsets
 
 
-class Neighbors(NamedTuple):
+class _Pair(NamedTuple):
+    distances: Array
+    indices: Array
+
+
+class Neighbors(_Pair):
     """The result of a search: a named tuple of two arrays, with the closest neighbour first.
 
     Where a filter leaves too few rows, the rest are -1 at distance infinity.
@@ -75,10 +82,12 @@ class Neighbors(NamedTuple):
     distances : float64 array of shape (m, n_neighbors)
     indices : int64 array of shape (m, n_neighbors)
         Rows of X, or the ids of an index's rows.
+    recall : Estimate, or None
+        What the audit measured, if the search was approximate: one trial for each sampled query.
+        It is not a part of the tuple.
     """
 
-    distances: Array
-    indices: Array
+    recall: Estimate | None = None
 
 
 class NeighborIndex:
@@ -371,6 +380,8 @@ def nearest(
     Q: Matrix | None = None,
     n_neighbors: int = 1,
     *,
+    recall: float | None = None,
+    rng: Rng = None,
     metric: str | Distance = "euclidean",
     projection: Projection | None = None,
     n_candidates: int | None = None,
@@ -380,10 +391,11 @@ def nearest(
     workers: int | None = None,
     progress: bool = False,
 ) -> Neighbors:
-    """Find the rows of X closest to each query, exactly. Ties go to the lower index.
+    """Find the rows of X closest to each query, exactly or at a `recall` that is proven.
 
-    Takes at most O(m n d) time, and far less on data with a decaying spectrum. X is indexed a
-    piece at a time, so it may be a memory map larger than memory.
+    The exact search sends ties to the lower index. It takes at most O(m n d) time, and far less on
+    data with a decaying spectrum. It indexes X a piece at a time, so X may be a memory map larger
+    than memory.
 
     Parameters
     ----------
@@ -391,6 +403,12 @@ def nearest(
         With `Q=None`, each row of X is searched against all the other rows. A 1-D Q is one query,
         and gives 1-D results.
     n_neighbors : int, from 1 to n
+    recall : float in (0, 1], optional
+        The least share of the rows returned that are no farther than their query's true last
+        neighbour, over all the queries. An audit of a sample proves it with probability 0.99,
+        whatever the data. Distances are exact, and so is the search where that is quicker.
+    rng : int, Generator or None
+        Seeds a search at a recall. With a seed, the result is the same on any number of threads.
     metric : {"euclidean", "cosine", "inner_product", "manhattan"}, or a function
         See `NeighborIndex`.
     projection : Projection, optional
@@ -408,6 +426,7 @@ def nearest(
     Returns
     -------
     distances, indices : `Neighbors`, two arrays of shape (m, n_neighbors), closest first
+        Its `recall` is what the audit measured, or None if the search was exact.
 
     Examples
     --------
@@ -419,7 +438,14 @@ def nearest(
     shared = n_candidates is None  # reranking follows the indices of all of X and Q at once
     chosen, X = as_metric(metric), as_references(X, shared=shared)
     wanted = n_neighbors = neighbor_count(n_neighbors, X.shape[0], Q is None)
+    recall = 1 if recall is None else as_real(recall, "recall", 0, 1, "(]")
+    seed = 0 if recall == 1 and rng is None else as_seed(rng)
     if n_candidates is not None:
+        if recall < 1:
+            raise ValueError(
+                f"recall={recall:g} cannot be promised with n_candidates=, which may miss any "
+                "neighbour; drop projection= and n_candidates= to search X at that recall."
+            )
         if projection is None:
             raise ValueError(
                 f"n_candidates={quoted(n_candidates)} needs projection=; pass or drop both."
@@ -436,12 +462,14 @@ def nearest(
     query_set, name = (X, "X") if Q is None else (Q, "Q")
     check_room(query_set, name, NEIGHBOR_BYTES * wanted, way_out)
     references, queries = searched_space(X, Q, projection, chosen, team, check_references=False)
-    keys, indices = nearest_in_pieces(
+    keys, indices, measured = nearest_at_recall(
         references,
         None if Q is None else queries,
         wanted,
         chosen,
         team,
+        recall=recall,
+        seed=seed,
         checked=projection is not None,
         filter=filter,
     )
@@ -449,7 +477,10 @@ def nearest(
         chosen.check_underflow(X, "X", team)
         indices.sort(axis=1)
         keys, indices = best_candidates(X, query_set, indices, n_neighbors, chosen, team)
-    return _neighbors(keys, indices, chosen, is_single)
+    found = _neighbors(keys, indices, chosen, is_single)
+    if measured is not None:
+        found.recall = measured
+    return found
 
 
 def rerank(

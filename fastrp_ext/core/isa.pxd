@@ -26,6 +26,10 @@ cdef extern from "tiles.h" nogil:
         DRAW_BATCH
         SIGN_BATCH
         EXACT_BATCH
+        KEY_BATCH
+        MOST_KEYS
+        BEST_SCORE
+        UNEXPLORED
         TRIAL_BATCH
         BIAS_WORD
         ERROR_WORD
@@ -170,6 +174,11 @@ cdef extern from "tiles.h" nogil:
             const int32_t*, const float*, const int32_t*, const float*, ptrdiff_t, int,
             const float*, float*, uint64_t*,
         ) noexcept nogil
+        void (*score_records)(
+            const int32_t*, ptrdiff_t, const int32_t*, int, int, int, const int32_t*, int32_t,
+            int32_t, int32_t*,
+        ) noexcept nogil
+        void (*keep_best)(const int32_t*, const int32_t*, uint64_t, int64_t*, int) noexcept nogil
 
 
 cdef extern from * nogil:

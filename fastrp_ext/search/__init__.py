@@ -1,5 +1,6 @@
 """The drivers of the searches. Each folder imports only those below it.
 
+approximate/ lists and links, for a search at a recall
 single/      one query at a time, with no Python on the way
 per_class/   the nearest row of each of many classes
 codes/       the screen of integer codes
@@ -14,4 +15,14 @@ for a tile of queries at once, and a query's slot is its position in the tile. A
 position in a screen's own order, or in one leaf. To offer a row is to pass it to the collector.
 """
 
-__all__ = ["codes", "collect", "float_tree", "metrics", "per_class", "postings", "single", "walk"]
+__all__ = [
+    "approximate",
+    "codes",
+    "collect",
+    "float_tree",
+    "metrics",
+    "per_class",
+    "postings",
+    "single",
+    "walk",
+]

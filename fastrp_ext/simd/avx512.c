@@ -6,6 +6,7 @@
 #include <immintrin.h>
 #define TARGET "avx2,fma,bmi2,avx512f,avx512bw,avx512dq,avx512vl"
 #define SUM_REGISTER "v"
+#define HAS_F16C
 #endif
 #define TILES fastrp_avx512
 #define SCREEN_TILES fastrp_avx512_screen

@@ -1,5 +1,15 @@
 /* Tiles that bring input into the layouts the other tiles read. */
 
+INLINE void R(pack_halves)(const uint16_t *from, ptrdiff_t count, real *to) {
+    ptrdiff_t j = 0;
+#ifdef HAS_F16C
+    typedef VECTOR(real, WORDS * sizeof(real)) reals;
+    for (; j + WORDS <= count; j += WORDS)
+        *(reals *)(to + j) = __builtin_convertvector(from_halves(from + j), reals);
+#endif
+    for (; j < count; j++) to[j] = from_half(from[j]);
+}
+
 static double R(pack)(const char *src, int type, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t cols,
                       const void *centre, void *dst, ptrdiff_t ldd) {
     const int own = sizeof(real) == 4 ? TYPE_F32 : TYPE_F64;
@@ -16,8 +26,7 @@ static double R(pack)(const char *src, int type, ptrdiff_t stride, ptrdiff_t row
         WIDEN(TYPE_I16, int16_t) WIDEN(TYPE_I32, int32_t) WIDEN(TYPE_I64, int64_t)
         WIDEN(TYPE_F32, float) WIDEN(TYPE_F64, double)
 #undef WIDEN
-        if (type == TYPE_F16)
-            for (ptrdiff_t j = 0; j < cols; j++) to[j] = from_half(((const uint16_t *)src)[j]);
+        if (type == TYPE_F16) R(pack_halves)((const uint16_t *)src, cols, to);
         if (shift) {
             for (ptrdiff_t j = 0; j < cols; j++) to[j] = from[j] - shift[j];
             from = to;

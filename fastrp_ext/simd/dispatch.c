@@ -13,7 +13,7 @@ extern const ScreenTiles fastrp_avx2_screen, fastrp_avxvnni_screen, fastrp_avx51
     fastrp_avx512vnni_screen;
 
 enum {
-    AVX2 = 1 << 0,   /* with FMA and BMI2 */
+    AVX2 = 1 << 0,   /* with FMA, BMI2 and F16C */
     AVX512 = 1 << 1, /* the F, BW, DQ and VL parts */
     AVX_VNNI = 1 << 2,
     AVX512_VNNI = 1 << 3,
@@ -22,7 +22,8 @@ enum {
 unsigned fastrp_cpu_features(void) {
 #define HAS __builtin_cpu_supports
     unsigned features = 0, eax, ebx, ecx, edx;
-    if (HAS("avx2") && HAS("fma") && HAS("bmi2")) features |= AVX2;
+    const int has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C;
+    if (HAS("avx2") && HAS("fma") && HAS("bmi2") && has_f16c) features |= AVX2;
     if (HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl")) features |= AVX512;
     if (HAS("avx512vnni")) features |= AVX512_VNNI;
     /* Clang 14 has no name for this one: it is bit 4 of EAX in leaf 7, subleaf 1. */

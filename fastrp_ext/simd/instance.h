@@ -31,9 +31,11 @@ USE_TARGET(TARGET)
 #include "screen_tiles.h"
 
 #include "class_tiles.h"
+#include "candidate_tiles.h"
 
 const ScreenTiles SCREEN_TILES = {
-    screen, screen_one, start_both_ways, reaching, box_distance, near_box, near_best,
+    screen, screen_one, start_both_ways, reaching, box_distance, near_box, near_best, score_records,
+    keep_best,
 };
 
 #ifdef TILES

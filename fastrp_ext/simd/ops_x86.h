@@ -95,3 +95,9 @@ INLINE vf64 odd_pieces(vf64 a, vf64 b) { return _mm256_permute2f128_pd(a, b, 0x3
 #else
 INLINE vf64 widen(const float *p) { return (vf64){p[0], p[1]}; }
 #endif
+
+#ifdef HAS_F16C
+INLINE vf32 from_halves(const uint16_t *p) {
+    return MM(cvtph_ps)(*(const VECTOR(long long, VECTOR_BYTES / 2) *)p);
+}
+#endif

@@ -27,6 +27,8 @@ enum {
     DRAW_BATCH = 16,  /* columns that the random tiles take at once */
     SIGN_BATCH = 64,  /* columns that `sign_gram` takes at once */
     EXACT_BATCH = 8,  /* pairs, and columns, that `exact_gaps` takes at once */
+    KEY_BATCH = 8,    /* candidates' keys that `keep_best` takes at once */
+    MOST_KEYS = 1024, /* candidates of one query */
     TRIAL_BATCH = 32  /* trial counts are padded to a multiple of this */
 };
 
@@ -183,6 +185,10 @@ typedef struct {
     const int32_t *lengths; /* under 2^15: what each point's error counts for in its score */
 } QueryTable;
 
+/* A candidate's key is (BEST_SCORE - its score) << 32 | its row << 1, so the best has the least.
+ * The lowest bit is UNEXPLORED until the search has followed the row's links. */
+enum { BEST_SCORE = 1 << 30, UNEXPLORED = 1 };
+
 typedef struct {
     double squared_error; /* from the coordinates to `step` times the bytes */
     int64_t squares;      /* of the bytes */
@@ -250,6 +256,17 @@ typedef struct {
     void (*near_best)(const int32_t *strip, const float *norms, const int32_t *codes,
                       const float *biases, ptrdiff_t words, int count, const float *slack,
                       float *room, uint64_t *lanes);
+    /* scores[i] = the bias of the record rows[i], plus `weight` times the product of its `words` of
+     * bytes from `first` on with the query's. `undo` is as STAGE_UNDO, for all of those. Zeros pad
+     * the query to a whole vector, and a record may be read as far past its bytes. */
+    void (*score_records)(const int32_t *records, ptrdiff_t stride, const int32_t *rows, int count,
+                       int first, int words, const int32_t *query, int32_t weight, int32_t undo,
+                       int32_t *scores);
+    /* Insert those `places` of LEAF rows that are among the best `count` into a query's ascending
+     * keys, unless they are there already. The keys are padded to a multiple of KEY_BATCH, and the
+     * word before them is 0 or 1. */
+    void (*keep_best)(const int32_t *scores, const int32_t *rows, uint64_t places, int64_t *keys,
+                      int count);
 } ScreenTiles;
 
 typedef struct {

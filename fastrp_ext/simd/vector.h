@@ -10,6 +10,7 @@
  * first_lanes  a vector of the first few floats at p, and zeros; it reads no further
  * store_bytes  store each 32-bit lane, which must fit, as an int8
  * at_least   a bit for each 32-bit lane in which a >= b
+ * from_halves  a vector of float32 from the float16 at p; only with HAS_F16C
  * widen      a vector of float64 from the floats at p
  * even_pieces, odd_pieces  those 16-byte pieces of a, and then those of b; for wider vectors only
  */

@@ -84,9 +84,9 @@ def hostile_case(name, d):
 @pytest.mark.parametrize(("d", "turned"), [(18, False), (64, False), (70, True), (270, False)])
 def test_bytes_hold_whatever_their_steps(isa, name, d, turned, monkeypatch):
     """Small steps clip and shrink every row, and large ones round the rows to a few values."""
-    (X, Q, table), chosen = hostile_case(name, d), planning._steps
+    (X, Q, table), chosen = hostile_case(name, d), planning.byte_steps
     for factor in 1, 0.3, 0.02, 30, 1000:
-        monkeypatch.setattr(planning, "_steps", lambda *given, f=factor: chosen(*given) * f)
+        monkeypatch.setattr(planning, "byte_steps", lambda *given, f=factor: chosen(*given) * f)
         assert_exact(forced_index(monkeypatch, X, turned, True), Q, table)
 
 

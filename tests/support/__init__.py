@@ -3,6 +3,7 @@
 oracles           plain versions of every kernel, and awkward points to try them on
 index_model       brute force on the living rows of an index that changes
 force_screen      builders of one chosen screen
+force_lists       makes `recall=` use lists and links on few rows
 user_metrics      distances as a user would write them
 odd_arrays        every dtype, layout and container
 concurrent_edits  stands in for a thread that edits an array during a call
@@ -11,6 +12,7 @@ public_calls      finds every public callable, and calls it with clean arguments
 
 __all__ = [
     "concurrent_edits",
+    "force_lists",
     "force_screen",
     "index_model",
     "odd_arrays",

@@ -1,13 +1,18 @@
 """Measures the steps of a search."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from fastrp import class_distances, nearest
 from fastrp._core.inputs.arrays import Matrix
+from fastrp._core.runtime.team import checkpoint
+from fastrp.neighbors._approximate.finder import Finder
+from fastrp.neighbors._approximate.ladder import ROWS_A_CANDIDATE
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
+from fastrp.neighbors._results.filters import NO_FILTER
 from fastrp.neighbors._screens import costs as costs
 from fastrp.neighbors._screens.base import Rows, Screen, Workload
 from fastrp.neighbors._screens.brute_force import BruteForce
@@ -24,6 +29,8 @@ from fastrp.neighbors._search.searcher import Searcher
 from fastrp.nets import _farthest_tree
 from fastrp.nets._space import Space
 from fastrp_ext.core.points import Points
+from fastrp_ext.search.approximate.links import Explorer
+from fastrp_ext.search.approximate.lists import Codes, Meeting
 from fastrp_ext.search.collect.collectors import sort_by_key
 
 from .timing import ONE_THREAD, Costs, cost_of, cost_of_one, fit, normal_rows, sparse_rows
@@ -195,6 +202,32 @@ def sorting_matches() -> Costs:
     return {"SORT_MATCH": cost_of(lambda: sort_by_key(starts, indices, keys.copy())) / len(keys)}
 
 
+def lists_and_links() -> Costs:
+    n, rng, calls = 20_000, np.random.default_rng(0), []
+    for d in 32, 256:
+        rows = _rows(normal_rows(n, d))
+        building = cost_of(Finder, rows, NO_FILTER, 10, rng)
+        calls.append((building / n, {"LIST_ROW": 1, "LIST_COORDINATE": d}))
+        finder = Finder(rows, NO_FILTER, 10, rng)
+        codes, order = finder.codes, finder.order_of_rows()
+        finder.link(codes, finder.probing(codes, 4)[0])
+
+        def follow_links(
+            codes: Codes = codes, graph: Any = finder.graph, order: Any = order
+        ) -> None:
+            candidates = graph.candidates.take(np.arange(n))
+            Explorer(codes, graph.links, codes, candidates, 8, checkpoint).run(order)
+
+        following = cost_of(follow_links) / (n * 8 * ROWS_A_CANDIDATE)
+        calls.append((following, {"LINKED_ROW": 1, "LINKED_COORDINATE": d}))
+
+    def visit_a_list_of_one_row() -> None:
+        meeting = Meeting(codes, codes, finder.new_candidates(n), checkpoint)
+        meeting.run(order, np.array([0, 1]), order, np.array([0, n]), slice(0, n))
+
+    return fit(calls) | {"LIST_VISIT": cost_of(visit_a_list_of_one_row) / n}
+
+
 MEASUREMENTS = (
     building,
     planning,
@@ -207,5 +240,6 @@ MEASUREMENTS = (
     postings,
     classes,
     farthest_first,
+    lists_and_links,
     sorting_matches,
 )

@@ -31,6 +31,7 @@ _PLAIN = frozenset(map(np.dtype, "?bBhHiIlLefd"))  # real types, accepted withou
 _NARROW = frozenset(map(np.dtype, [np.uint8, np.int8, np.uint16, np.int16, np.float16]))
 LARGEST = 1e150  # sums of squares of such values still fit in float64
 SAFE_SQUARES = 1e290  # under this sum of squares, every value is in range and nothing overflows
+_HALF_EXPONENT = 0x7C00  # these bits of a float16 are all set in NaN and infinity alone
 _SCAN = 1 << 18  # values checked at a time, so that the second pass over them is in the cache
 
 
@@ -217,7 +218,8 @@ def in_range(values: Array) -> bool:
     if values.dtype.kind != "f" or values.size == 0:
         return True
     if values.dtype == np.float16:  # whose min and max NumPy finds ten times more slowly
-        return bool(np.isfinite(values).all())
+        exponents = values.view(np.uint16) & _HALF_EXPONENT
+        return bool(exponents.max() < _HALF_EXPONENT)
     return float(values.min()) >= -LARGEST and float(values.max()) <= LARGEST
 
 

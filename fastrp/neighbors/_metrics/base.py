@@ -61,6 +61,7 @@ class Metric:
     lifts_tiny_rows: ClassVar[bool] = False  # whether `prepare` applies `without_tiny_rows`
     places_alike: ClassVar[bool] = True  # whether queries are placed by the same rule as the rows
     is_users_code: ClassVar[bool] = False  # if so, it may fail on some rows and cannot be saved
+    suits_lists: ClassVar[bool] = False  # whether its codes rank rows as it does, up to rounding
     has_class_scan: ClassVar[bool] = False  # whether one pass can serve many small classes
     multiplies_values: ClassVar[bool] = False  # whether its key has products of the values as given
 

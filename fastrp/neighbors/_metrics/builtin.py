@@ -35,6 +35,7 @@ class Euclidean(Metric):
 
     name = "euclidean"
     comparer = EuclideanComparer
+    suits_lists = True
     has_class_scan = True
     multiplies_values = True
     ignores_shifts = True
@@ -56,6 +57,7 @@ class Cosine(Metric):
 
     name = "cosine"
     comparer = CosineComparer
+    suits_lists = True
     has_norms = True
     ignores_lengths = True
     lifts_tiny_rows = True
@@ -97,6 +99,7 @@ class InnerProduct(Metric):
 
     name = "inner_product"
     comparer = InnerProductComparer
+    suits_lists = True
     multiplies_values = True
     has_norms = True
     least_distance = -math.inf

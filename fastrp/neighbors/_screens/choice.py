@@ -23,7 +23,7 @@ _CACHED_VALUES = 1 << 18  # of a sample; planning from so few costs little, as t
 _INDEX_PAIR_SHARE = 0.3  # of a scan's multiply-adds, which codes take even if they prune nothing
 
 
-def choose_screen(rows: Rows, workload: Workload) -> ScreenBuilder:
+def choose_screen(rows: Rows, workload: Workload, survey: Survey | None = None) -> ScreenBuilder:
     """Return the builder of the screen that should serve these rows soonest, its build included."""
     n, d, n_queries = rows.points.n, rows.points.d, workload.n_queries
     if rows.points.sparse:
@@ -31,7 +31,7 @@ def choose_screen(rows: Rows, workload: Workload) -> ScreenBuilder:
     is_tiny = min(n_queries, n) <= _TOO_FEW_TO_SCREEN or n_queries * n < LEAST_SCANNED_PAIRS
     if is_tiny or not rows.metric.screens_pay(n, d):
         return BruteForce.build
-    survey = Survey(rows, workload)
+    survey = survey or Survey(rows, workload)
     if not workload.for_subsets:
         if _suits_float_tree(rows, survey):
             return FloatTreeScreen.build

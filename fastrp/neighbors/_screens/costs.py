@@ -1,6 +1,6 @@
 """What the steps of a search or a net cost, in the unit of `_core.runtime.costs`.
 
-They choose screens and encodings, and size the threads' tiles. None can change a result.
+They choose screens and encodings, and size the threads' tiles. None can change an exact result.
 A pair is one row with one query.
 """
 
@@ -49,6 +49,14 @@ CLASS_SEARCH_COORDINATE = 5000  # for each of those
 FARTHEST_FILL_ROW = 1000  # to put one row into its leaf
 FARTHEST_CENTRE = 50_000  # to update the tree for one new centre
 FARTHEST_LOWERED_KEY = 1500  # for each row that the centre is expected to come nearest to
+
+# Searching at a recall. These are weighed against BYTE_COORDINATE, and so are set high enough to
+# hold on a CPU with VNNI, where a product of bytes is cheapest.
+LIST_ROW = 120_000  # to encode one row and find its list, apart from its coordinates
+LIST_COORDINATE = 700  # to do so for one of those
+LIST_VISIT = 15_000  # to bring a query's code and candidates to one list
+LINKED_ROW = 1500  # to meet one row by a link, apart from its coordinates
+LINKED_COORDINATE = 4  # to fetch and multiply one of those
 
 # Results.
 NEIGHBOR_COORDINATE = 100  # to measure one coordinate of a neighbour, and of those it displaced

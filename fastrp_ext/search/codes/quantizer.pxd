@@ -26,6 +26,7 @@ cdef class Quantizer:
     cdef int n_stages, head_column
     cdef int boxed                # coordinates in the head, which is padded with zeros in a query
     cdef readonly bint bytes
+    cdef bint queries_share_steps
     cdef readonly int words       # that a leaf stores of each record
     cdef readonly int head        # the word at which the int16 coordinates for the boxes start
     cdef readonly int row_stride  # words in a reference's record

@@ -22,6 +22,7 @@ class Quantizer:
         steps: NDArray[np.float32] | None = None,
         gain: float | None = None,
         drift: float = 0,
+        queries_share_steps: bool = False,
     ) -> None: ...
     def confine(
         self,

@@ -42,11 +42,19 @@ ERROR = ERROR_WORD
 cdef class Quantizer:
     """Makes records, from the numbers that the code screen's `Encoding` describes."""
 
-    def __init__(self, *, centre, double scale, stops, steps=None, gain=None, double drift=0):
+    def __init__(
+        self, *, centre, double scale, stops, steps=None, gain=None, double drift=0,
+        bint queries_share_steps=False,
+    ):
+        """If `queries_share_steps`, their records can serve as rows too, but give no thresholds.
+
+        Each step's square must then be a whole number, up to rounding.
+        """
         cdef Py_ssize_t d = len(centre), h = stops[len(stops) - 1]
         self.centre, self.scale, self.gain = centre, scale, max(gain or 1, 1)
         self.stops = np.array([0, *stops], np.intp)
         self.steps, self.bytes = steps, steps is not None
+        self.queries_share_steps = queries_share_steps
         self.head_column = 0 if gain is None else h
         _lay_out(self)
         self.rounding = 4 * (d + 64) * DBL_EPSILON
@@ -143,10 +151,13 @@ cdef class Quantizer:
             stage, count = coordinates + self.stops[s], self.stops[s + 1] - self.stops[s]
             step = divisor = self.steps[s]
             extra = record + self.stages[s].extra if is_query else NULL
-            if is_query:  # it takes a step of its own, whose product with the rows' is whole
+            if is_query:
                 divisor = tiles().least_step(stage, count)
-                weight = <int>min(ceil(divisor * self.steps[s]) + (divisor == 0), INT16_MAX)
-                step = weight / <double>self.steps[s]
+                if self.queries_share_steps:
+                    weight = <int>(step * step + 0.5)
+                else:  # it takes a step of its own, whose product with the rows' is whole
+                    weight = <int>min(ceil(divisor * self.steps[s]) + (divisor == 0), INT16_MAX)
+                    step = weight / <double>self.steps[s]
                 divisor = max(divisor, step)
                 extra[WEIGHT], extra[WEIGHT_TWICE] = weight, weight | weight << 16
             rounded = tiles().round_bytes(
@@ -221,7 +232,8 @@ cdef _lay_out(Quantizer quantizer):
     for s in range(n_stages if quantizer.bytes else 0):
         stages[s].extra = word
         word += RUN_UNDO + (stages[s].count + RUN_WORDS - 1) // RUN_WORDS
-    quantizer.stride = word
+    # `score_records` may read a whole vector, which is at most a run, from the last word of bytes.
+    quantizer.stride = max(word, quantizer.words + RUN_WORDS) if quantizer.bytes else word
 
 
 cdef inline void _round_to_int16(

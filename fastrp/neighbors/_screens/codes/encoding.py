@@ -47,7 +47,7 @@ class Encoding(NamedTuple):
 class Encoder:
     """Applies an `Encoding`."""
 
-    def __init__(self, encoding: Encoding) -> None:
+    def __init__(self, encoding: Encoding, *, queries_share_steps: bool = False) -> None:
         self.encoding = encoding
         self.quantizer = Quantizer(
             centre=encoding.centre,
@@ -56,6 +56,7 @@ class Encoder:
             steps=encoding.steps,
             gain=encoding.gain,
             drift=encoding.drift,
+            queries_share_steps=queries_share_steps,
         )
         self._axes, self._width = None, encoding.stops[-1]
         if encoding.axes is not None:

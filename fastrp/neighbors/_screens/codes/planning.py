@@ -91,14 +91,14 @@ class Survey:
 
     def best_encoding(self) -> Encoding:
         """Fit a centre and a scale, and then axes and bytes where they pay."""
-        encoding = self._cheapest_encoding()
-        return encoding._replace(resolves=self.share_unresolved <= _MOST_UNRESOLVED)
+        return self._cheapest_encoding._replace(resolves=self.share_unresolved <= _MOST_UNRESOLVED)
 
+    @cached_property
     def _cheapest_encoding(self) -> Encoding:
         sampler, d, n_queries = self._sampler, self._d, self._workload.n_queries
         width = min(d, MAX_COORDINATES)
         plain = sampler.ball._replace(
-            stops=_even_stops(width, _INT16_STAGE),
+            stops=even_stops(width, _INT16_STAGE),
             ordered=d <= _BOXES_PRUNE and n_queries >= _SORT_QUERIES,
             pair_cost=width,
         )
@@ -133,13 +133,14 @@ def _rotation_may_pay(sampler: Sampler, n_queries: int) -> bool:
     return large and sampler.d > 2 and sampler.size >= _LEAST_SAMPLE_FOR_AXES
 
 
-def _even_stops(width: int, longest: int) -> list[int]:
+def even_stops(width: int, longest: int) -> list[int]:
+    """Return the stops of stages that have `longest` coordinates each, but for the last."""
     return [*range(longest, width - BOX, longest), width]
 
 
 def _stops_up_to(width: int) -> list[int]:
     if width > LARGEST_COVARIANCE:
-        return _even_stops(width, _BYTE_STAGE * max(1, width // (_WIDE_STAGES * _BYTE_STAGE)))
+        return even_stops(width, _BYTE_STAGE * max(1, width // (_WIDE_STAGES * _BYTE_STAGE)))
     return [stop for stop in _STOPS if stop < width] + [width]
 
 
@@ -221,7 +222,7 @@ class Planner:
         if axes is not None:
             axes = np.vstack([evened(axes, stages.stops, self._team), axes[:BOX]])
             sample = self._onto(axes)
-        steps = _steps(sample.rows, stages.stops)
+        steps = byte_steps(sample.rows, stages.stops)
         encoding = self._encoding(stages, axes, ordered)._replace(steps=steps)
         cost += self.neighborhoods.rounding_cost(*_errors(sample, encoding))
         return in_int16 if cost >= to_beat else encoding._replace(pair_cost=cost)
@@ -236,7 +237,7 @@ class Planner:
         )
 
 
-def _steps(coordinates: Array, stops: list[int]) -> Array:
+def byte_steps(coordinates: Array, stops: list[int]) -> Array:
     """Return what a byte is worth in each stage."""
     needed = [least_steps(coordinates, start, stop) for start, stop in pairwise([0, *stops])]
     rank = int(_UNCLIPPED * len(coordinates))

@@ -80,11 +80,17 @@ class CodeTreeScreen(Screen):
     def build(cls, rows: Rows, encoder: Encoder | None = None) -> Self:
         """Without an `encoder`, it plans one for an index whose use is not known."""
         encoder = encoder or Encoder(Survey(rows, Workload()).best_encoding())
+        records, norms = encoder.encode(rows.points, rows.metric.place, rows.team, as_queries=False)
+        outermost = norms.max()
+        del norms  # in few dimensions they are as large as the leaves
+        return cls.from_records(rows, encoder, records, outermost)
+
+    @classmethod
+    def from_records(cls, rows: Rows, encoder: Encoder, records: Array, outermost: float) -> Self:
+        """Index rows that are encoded already. No relative norm of theirs exceeds `outermost`."""
         points, metric, (distinct, next_copy) = rows.points, rows.metric, rows.copies
-        records, relative_norms = encoder.encode(points, metric.place, rows.team, as_queries=False)
-        # What a far query takes off its limit holds for distances alone, and not with penalties.
-        outermost = relative_norms.max() if metric.places_alike else math.inf
-        del relative_norms  # in few dimensions they are as large as the leaves
+        if not metric.places_alike:  # what a far query takes off its limit fails with penalties
+            outermost = math.inf
         n_leaves, ordered = math.ceil(len(distinct) / LEAF), encoder.encoding.ordered
         arrays = {
             "rows": distinct,  # which the builder sorts into leaves, in place

@@ -1,0 +1,15 @@
+"""Searches at a promised recall. docs/recall.md states the promise and proves it.
+
+search   `nearest_at_recall`, which weighs an approximate search against the exact one
+ladder   the efforts that are tried, and the choice among them
+audit    a sample's true neighbours, and the recall that an effort gives it
+queries  the queries of one call
+finder   the structures of one call, and what a query does at a given effort
+lists    rows in lists around k-means centres, and the routing of queries to them
+codes    the byte codes that all of these share
+work     what each step costs
+"""
+
+from fastrp.neighbors._approximate.search import nearest_at_recall
+
+__all__ = ["nearest_at_recall"]

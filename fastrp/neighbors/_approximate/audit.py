@@ -1,0 +1,66 @@
+"""A sample of the queries with their true neighbours, and the recall that an effort gives them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastrp._core.estimate import Estimate
+from fastrp._core.numerics.duplicates import Copies
+from fastrp.neighbors._approximate.finder import Effort, Finder
+from fastrp.neighbors._approximate.queries import CallQueries
+from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
+from fastrp.neighbors._screens.base import Rows
+from fastrp.neighbors._screens.codes.encoding import Encoder
+from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
+from fastrp.neighbors._search.searcher import LastBatch, Searcher
+
+_PIECE_BYTES = 24 << 20  # of codes that are laid out as leaves at a time, to stay in the cache
+
+
+class Sample:
+    """Queries that are drawn uniformly and with replacement."""
+
+    def __init__(
+        self, finder: Finder, queries: CallQueries, size: int, rng: np.random.Generator
+    ) -> None:
+        self._finder, self._chosen = finder, rng.integers(queries.m, size=size)
+        self._points, self.codes = queries.encoded(finder, self._chosen)
+        self._filter = queries.filter.of_queries(self._chosen)
+        self._excluded = None if queries.excluded is None else queries.excluded[self._chosen]
+        self._true_last_keys = self._exact_search().keys[:, -1:]
+
+    def _nothing_found(self) -> BestSoFar:
+        keys, indices = no_neighbors(len(self._chosen), self._finder.n_neighbors)
+        return BestSoFar(keys, indices, excluded=self._excluded, filter=self._filter)
+
+    def _exact_search(self) -> BestSoFar:
+        """Use the exact search's own screen, on one piece of the finder's codes at a time."""
+        finder, best, last = self._finder, self._nothing_found(), LastBatch()
+        points, metric, team = finder.rows.points, finder.rows.metric, finder.rows.team
+        records, encoder = finder.codes.records, Encoder(finder.encoding)
+        step = _PIECE_BYTES // records[0].nbytes
+        for start in range(0, points.n, step):
+            piece = slice(start, min(start + step, points.n))
+            some, own = best.of_rows(piece), records[piece]
+            allowed = some.filter.allowed
+            listed = np.arange(len(own)) if allowed is None else np.flatnonzero(allowed)
+            if len(listed):
+                rows = Rows(points.take(piece), metric, team, Copies(listed, None))
+                screen = CodeTreeScreen.from_records(rows, encoder, own, finder.outermost)
+                Searcher(screen).merge_nearest(self._points, some, team, last=last)
+        return best
+
+    def recall(self, effort: Effort) -> Estimate:
+        """Return each query's share of rows that are no farther than its true last neighbour."""
+        finder, best = self._finder, self._nothing_found()
+        if finder.graph:
+            candidates = finder.graph.candidates.take(self._chosen)
+        else:
+            candidates = finder.new_candidates(len(self._chosen))
+        finder.search(self.codes, self._points, effort, candidates, best)
+        return Estimate((best.keys <= self._true_last_keys).mean(axis=1), limits=(0, 1))
+
+
+def lower_bound(recall: Estimate, risk: float) -> float:
+    """Return a number that exceeds the mean recall of all the queries with a chance of `risk`."""
+    return recall.interval(1 - 2 * risk)[0]

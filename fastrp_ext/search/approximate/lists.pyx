@@ -1,0 +1,207 @@
+"""Lists of similar rows, each of which meets all the queries that visit it in one pass."""
+
+cimport cython
+from libc.stdint cimport int8_t
+from libc.string cimport memcpy
+
+from fastrp_ext.core.interrupts cimport Interrupts
+from fastrp_ext.core.isa cimport QueryTable, screen_tiles
+from fastrp_ext.core.memory cimport Scratch
+from fastrp_ext.search.approximate.candidates cimport (
+    Candidates, fetch_bytes, fetch_keys, keys_of, score_of,
+)
+from fastrp_ext.search.codes.tree cimport WORD_CYCLES
+
+import numpy as np
+
+
+cdef extern from "<sched.h>" nogil:
+    """
+    #define try_lock(word) (!__atomic_exchange_n(word, 1, __ATOMIC_ACQUIRE))
+    #define unlock(word) __atomic_store_n(word, 0, __ATOMIC_RELEASE)
+    #define load_key(key) __atomic_load_n(key, __ATOMIC_RELAXED)
+    """
+    bint try_lock(int64_t* word)
+    void unlock(int64_t* word)
+    int64_t load_key(const int64_t* key)
+    int sched_yield()
+
+cdef enum:
+    LEAF_BYTES = 384 << 10  # of a list that are transposed at once, for the second-level cache
+    VISITORS = 48  # queries that meet a leaf together; a multiple of every tile's share of them
+    AHEAD = 8  # records that are fetched early, since they come in random order
+
+
+@cython.final
+cdef class Codes:
+    """The records of some rows or queries, with any groups. Each can serve as a query."""
+
+    def __init__(self, Quantizer quantizer not None, records, groups=None):
+        if not quantizer.bytes or records.shape[1] != quantizer.stride:
+            raise ValueError("The kernel needs records of bytes that can serve as queries.")
+        self.quantizer, self.records = quantizer, records
+        self.record_of, self.group_of = records, groups
+        self.d = quantizer.stops[quantizer.n_stages]
+
+    def __len__(self):
+        return len(self.record_of)
+
+    def sums(self, const int32_t[::1] rows, const int64_t[::1] starts):
+        """Return the sum of the coordinates of rows[starts[i] : starts[i + 1]], for each i."""
+        cdef int64_t[:, ::1] sums = np.zeros((len(starts) - 1, self.d), np.int64)
+        cdef Py_ssize_t i, at, j, d = self.d, first = self.quantizer.stages[0].first
+        cdef const int8_t* code
+        cdef int64_t* total
+        with nogil:
+            for i in range(sums.shape[0]):
+                total = &sums[i, 0]
+                for at in range(starts[i], starts[i + 1]):
+                    if at + AHEAD < len(rows):
+                        fetch_bytes(&self.record_of[rows[at + AHEAD], first], d)
+                    code = <const int8_t*>&self.record_of[rows[at], first]
+                    for j in range(d):
+                        total[j] += code[j]
+        return np.asarray(sums) * self.quantizer.steps[0]
+
+
+def by_list(const int32_t[:, :] wanted, const int32_t[::1] chosen, Py_ssize_t n_lists):
+    """Given the lists that each `chosen` query wants, return each list's queries and starts."""
+    cdef int64_t[::1] ends = np.zeros(n_lists + 2, np.int64)
+    cdef Py_ssize_t query, j
+    with nogil:
+        for query in range(wanted.shape[0]):
+            for j in range(wanted.shape[1]):
+                ends[wanted[query, j] + 2] += wanted[query, j] >= 0
+        for j in range(n_lists):
+            ends[j + 2] += ends[j + 1]
+    cdef int32_t[::1] queries = np.empty(ends[n_lists + 1], np.int32)
+    with nogil:
+        for query in range(wanted.shape[0]):
+            for j in range(wanted.shape[1]):
+                if wanted[query, j] >= 0:
+                    queries[ends[wanted[query, j] + 1]] = chosen[query]
+                    ends[wanted[query, j] + 1] += 1
+    return np.asarray(queries), np.asarray(ends)[: n_lists + 1]
+
+
+@cython.final
+cdef class Meeting:
+    """One thread's offers of rows to queries. Other threads may serve the same queries at once."""
+
+    cdef Codes rows, queries
+    cdef Candidates candidates
+    cdef Interrupts interrupts
+    cdef int words, stride, most_leaves
+    cdef Scratch leaves, records, scores
+    cdef int32_t slots[VISITORS]
+    cdef int32_t floors[VISITORS]
+    cdef int32_t lengths[VISITORS]  # all 0, so that a score makes no allowance for rounding
+
+    def __init__(
+        self, Codes rows not None, Codes queries not None, Candidates candidates not None,
+        checkpoint,
+    ):
+        self.rows, self.queries, self.candidates = rows, queries, candidates
+        self.interrupts = Interrupts(checkpoint)
+        self.words, self.stride = rows.quantizer.words, rows.quantizer.stride
+        self.most_leaves = max(1, LEAF_BYTES // (4 * self.words * LEAF))
+        self.leaves = Scratch(self.most_leaves * self.words * LEAF * sizeof(int32_t))
+        self.records = Scratch(VISITORS * self.stride * sizeof(int32_t))
+        self.scores = Scratch(VISITORS * LEAF * sizeof(int32_t))
+        for slot in range(VISITORS):
+            self.slots[slot] = slot
+
+    def run(
+        self, const int32_t[::1] members, const int64_t[::1] starts, const int32_t[::1] visitors,
+        const int64_t[::1] visitor_starts, span: slice,
+    ):
+        """Offer each list's `members` to its `visitors`, for a `span` of the latter."""
+        cdef Py_ssize_t at = span.start, stop = span.stop, end, first
+        cdef Py_ssize_t step = self.most_leaves * LEAF
+        cdef Py_ssize_t which = np.searchsorted(visitor_starts, at, "right") - 1
+        with nogil:
+            while at < stop:
+                end = min(visitor_starts[which + 1], stop)
+                for first from starts[which] <= first < starts[which + 1] by step:
+                    if at < end:
+                        self._meet(
+                            &members[first], min(step, starts[which + 1] - first), &visitors[at],
+                            end - at,
+                        )
+                at, which = end, which + 1
+
+    cdef int _meet(
+        self, const int32_t* members, int n_members, const int32_t* visitors, Py_ssize_t n_visitors
+    ) except -1 nogil:
+        cdef Py_ssize_t first, at
+        cdef int count, start
+        self._transpose(members, n_members)
+        for first from 0 <= first < n_visitors by VISITORS:
+            count = min(VISITORS, n_visitors - first)
+            for at in range(first, first + count):
+                if at + AHEAD < n_visitors:
+                    fetch_bytes(&self.queries.record_of[visitors[at + AHEAD], 0], 4 * self.stride)
+                    fetch_keys(self.candidates, visitors[at + AHEAD])
+                memcpy(
+                    <int32_t*>self.records.data + (at - first) * self.stride,
+                    &self.queries.record_of[visitors[at], 0], self.stride * sizeof(int32_t),
+                )
+                self.floors[at - first] = self._floor(visitors[at])
+            for start from 0 <= start < n_members by LEAF:
+                self._meet_leaf(
+                    <int32_t*>self.leaves.data + start * self.words, members + start,
+                    min(LEAF, n_members - start), visitors + first, count,
+                )
+            self.interrupts.allow_after(
+                <int64_t>count * (n_members // LEAF + 1) * self.words * WORD_CYCLES
+            )
+        return 0
+
+    cdef inline int32_t _floor(self, Py_ssize_t query) noexcept nogil:
+        """Another thread may be raising it. A floor that is too low only costs time."""
+        return score_of(load_key(keys_of(self.candidates, query) + self.candidates.count - 1))
+
+    cdef void _transpose(self, const int32_t* members, int count) noexcept nogil:
+        """Lay rows out as leaves. The last row fills the spare places."""
+        cdef int first_bytes = self.rows.quantizer.stages[0].first, words = self.words, i, w
+        cdef const int32_t* record
+        cdef int32_t* column
+        for i in range((count + LEAF - 1) // LEAF * LEAF):
+            if i + AHEAD < count:
+                fetch_bytes(&self.rows.record_of[members[i + AHEAD], 0], 4 * words)
+            record = &self.rows.record_of[members[min(i, count - 1)], 0]
+            column = <int32_t*>self.leaves.data + i // LEAF * LEAF * words + i % LEAF
+            for w in range(first_bytes):
+                column[w * LEAF] = record[w]
+            for w in range(first_bytes, words):
+                column[w * LEAF] = record[w] ^ <int32_t>0x80808080U  # adds 128 to each byte
+
+    cdef void _meet_leaf(
+        self, const int32_t* leaf, const int32_t* members, int n_members, const int32_t* visitors,
+        int count,
+    ) noexcept nogil:
+        cdef QueryTable table = QueryTable(
+            <int32_t*>self.records.data, self.stride, &self.floors[0], &self.lengths[0]
+        )
+        cdef int32_t* scores = <int32_t*>self.scores.data
+        cdef int32_t kept[VISITORS]
+        cdef int64_t* keys
+        cdef uint64_t places
+        cdef int i, query
+        count = screen_tiles().screen(
+            leaf, self.rows.quantizer.stages, self.rows.quantizer.n_stages, True, &table,
+            self.slots, count, kept, scores,
+        )
+        for i in range(count):
+            query, keys = visitors[kept[i]], keys_of(self.candidates, visitors[kept[i]])
+            places = ~<uint64_t>0 >> (LEAF - n_members)
+            if self.rows.group_of is not None:
+                places &= screen_tiles().reaching(scores + i * LEAF, self.floors[kept[i]])
+                places = outside_group(self.rows, members, places, self.queries, query)
+            while not try_lock(keys - 1):
+                sched_yield()
+            screen_tiles().keep_best(
+                scores + i * LEAF, members, places, keys, self.candidates.count
+            )
+            self.floors[kept[i]] = self._floor(query)
+            unlock(keys - 1)
