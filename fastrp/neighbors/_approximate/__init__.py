@@ -10,6 +10,6 @@ codes    the byte codes that all of these share
 work     what each step costs
 """
 
-from fastrp.neighbors._approximate.search import nearest_at_recall
+from fastrp.neighbors._approximate.search import may_be_approximate, nearest_at_recall
 
-__all__ = ["nearest_at_recall"]
+__all__ = ["may_be_approximate", "nearest_at_recall"]

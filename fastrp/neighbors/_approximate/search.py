@@ -49,20 +49,7 @@ def nearest_at_recall(
     checked: bool,
 ) -> tuple[Array, Array, Estimate | None]:
     """Do as `nearest_in_pieces` does. Unless that was exact, also return the measured recall."""
-    (n, d), m = X.shape, (X if Q is None else Q).shape[0]
-    suits_lists = (
-        recall < 1
-        and metric.suits_lists
-        and isinstance(X, np.ndarray)
-        and _LEAST_COLUMNS <= d <= _MOST_COLUMNS
-        and n_neighbors <= _MOST_NEIGHBORS
-        and max(n, m) <= _MOST_ROWS
-    )
-    if (
-        suits_lists
-        and _budget(X, m, n_neighbors, recall, filter) > 0
-        and not seems_mostly_zeros(X, Q)
-    ):
+    if may_be_approximate(X, Q, n_neighbors, metric, recall, filter):
         queries = CallQueries(X, Q, metric, filter, team)
         _check_room(X, metric, queries.make_a_graph, n_neighbors)
         if not checked:
@@ -74,6 +61,23 @@ def nearest_at_recall(
         del rows  # so that the exact search has its memory
     exact = nearest_in_pieces(X, Q, n_neighbors, metric, team, checked=checked, filter=filter)
     return *exact, None
+
+
+def may_be_approximate(
+    X: Matrix, Q: Matrix | None, n_neighbors: int, metric: Metric, recall: float, filter: Filter
+) -> bool:
+    """Say whether lists are worth a try. If not, the search at this recall is the exact one."""
+    (n, d), m = X.shape, (X if Q is None else Q).shape[0]
+    return (
+        recall < 1
+        and metric.suits_lists
+        and isinstance(X, np.ndarray)
+        and _LEAST_COLUMNS <= d <= _MOST_COLUMNS
+        and n_neighbors <= _MOST_NEIGHBORS
+        and max(n, m) <= _MOST_ROWS
+        and _budget(X, m, n_neighbors, recall, filter) > 0
+        and not seems_mostly_zeros(X, Q)
+    )
 
 
 def _budget(
@@ -154,8 +158,14 @@ def _search_all(
 
 
 def _complete(best: BestSoFar, rows: Rows, queries: CallQueries) -> None:
-    """Search exactly for the queries that met too few rows, which can only raise the recall."""
-    short = np.flatnonzero(best.indices[:, -1] < 0)
+    """Search exactly for the queries that met too few rows, which can only raise the recall.
+
+    So too for a row that missed itself, as it may among many rows with the same code.
+    """
+    is_short = best.indices[:, -1] < 0
+    if queries.make_a_graph and queries.excluded is None and queries.filter is NO_FILTER:
+        is_short |= best.keys[:, 0] > 0
+    short = np.flatnonzero(is_short)
     if len(short):
         best.keys[short], best.indices[short] = nearest_in_pieces(
             rows.points.matrix,
