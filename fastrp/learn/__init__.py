@@ -7,7 +7,7 @@ n_components : int, default None
 kind, density, nonzeros
     As for `fastrp.Projection`.
 random_state : None, RandomState, or whatever `fastrp.Projection` takes as `rng`
-    Seeds the projection, the starting weights and any validation split.
+    Seeds the projection, the starting weights, any validation split and any search at a recall.
 n_jobs : int, default: every core
     The number of threads. It never changes a result.
 

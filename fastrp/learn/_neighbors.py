@@ -1,4 +1,4 @@
-"""Exact neighbours behind the interface of `sklearn.neighbors`."""
+"""Neighbours behind the interface of `sklearn.neighbors`."""
 
 from __future__ import annotations
 
@@ -47,11 +47,14 @@ class _MigratesMetric(NeighborsBase):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
-    """Find the exact nearest training rows, or all those within a radius.
+    """Find the nearest training rows, or all those within a radius.
 
     Parameters
     ----------
     n_neighbors : int
+    recall : float in (0, 1], optional
+        Lets a large call miss some of the nearest rows, with the promise of `fastrp.nearest`. By
+        default every search is exact. Radius queries, certificates and distortions always are.
     radius : float
         A row at exactly this distance is within it.
     metric : str, or a function of two rows
@@ -80,14 +83,14 @@ class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class KNeighborsClassifier(_MigratesMetric, WeightedNeighborsBase, Classifier):
-    """Predict by a vote of the exact nearest training rows, in the projected space if there is one.
+    """Predict by a vote of the nearest training rows, in the projected space if there is one.
 
     Parameters
     ----------
     n_neighbors : int
     weights : "uniform", "distance", or a function from an array of distances to their weights
         With "distance" a vote counts 1 / distance, and rows at distance 0 alone decide.
-    metric, p, metric_params, algorithm, leaf_size
+    recall, metric, p, metric_params, algorithm, leaf_size
         As for `NearestNeighbors`.
     n_components, kind, density, nonzeros, random_state, n_jobs
         See `fastrp.learn`.
@@ -118,7 +121,8 @@ class KNeighborsClassifier(_MigratesMetric, WeightedNeighborsBase, Classifier):
 
     def predict(self, X: Matrix | None) -> Array:
         """Return each row's class, the first on a tie. None leaves each training row out."""
-        labels = [classes[shares.winners()] for classes, shares in self._votes(self._queries(X))]
+        votes = self._votes(self._queries(X), self.recall)
+        labels = [classes[shares.winners()] for classes, shares in votes]
         if not self.outputs_2d_:
             return labels[0]
         # NumPy would turn integers into floats or text, to go with another column.
@@ -131,12 +135,13 @@ class KNeighborsClassifier(_MigratesMetric, WeightedNeighborsBase, Classifier):
 
         None leaves each training row out.
         """
-        tables = [_table(shares, len(classes)) for classes, shares in self._votes(self._queries(X))]
+        votes = self._votes(self._queries(X), self.recall)
+        tables = [_table(shares, len(classes)) for classes, shares in votes]
         return tables if self.outputs_2d_ else tables[0]
 
-    def _votes(self, Z: Matrix | None) -> list[tuple[Array, Tally]]:
+    def _votes(self, Z: Matrix | None, recall: float | None) -> list[tuple[Array, Tally]]:
         """Return for each output its classes, and their shares of each row's vote."""
-        indices, weights = self._weighted_neighbors(Z)
+        indices, weights = self._weighted_neighbors(Z, recall)
         rows, totals, found = np.arange(len(indices))[:, None], weights.sum(axis=1), []
         outputs = self.classes_ if self.outputs_2d_ else [self.classes_]
         for classes, codes in zip(outputs, np.atleast_2d(self._codes.T), strict=True):
@@ -145,15 +150,16 @@ class KNeighborsClassifier(_MigratesMetric, WeightedNeighborsBase, Classifier):
         return found
 
     def _only_vote(self, Z: Matrix) -> Tally:
+        """Return the vote that certificates and distortions rest on, which is always exact."""
         if self.outputs_2d_:
             raise ValueError(
                 f"y had {len(self.classes_)} columns, but distortion and certificates need one "
                 "label a row; fit a classifier on each column."
             )
-        return self._votes(Z)[0][1]
+        return self._votes(Z, recall=None)[0][1]
 
     def _is_stored(self, Z: Matrix) -> Array:
-        return self._search(Z, 1).distances[:, 0] == 0
+        return self._search(Z, 1, recall=None).distances[:, 0] == 0
 
     def _predict_codes(self, Z: Matrix) -> Array:
         return self._only_vote(Z).winners()
@@ -178,7 +184,7 @@ def _table(shares: Tally, n_classes: int) -> Array:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class KNeighborsRegressor(RegressorMixin, WeightedNeighborsBase, Predictor):
-    """Predict the weighted mean of the targets of the exact nearest training rows.
+    """Predict the weighted mean of the targets of the nearest training rows.
 
     The parameters are those of `KNeighborsClassifier`, and the attributes of `NearestNeighbors`.
 
@@ -201,10 +207,13 @@ class KNeighborsRegressor(RegressorMixin, WeightedNeighborsBase, Predictor):
 
     def predict(self, X: Matrix | None) -> Array:
         """Return each row's target, or row of targets. None leaves each training row out."""
-        return self._scores(self._queries(X)).reshape(-1, *self._targets.shape[1:])
+        return self._means(self._queries(X), self.recall).reshape(-1, *self._targets.shape[1:])
 
-    def _scores(self, Z: Matrix | None) -> Array:
-        indices, weights = self._weighted_neighbors(Z)
+    def _scores(self, Z: Matrix) -> Array:
+        return self._means(Z, recall=None)
+
+    def _means(self, Z: Matrix | None, recall: float | None) -> Array:
+        indices, weights = self._weighted_neighbors(Z, recall)
         targets = self._targets.reshape(len(self._targets), -1)
         sums = np.zeros((len(indices), targets.shape[1]))
         for rank in range(indices.shape[1]):  # all at once would hold every neighbour's targets
@@ -214,7 +223,7 @@ class KNeighborsRegressor(RegressorMixin, WeightedNeighborsBase, Predictor):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class KNeighborsTransformer(_MigratesMetric, GraphTransformer, KNeighborsBase):
-    """Turn rows into a sparse graph of their exact nearest training rows.
+    """Turn rows into a sparse graph of their nearest training rows.
 
     The graph feeds TSNE, DBSCAN, Isomap and others with `metric="precomputed"`. Its indices are
     int32 where they fit.
@@ -224,7 +233,7 @@ class KNeighborsTransformer(_MigratesMetric, GraphTransformer, KNeighborsBase):
     n_neighbors : int
     mode : "distance" or "connectivity"
         As in scikit-learn, "distance" stores one neighbour more, since a training row finds itself.
-    metric, p, metric_params, algorithm, leaf_size
+    recall, metric, p, metric_params, algorithm, leaf_size
         As for `NearestNeighbors`, whose attributes it has too.
     n_components, kind, density, nonzeros, random_state, n_jobs
         See `fastrp.learn`.

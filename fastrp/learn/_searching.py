@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Self, cast
 
@@ -18,8 +18,11 @@ from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._sklearn import all_or_nothing, sparse_result
 from fastrp.learn._base import Learner
 from fastrp.learn._metric_names import estimator_metric
-from fastrp.neighbors import NeighborIndex, Neighbors
+from fastrp.neighbors import NeighborIndex, Neighbors, nearest
+from fastrp.neighbors._approximate import may_be_approximate
+from fastrp.neighbors._arguments import neighbor_count
 from fastrp.neighbors._metrics import ROUNDING, Distance, Metric
+from fastrp.neighbors._results.filters import NO_FILTER
 
 _ALGORITHMS = ("auto", "ball_tree", "brute", "kd_tree")
 _MODES = ("connectivity", "distance")
@@ -37,6 +40,7 @@ class NeighborsBase(Learner):
     metric_params: dict[str, Any] | None = None
 
     _searches = True
+    _search_seed = 0  # of every search at a recall; `fit` draws it, and older pickles have none
 
     @property
     def effective_metric_(self) -> str | Distance:
@@ -73,7 +77,8 @@ class NeighborsBase(Learner):
         """
         metric = estimator_metric(self.metric, self.p, self.metric_params)
         self._check_parameters(metric)
-        Z, _ = self._start(X, y)
+        Z, rng = self._start(X, y)
+        self._search_seed = int(rng.integers(2**63))
         self._remember_targets(y, Z.shape[0])
         self.index_ = NeighborIndex(Z, metric=cast(Any, metric), workers=self._workers)
         self.n_samples_fit_ = Z.shape[0]
@@ -89,15 +94,27 @@ class KNeighborsBase(NeighborsBase):
     """A learner that finds a fixed number of neighbours."""
 
     n_neighbors: int = 5
+    recall: float | None = field(default=None, kw_only=True)
 
     def _check_parameters(self, metric: Metric) -> None:
         super()._check_parameters(metric)
         if self.n_neighbors is not None:  # with None, each query must pass its own
             as_count(self.n_neighbors, "n_neighbors")
+        _as_recall(self.recall)
 
-    def _search(self, Z: Matrix | None, n_neighbors: int | None = None) -> Neighbors:
+    def _search(self, Z: Matrix | None, n_neighbors: int | None, recall: float | None) -> Neighbors:
+        """Search at a recall, or with None exactly. A call too small for lists uses the index."""
+        index, metric, recall = self._index, self._fitted_metric, _as_recall(recall)
         count = self.n_neighbors if n_neighbors is None else n_neighbors
-        return self._index.query(Z, count, workers=self._workers)
+        if recall < 1:
+            rows, count = (
+                index._searcher.points.matrix,
+                neighbor_count(count, len(index), Z is None),
+            )
+            if may_be_approximate(rows, Z, count, metric, recall, NO_FILTER):
+                options: dict[str, Any] = {"metric": metric, "workers": self._workers}
+                return nearest(rows, Z, count, recall=recall, rng=self._search_seed, **options)
+        return index.query(Z, count, workers=self._workers)
 
     def kneighbors(
         self, X: Matrix | None = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -107,7 +124,7 @@ class KNeighborsBase(NeighborsBase):
         With `X=None`, each training row is searched against all the others. Distances are those
         of the projected space, and ties go to the lower index.
         """
-        found = self._search(self._queries(X), n_neighbors)
+        found = self._search(self._queries(X), n_neighbors, self.recall)
         return found if return_distance else found.indices
 
     def kneighbors_graph(
@@ -123,6 +140,10 @@ class KNeighborsBase(NeighborsBase):
         starts = np.arange(len(indices) + 1, dtype=index_type) * indices.shape[1]
         parts = values.ravel(), indices.astype(index_type, copy=False).ravel(), starts
         return sparse_result(sparse.csr_array(parts, shape))
+
+
+def _as_recall(recall: Any) -> float:
+    return 1 if recall is None else as_real(recall, "recall", 0, 1, "(]")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -234,9 +255,9 @@ class WeightedNeighborsBase(KNeighborsBase):
             raise _negative_distances(metric)
         return name == "distance"
 
-    def _weighted_neighbors(self, Z: Matrix | None) -> tuple[Array, Array]:
+    def _weighted_neighbors(self, Z: Matrix | None, recall: float | None) -> tuple[Array, Array]:
         """Return each row's neighbours and their weights, which have a positive sum."""
-        distances, indices = self._search(Z)
+        distances, indices = self._search(Z, None, recall)
         if callable(self.weights):
             return indices, _checked_weights(self.weights(distances), indices.shape)
         weights = np.ones_like(distances)
