@@ -99,10 +99,13 @@ def test_fork():
 def test_ctrl_c_stops_calls_that_would_take_minutes():
     printed = run_python("""
         import os, signal, threading, numpy as np, fastrp
+        from fastrp.neighbors._approximate import search
+        search._budget = lambda *_: 1e12  # so that lists are used even on noise
         signal.signal(signal.SIGINT, signal.default_int_handler)
         X = np.random.default_rng(0).random((600_000, 64), np.float32) * 4
         for call in (
             lambda: fastrp.nearest(X),
+            lambda: fastrp.nearest(X, None, 15, recall=0.8, rng=0, workers=1),
             lambda: fastrp.secant_width(X),
             lambda: fastrp.gamma_net(X, 1, workers=1),
             lambda: fastrp.separated_subset(X, np.arange(len(X)) % 2, 6),
@@ -115,7 +118,7 @@ def test_ctrl_c_stops_calls_that_would_take_minutes():
             except KeyboardInterrupt:
                 print(fastrp.nearest(X[:9000], X[:900]).distances.max())
     """)
-    assert printed == "0.0\n" * 6
+    assert printed == "0.0\n" * 7
 
 
 @native_memory

@@ -4,11 +4,13 @@ Without the guards these cases crash, or `tools/check sanitizers` reports them.
 """
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy import sparse
 from support.concurrent_edits import every_moment, spoil_bounds, spoil_indices
+from support.force_lists import force_lists
 
 import fastrp
 from fastrp import NeighborIndex, nearest
@@ -54,7 +56,7 @@ def far_away(X):
 
 
 def reshape(X):
-    X.shape = 3, 300
+    X.shape = X.shape[::-1]
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -71,6 +73,26 @@ def test_an_edit_gives_some_answer_or_an_error(name, form, edit, monkeypatch):
     monkeypatch.setattr(chunked, "_PIECE_BYTES", 20_000)
     for rows in every_moment(CALLS[name], form(POINTS), edit, most=25):
         assert rows is None or ((rows >= -1) & (rows < len(POINTS))).all()
+
+
+# Lists need more columns. Each call takes the array that is edited, as X, as Q or as both.
+WIDE = np.random.default_rng(0).standard_normal((300, 16))
+CALLS_AT_A_RECALL = {
+    "graph": lambda X, **options: nearest(X, None, 2, **options),
+    "graph with each row": lambda X, **options: nearest(X, X, 2, metric="cosine", **options),
+    "rows": lambda X, **options: nearest(X, WIDE[:99], 2, metric="inner_product", **options),
+    "queries": lambda Q, **options: nearest(WIDE[:200], Q, 2, **options),
+}
+
+
+@pytest.mark.parametrize("name", CALLS_AT_A_RECALL)
+@pytest.mark.parametrize("edit", [to_nan, to_zero, far_away, reshape])
+def test_an_edit_during_a_search_at_a_recall(name, edit, monkeypatch):
+    force_lists(monkeypatch)
+    call = partial(CALLS_AT_A_RECALL[name], recall=0.7, rng=0)
+    assert call(WIDE).recall is not None
+    for found in every_moment(call, WIDE, edit, most=15):
+        assert found is None or ((found.indices >= -1) & (found.indices < len(WIDE))).all()
 
 
 def test_candidates_that_are_edited():
