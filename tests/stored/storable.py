@@ -96,6 +96,10 @@ def examples():
     two = np.column_stack([y, y[::-1]])
     found["KNeighborsClassifier with outputs"] = learn.KNeighborsClassifier().fit(X, two)
     found["KNeighborsRegressor with outputs"] = learn.KNeighborsRegressor().fit(X, X[:, :2])
+    kind = learn.KNeighborsTransformer
+    found["KNeighborsTransformer with a recall"] = kind(recall=0.9, random_state=0).fit(X)
+    audited = found["Neighbors with a recall"] = fastrp.nearest(X, None, 2)
+    audited.recall = fastrp.Estimate([1, 0.5, 1], limits=(0, 1))  # so few rows get no audit
     return found
 
 
@@ -124,10 +128,14 @@ def answers(stored):
         return [stored.lipschitz, stored.ceiling, change.samples]
     if isinstance(stored, distortion.Activation):
         return [stored.lipschitz, stored.ceiling, distortion.Network(X.T, X[:, 0], stored)(X)]
+    if isinstance(stored, fastrp.Neighbors) and stored.recall is not None:
+        return [*stored, *answers(stored.recall)]
     if isinstance(stored, tuple):
         return list(stored)
     if type(stored).__name__ == "NearestNeighbors":
         return [*stored.kneighbors(X), _dense(stored.radius_neighbors_graph(X))]
+    if hasattr(stored, "fit") and getattr(stored, "recall", None):
+        return [stored.recall, _dense(stored.transform(X))]
     if hasattr(stored, "fit"):
         return [stored.predict(X) if hasattr(stored, "predict") else _dense(stored.transform(X))]
     change = fastrp.compressive_distortion(stored, X, 2, **options)
