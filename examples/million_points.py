@@ -1,4 +1,4 @@
-"""Exact 1-NN among up to a million shifted images: error and time against n and k."""
+"""1-NN among up to a million shifted images: exact against n and k, and a graph at a recall."""
 
 from __future__ import annotations
 
@@ -41,7 +41,12 @@ def main() -> None:
         times.loglog(sizes, seconds, "o-")
         if k == 32:
             print(f"Each of the {total:,} points against all the others, at k = {k}:")
-            others = fastrp.nearest(references, progress=True).indices[:, 0]
+            graph = fastrp.nearest(references, recall=0.99, rng=0, progress=True)
+            if graph.recall is None:
+                print("The exact search looked quicker than one at a recall of 0.99.")
+            else:
+                print(f"A recall of 0.99 was promised, and {graph.recall.value:.4f} measured.")
+            others = graph.indices[:, 0]
             print(f"{np.mean(labels[others] != labels):.4f} of them get another label.")
     errors.set(xlabel="references n", ylabel="1-NN test error")
     times.set(xlabel="references n", ylabel=f"seconds to index and answer {len(Q):,} queries")

@@ -71,6 +71,7 @@ def test_deduplicate_drops_the_copies():
     found = follow("deduplicate")
     assert found["kept"].tolist() == list(range(2000))
     assert found["stands_for"][2000:].tolist() == list(range(300))
+    assert np.flatnonzero(found["is_kept"]).tolist() == list(range(2000))
 
 
 def test_coreset_covers_the_rows_better_than_a_random_sample():
