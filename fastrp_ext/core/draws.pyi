@@ -1,16 +1,13 @@
-from collections.abc import Callable
-from typing import Any
-
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Array, Checkpoint
 
 ROW_STEP: int
 LIST_ROOM: float
 
 def hadamard_order(d: int, k: int) -> int: ...
-def words(seed: int, purpose: int, block: int, columns: NDArray[Any]) -> NDArray[Any]: ...
+def words(seed: int, purpose: int, block: int, columns: Array) -> Array: ...
 
 class Variates:
-    picks: NDArray[Any]
+    picks: Array
     listed: bool
     def __init__(
         self,
@@ -23,10 +20,8 @@ class Variates:
         density: float | None,
         nonzeros: int | None,
     ) -> None: ...
-    def signs(self, columns: NDArray[Any]) -> NDArray[Any]: ...
-    def fill(
-        self, columns: NDArray[Any], first_row: int, out: NDArray[Any], scale: float = 1
-    ) -> None: ...
+    def signs(self, columns: Array) -> Array: ...
+    def fill(self, columns: Array, first_row: int, out: Array, scale: float = 1) -> None: ...
     def entries(
-        self, columns: NDArray[Any], checkpoint: Callable[[], None] | None = None
-    ) -> tuple[NDArray[Any], NDArray[Any]]: ...
+        self, columns: Array, checkpoint: Checkpoint | None = None
+    ) -> tuple[Array, Array]: ...

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from fastrp_ext.aliases import Checkpoint
 
 class Interrupts:
-    def __init__(self, checkpoint: Callable[[], None] | None) -> None: ...
+    def __init__(self, checkpoint: Checkpoint | None) -> None: ...

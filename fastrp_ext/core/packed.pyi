@@ -1,9 +1,7 @@
-from typing import Any
-
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Array
 
 class PackedMatrix:
     k: int
     d: int
     height: int
-    def apply(self, X: NDArray[Any], out: NDArray[Any], scale: float = 1) -> float: ...
+    def apply(self, X: Array, out: Array, scale: float = 1) -> float: ...

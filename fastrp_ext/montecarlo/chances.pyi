@@ -1,7 +1,3 @@
-from typing import Any
+from fastrp_ext.aliases import Array
 
-from numpy.typing import NDArray
-
-def fill_chances(
-    cosines: NDArray[Any], ks: NDArray[Any], as_log: bool, out: NDArray[Any]
-) -> None: ...
+def fill_chances(cosines: Array, ks: Array, as_log: bool, out: Array) -> None: ...

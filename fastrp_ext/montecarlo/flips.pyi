@@ -1,27 +1,17 @@
-from collections.abc import Callable
-from typing import Any
-
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Array, Checkpoint
 
 def sign_grams(
-    seeds: NDArray[Any],
-    purpose: int,
-    k: int,
-    columns: NDArray[Any],
-    h: NDArray[Any],
-    checkpoint: Callable[[], None],
-) -> NDArray[Any]: ...
-def listed_gram(
-    k: int, indptr: NDArray[Any], codes: NDArray[Any], h: NDArray[Any]
-) -> NDArray[Any]: ...
-def hadamard_transform(values: NDArray[Any]) -> None: ...
+    seeds: Array, purpose: int, k: int, columns: Array, h: Array, checkpoint: Checkpoint
+) -> Array: ...
+def listed_gram(k: int, indptr: Array, codes: Array, h: Array) -> Array: ...
+def hadamard_transform(values: Array) -> None: ...
 def tally(
-    products: NDArray[Any],
-    signs: NDArray[Any],
-    along: NDArray[Any],
-    slack: NDArray[Any],
-    slopes: NDArray[Any],
-    offsets: NDArray[Any],
-    per_point: NDArray[Any],
-    per_trial: NDArray[Any],
+    products: Array,
+    signs: Array,
+    along: Array,
+    slack: Array,
+    slopes: Array,
+    offsets: Array,
+    per_point: Array,
+    per_trial: Array,
 ) -> int: ...

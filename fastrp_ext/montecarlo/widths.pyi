@@ -1,13 +1,6 @@
-from typing import Any
+from fastrp_ext.aliases import Array
 
-from numpy.typing import NDArray
-
-def extremes(products: NDArray[Any], low: NDArray[Any], high: NDArray[Any]) -> None: ...
+def extremes(products: Array, low: Array, high: Array) -> None: ...
 def scan_secants(
-    squared: NDArray[Any],
-    products: NDArray[Any],
-    first_row: int,
-    first_column: int,
-    close: NDArray[Any],
-    best: NDArray[Any],
-) -> tuple[NDArray[Any], NDArray[Any]] | None: ...
+    squared: Array, products: Array, first_row: int, first_column: int, close: Array, best: Array
+) -> tuple[Array, Array] | None: ...

@@ -1,6 +1,4 @@
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Bools, Int32s, Int64s
 from fastrp_ext.search.collect.collectors import Collector
 from fastrp_ext.search.metrics.comparers import Comparer
 
@@ -8,21 +6,21 @@ class Covered(Collector):
     def __init__(
         self,
         comparer: Comparer,
-        queries: NDArray[np.int64],
-        next_copy: NDArray[np.int32] | None,
+        queries: Int64s,
+        next_copy: Int32s | None,
         *,
         bound: float,
-        found: NDArray[np.bool_],
+        found: Bools,
     ) -> None: ...
 
 class Conflicts(Collector):
     def __init__(
         self,
         comparer: Comparer,
-        queries: NDArray[np.int64],
-        next_copy: NDArray[np.int32] | None,
+        queries: Int64s,
+        next_copy: Int32s | None,
         *,
         bound: float,
-        places: NDArray[np.int64],
-        flags: NDArray[np.bool_],
+        places: Int64s,
+        flags: Bools,
     ) -> None: ...

@@ -1,8 +1,4 @@
-from collections.abc import Callable
-
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Bools, Checkpoint, Float64s, Int32s, Int64s
 from fastrp_ext.search.codes.tree import Tree
 from fastrp_ext.search.metrics.comparers import Comparer
 from fastrp_ext.search.postings.index import Postings
@@ -14,19 +10,15 @@ class Shortlists:
 class DeletableIndex:
     def __init__(
         self,
-        rows: NDArray[np.int64],
+        rows: Int64s,
         comparer: Comparer,
         *,
-        next_copy: NDArray[np.int32] | None,
-        ids: NDArray[np.int64],
-        checkpoint: Callable[[], None],
+        next_copy: Int32s | None,
+        ids: Int64s,
+        checkpoint: Checkpoint,
     ) -> None: ...
     def refill(
-        self,
-        present: NDArray[np.bool_],
-        bound: float,
-        shortlists: Shortlists,
-        classes: NDArray[np.int64] | None = None,
+        self, present: Bools, bound: float, shortlists: Shortlists, classes: Int64s | None = None
     ) -> None: ...
     def recount(self) -> None: ...
 
@@ -36,9 +28,9 @@ class DeletablePostings(DeletableIndex):
         postings: Postings,
         comparer: Comparer,
         *,
-        next_copy: NDArray[np.int32] | None,
-        ids: NDArray[np.int64],
-        checkpoint: Callable[[], None],
+        next_copy: Int32s | None,
+        ids: Int64s,
+        checkpoint: Checkpoint,
     ) -> None: ...
 
 class DeletableTree(DeletableIndex):
@@ -47,9 +39,9 @@ class DeletableTree(DeletableIndex):
         tree: Tree,
         comparer: Comparer,
         *,
-        records: NDArray[np.int32] | None,
-        relative_norms: NDArray[np.float64] | None,
-        next_copy: NDArray[np.int32] | None,
-        ids: NDArray[np.int64],
-        checkpoint: Callable[[], None],
+        records: Int32s | None,
+        relative_norms: Float64s | None,
+        next_copy: Int32s | None,
+        ids: Int64s,
+        checkpoint: Checkpoint,
     ) -> None: ...

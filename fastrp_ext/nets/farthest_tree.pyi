@@ -1,8 +1,4 @@
-from collections.abc import Callable
-
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Checkpoint, Float64s, Int64s
 from fastrp_ext.search.metrics.comparers import Comparer
 
 MOST_COLUMNS: int
@@ -12,24 +8,14 @@ def has_limits(comparer: Comparer) -> bool: ...
 
 class FarthestTree:
     def __init__(
-        self,
-        comparer: Comparer,
-        rows: NDArray[np.int64],
-        boxes: NDArray[np.float64],
-        keys: NDArray[np.float64],
+        self, comparer: Comparer, rows: Int64s, boxes: Float64s, keys: Float64s
     ) -> None: ...
     @property
     def n_leaves(self) -> int: ...
-    def greatest_keys(self, n_nodes: int) -> NDArray[np.float64]: ...
+    def greatest_keys(self, n_nodes: int) -> Float64s: ...
     def fill(self, leaves: slice) -> None: ...
     def join_above(self, n_nodes: int) -> None: ...
     def take(
-        self,
-        least: float,
-        places: NDArray[np.int64],
-        reached: NDArray[np.float64],
-        checkpoint: Callable[[], None],
+        self, least: float, places: Int64s, reached: Float64s, checkpoint: Checkpoint
     ) -> int: ...
-    def update(
-        self, top: int, *, places: NDArray[np.int64], checkpoint: Callable[[], None]
-    ) -> None: ...
+    def update(self, top: int, *, places: Int64s, checkpoint: Checkpoint) -> None: ...

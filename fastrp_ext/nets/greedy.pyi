@@ -1,30 +1,26 @@
-from collections.abc import Callable
-
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Bools, Checkpoint, Float64s, Int64s
 from fastrp_ext.search.metrics.comparers import Comparer
 
 def greedy_net(
-    comparer: Comparer, rows: NDArray[np.int64], bound: float, checkpoint: Callable[[], None]
-) -> NDArray[np.int64]: ...
-def greedy_from_conflicts(flags: NDArray[np.bool_]) -> NDArray[np.bool_]: ...
+    comparer: Comparer, rows: Int64s, bound: float, checkpoint: Checkpoint
+) -> Int64s: ...
+def greedy_from_conflicts(flags: Bools) -> Bools: ...
 def meet_centres(
     comparer: Comparer,
-    rows: NDArray[np.int64],
-    keys: NDArray[np.float64],
-    centres: NDArray[np.int64],
+    rows: Int64s,
+    keys: Float64s,
+    centres: Int64s,
     floor: float,
-    checkpoint: Callable[[], None],
-) -> NDArray[np.float64]: ...
+    checkpoint: Checkpoint,
+) -> Float64s: ...
 def farthest_among(
     comparer: Comparer,
-    rows: NDArray[np.int64],
-    keys: NDArray[np.float64],
+    rows: Int64s,
+    keys: Float64s,
     *,
     last: tuple[float, int],
     bound: float,
-    taken: NDArray[np.int64],
-    reached: NDArray[np.float64],
-    checkpoint: Callable[[], None],
+    taken: Int64s,
+    reached: Float64s,
+    checkpoint: Checkpoint,
 ) -> int: ...

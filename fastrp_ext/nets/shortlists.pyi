@@ -1,8 +1,4 @@
-from collections.abc import Callable
-
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Checkpoint, Int32s, Int64s
 from fastrp_ext.nets.deletable import DeletableIndex, Shortlists
 
 ENTRY_BYTES: int
@@ -10,8 +6,8 @@ ENTRY_BYTES: int
 def list_conflicts(
     index: DeletableIndex,
     shortlists: Shortlists,
-    queries: NDArray[np.int64],
+    queries: Int64s,
     *,
     longest: int,
-    checkpoint: Callable[[], None],
-) -> NDArray[np.int32]: ...
+    checkpoint: Checkpoint,
+) -> Int32s: ...

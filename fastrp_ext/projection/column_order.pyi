@@ -1,24 +1,15 @@
-from typing import Any
-
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Array
 
 RUN_COLUMNS: int
 
 class EntriesByRun:
-    def __init__(
-        self, indptr: NDArray[Any], slots: NDArray[Any], values: NDArray[Any], n_slots: int
-    ) -> None: ...
+    def __init__(self, indptr: Array, slots: Array, values: Array, n_slots: int) -> None: ...
 
 class BandSums:
     def __init__(self, entries: EntriesByRun, lines: int) -> None: ...
-    def add(self, run: int, part: NDArray[Any]) -> None: ...
-    def finish(self, out: NDArray[Any], scale: float) -> None: ...
+    def add(self, run: int, part: Array) -> None: ...
+    def finish(self, out: Array, scale: float) -> None: ...
 
 def add_listed(
-    starts: NDArray[Any],
-    rows: NDArray[Any],
-    values: NDArray[Any],
-    lists: NDArray[Any],
-    codes: NDArray[Any],
-    sums: NDArray[Any],
+    starts: Array, rows: Array, values: Array, lists: Array, codes: Array, sums: Array
 ) -> None: ...

@@ -1,12 +1,14 @@
 from typing import Any
 
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
+
+from fastrp_ext.aliases import Array
 
 def tile_type(dtype: DTypeLike) -> int: ...
 
 class RowProduct:
     def __init__(self, blocks: list[list[Any]], scale: float) -> None: ...
-    def apply(self, x: NDArray[Any], out: NDArray[Any]) -> float: ...
+    def apply(self, x: Array, out: Array) -> float: ...
 
 class RowProjector:
     def __init__(self, safe_squares: float) -> None: ...

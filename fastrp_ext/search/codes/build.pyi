@@ -1,19 +1,17 @@
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Int16s, Int32s, Int64s
 from fastrp_ext.search.codes.quantizer import Quantizer
 
 class TreeBuilder:
     def __init__(
         self,
         quantizer: Quantizer,
-        records: NDArray[np.int32],
+        records: Int32s,
         *,
         ordered: bool,
-        rows: NDArray[np.int64],
-        leaves: NDArray[np.int32],
-        boxes: NDArray[np.int16],
-        splits: NDArray[np.int16],
+        rows: Int64s,
+        leaves: Int32s,
+        boxes: Int16s,
+        splits: Int16s,
     ) -> None: ...
     def root(self) -> dict[str, int]: ...
     def divide(self, node: dict[str, int]) -> list[dict[str, int]]: ...

@@ -1,11 +1,10 @@
-import numpy as np
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Float32s, Int32s
 
 def count_within(
-    products: NDArray[np.float32],
-    limits: NDArray[np.float32],
+    products: Float32s,
+    limits: Float32s,
     *,
-    row_squares: NDArray[np.float32],
-    row_tails: NDArray[np.float32],
-    probe_tails: NDArray[np.float32],
-) -> NDArray[np.int32]: ...
+    row_squares: Float32s,
+    row_tails: Float32s,
+    probe_tails: Float32s,
+) -> Int32s: ...

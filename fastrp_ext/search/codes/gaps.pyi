@@ -1,13 +1,7 @@
-import numpy as np
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Float64s, Int64s
 
 class GapCloser:
     def __init__(
-        self,
-        *,
-        bounds: NDArray[np.int64],
-        starts: NDArray[np.float64],
-        lengths: NDArray[np.float64],
-        places: NDArray[np.float64],
+        self, *, bounds: Int64s, starts: Float64s, lengths: Float64s, places: Float64s
     ) -> None: ...
-    def close(self, points: NDArray[np.float64]) -> None: ...
+    def close(self, points: Float64s) -> None: ...

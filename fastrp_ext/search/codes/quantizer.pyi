@@ -1,7 +1,4 @@
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Array, Float32s, Float64s, Int32s
 
 RADIUS: int
 MAX_COORDINATES: int
@@ -16,28 +13,24 @@ class Quantizer:
     def __init__(
         self,
         *,
-        centre: NDArray[np.float64],
+        centre: Float64s,
         scale: float,
         stops: list[int],
-        steps: NDArray[np.float32] | None = None,
+        steps: Float32s | None = None,
         gain: float | None = None,
         drift: float = 0,
         queries_share_steps: bool = False,
     ) -> None: ...
     def confine(
-        self,
-        X: NDArray[Any],
-        factors: NDArray[np.float64] | None,
-        out: NDArray[np.float32],
-        relative_norms: NDArray[np.float64],
+        self, X: Array, factors: Float64s | None, out: Float32s, relative_norms: Float64s
     ) -> None: ...
     def round(
         self,
-        coordinates: NDArray[np.float32],
-        records: NDArray[np.int32],
+        coordinates: Float32s,
+        records: Int32s,
         *,
         as_queries: bool,
-        penalties: NDArray[np.float64] | None = None,
+        penalties: Float64s | None = None,
     ) -> None: ...
 
-def least_steps(coordinates: NDArray[np.float32], start: int, stop: int) -> NDArray[np.float32]: ...
+def least_steps(coordinates: Float32s, start: int, stop: int) -> Float32s: ...

@@ -1,4 +1,3 @@
-import numpy as np
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Float32s
 
-def orthonormalise(rows: NDArray[np.float32]) -> None: ...
+def orthonormalise(rows: Float32s) -> None: ...

@@ -1,6 +1,4 @@
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Int16s, Int32s, Int64s
 from fastrp_ext.search.codes.quantizer import Quantizer
 
 class Tree:
@@ -11,12 +9,10 @@ class Tree:
         quantizer: Quantizer,
         *,
         ordered: bool,
-        rows: NDArray[np.int64],
-        leaves: NDArray[np.int32],
-        boxes: NDArray[np.int16],
-        splits: NDArray[np.int16],
+        rows: Int64s,
+        leaves: Int32s,
+        boxes: Int16s,
+        splits: Int16s,
         outermost: float,
     ) -> None: ...
-    def homes(
-        self, records: NDArray[np.int32] | None, queries: NDArray[np.int64]
-    ) -> NDArray[np.int32]: ...
+    def homes(self, records: Int32s | None, queries: Int64s) -> Int32s: ...

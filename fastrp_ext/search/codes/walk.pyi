@@ -1,8 +1,4 @@
-from collections.abc import Callable
-
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Checkpoint, Float64s, Int32s
 from fastrp_ext.search.codes.tree import Tree
 from fastrp_ext.search.collect.collectors import Collector
 from fastrp_ext.search.walk.descent import Descent
@@ -12,7 +8,7 @@ class TreeWalk(Descent):
         self,
         tree: Tree,
         collector: Collector,
-        records: NDArray[np.int32] | None,
-        relative_norms: NDArray[np.float64] | None,
-        checkpoint: Callable[[], None],
+        records: Int32s | None,
+        relative_norms: Float64s | None,
+        checkpoint: Checkpoint,
     ) -> None: ...

@@ -1,17 +1,15 @@
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Bools, Float64s, Int32s, Int64s
 from fastrp_ext.search.metrics.comparers import Comparer
 
 class RowFilter(Protocol):
     @property
-    def allowed(self) -> NDArray[np.bool_] | None: ...
+    def allowed(self) -> Bools | None: ...
     @property
-    def groups(self) -> NDArray[np.int64] | None: ...
+    def groups(self) -> Int64s | None: ...
     @property
-    def query_groups(self) -> NDArray[np.int64] | None: ...
+    def query_groups(self) -> Int64s | None: ...
 
 class Collector:
     comparer: Comparer
@@ -22,14 +20,14 @@ class Nearest(Collector):
     def __init__(
         self,
         comparer: Comparer,
-        queries: NDArray[np.int64],
-        next_copy: NDArray[np.int32] | None,
+        queries: Int64s,
+        next_copy: Int32s | None,
         *,
-        keys: NDArray[np.float64],
-        indices: NDArray[np.int64],
+        keys: Float64s,
+        indices: Int64s,
         offset: int = 0,
-        ids: NDArray[np.int64] | None = None,
-        excluded: NDArray[np.int64] | None = None,
+        ids: Int64s | None = None,
+        excluded: Int64s | None = None,
         filter: RowFilter | None = None,
     ) -> None: ...
 
@@ -37,20 +35,18 @@ class Within(Collector):
     def __init__(
         self,
         comparer: Comparer,
-        queries: NDArray[np.int64],
-        next_copy: NDArray[np.int32] | None,
+        queries: Int64s,
+        next_copy: Int32s | None,
         *,
         bound: float,
-        counts: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        indices: NDArray[np.int64],
-        keys: NDArray[np.float64],
+        counts: Int64s,
+        starts: Int64s,
+        indices: Int64s,
+        keys: Float64s,
         offset: int,
-        ids: NDArray[np.int64] | None,
-        excluded: NDArray[np.int64] | None,
+        ids: Int64s | None,
+        excluded: Int64s | None,
         filter: RowFilter | None,
     ) -> None: ...
 
-def sort_by_key(
-    starts: NDArray[np.int64], indices: NDArray[np.int64], keys: NDArray[np.float64]
-) -> None: ...
+def sort_by_key(starts: Int64s, indices: Int64s, keys: Float64s) -> None: ...

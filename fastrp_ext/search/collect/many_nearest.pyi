@@ -1,6 +1,4 @@
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Float64s, Int32s, Int64s
 from fastrp_ext.search.collect.collectors import Collector, RowFilter
 from fastrp_ext.search.metrics.comparers import Comparer
 
@@ -8,13 +6,13 @@ class ManyNearest(Collector):
     def __init__(
         self,
         comparer: Comparer,
-        queries: NDArray[np.int64],
-        next_copy: NDArray[np.int32] | None,
+        queries: Int64s,
+        next_copy: Int32s | None,
         *,
-        keys: NDArray[np.float64],
-        indices: NDArray[np.int64],
+        keys: Float64s,
+        indices: Int64s,
         offset: int = 0,
-        ids: NDArray[np.int64] | None = None,
-        excluded: NDArray[np.int64] | None = None,
+        ids: Int64s | None = None,
+        excluded: Int64s | None = None,
         filter: RowFilter | None = None,
     ) -> None: ...

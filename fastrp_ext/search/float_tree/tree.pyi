@@ -3,19 +3,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrp_ext.aliases import Float64s, Int32s, Int64s
 from fastrp_ext.search.metrics.comparers import Comparer
 
 class FloatTree:
     n_leaves: int
-    def __init__(
-        self,
-        *,
-        rows: NDArray[np.int64],
-        boxes: NDArray[np.float64],
-        axes: NDArray[np.int32],
-        cuts: NDArray[np.float64],
-    ) -> None: ...
-    def homes(self, comparer: Comparer, queries: NDArray[np.int64]) -> NDArray[np.int32]: ...
+    def __init__(self, *, rows: Int64s, boxes: Float64s, axes: Int32s, cuts: Float64s) -> None: ...
+    def homes(self, comparer: Comparer, queries: Int64s) -> Int32s: ...
 
 class FloatTreeBuilder:
     def __init__(
@@ -24,10 +18,10 @@ class FloatTreeBuilder:
         placed: NDArray[np.floating[Any]],
         leaf_size: int,
         *,
-        rows: NDArray[np.int64],
-        boxes: NDArray[np.float64],
-        axes: NDArray[np.int32],
-        cuts: NDArray[np.float64],
+        rows: Int64s,
+        boxes: Float64s,
+        axes: Int32s,
+        cuts: Float64s,
     ) -> None: ...
     def root(self) -> dict[str, int]: ...
     def divide(self, node: dict[str, int]) -> list[dict[str, int]]: ...

@@ -1,9 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Checkpoint, Float64s
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.metrics.comparers import Comparer
 
@@ -16,6 +14,6 @@ class FunctionComparer(Comparer):
         loop: Any,
         least: float,
         floor: float,
-        refuse: Callable[[NDArray[np.float64], NDArray[np.float64]], None],
-        checkpoint: Callable[[], None],
+        refuse: Callable[[Float64s, Float64s], None],
+        checkpoint: Checkpoint,
     ) -> None: ...

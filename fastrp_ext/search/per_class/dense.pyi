@@ -1,31 +1,21 @@
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Array, Checkpoint, Float64s, Int64s
 
 COLUMN_MULTIPLE: int
 
 class QueryStrips:
-    def __init__(
-        self, values: NDArray[Any], d: int, origin: NDArray[np.float64], unit: float
-    ) -> None: ...
+    def __init__(self, values: Array, d: int, origin: Float64s, unit: float) -> None: ...
     def encode(self, strips: slice) -> None: ...
 
 class ClassScan:
     def __init__(
-        self,
-        values: NDArray[Any],
-        sizes: NDArray[np.int64],
-        groups: NDArray[np.int64] | None,
-        queries: QueryStrips,
+        self, values: Array, sizes: Int64s, groups: Int64s | None, queries: QueryStrips
     ) -> None: ...
     def run(
         self,
         strips: slice,
         *,
-        query_groups: NDArray[np.int64] | None,
-        columns: NDArray[np.int64],
-        keys: NDArray[np.float64],
-        checkpoint: Callable[[], None],
+        query_groups: Int64s | None,
+        columns: Int64s,
+        keys: Float64s,
+        checkpoint: Checkpoint,
     ) -> None: ...

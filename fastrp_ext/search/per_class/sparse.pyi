@@ -1,20 +1,16 @@
-from collections.abc import Callable
-
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Checkpoint, Float64s, Int64s
 from fastrp_ext.search.metrics.comparers import Comparer
 from fastrp_ext.search.postings.index import Postings
 
 def scan_postings(
     postings: Postings,
     comparer: Comparer,
-    sizes: NDArray[np.int64],
-    groups: NDArray[np.int64] | None,
+    sizes: Int64s,
+    groups: Int64s | None,
     queries: slice,
     *,
-    query_groups: NDArray[np.int64] | None,
-    columns: NDArray[np.int64],
-    keys: NDArray[np.float64],
-    checkpoint: Callable[[], None],
+    query_groups: Int64s | None,
+    columns: Int64s,
+    keys: Float64s,
+    checkpoint: Checkpoint,
 ) -> None: ...

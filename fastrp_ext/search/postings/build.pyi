@@ -1,24 +1,14 @@
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Array, Checkpoint, Float32s, Float64s, Int32s, Int64s
 from fastrp_ext.core.points import Points
 
 def list_by_column(
-    X: Points,
-    entries: NDArray[Any],
-    rows: NDArray[np.int64],
-    slots: NDArray[np.int32],
-    n_columns: int,
-    checkpoint: Callable[[], None],
-) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[Any], NDArray[np.float64]]: ...
+    X: Points, entries: Array, rows: Int64s, slots: Int32s, n_columns: int, checkpoint: Checkpoint
+) -> tuple[Int64s, Int32s, Array, Float64s]: ...
 def measure_levels(
-    starts: NDArray[np.int64],
-    places: NDArray[np.int32],
-    values: NDArray[Any],
-    level_lengths: NDArray[np.int64],
+    starts: Int64s,
+    places: Int32s,
+    values: Array,
+    level_lengths: Int64s,
     n_rows: int,
-    checkpoint: Callable[[], None],
-) -> tuple[NDArray[np.float64], NDArray[np.float32]]: ...
+    checkpoint: Checkpoint,
+) -> tuple[Float64s, Float32s]: ...

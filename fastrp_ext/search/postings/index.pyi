@@ -1,21 +1,18 @@
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from fastrp_ext.aliases import Array, Float32s, Float64s, Int32s, Int64s
 
 class Postings:
     def __init__(
         self,
         *,
-        rows: NDArray[np.int64],
-        columns: NDArray[np.int64],
-        starts: NDArray[np.int64],
-        places: NDArray[np.int32],
-        values: NDArray[Any],
-        magnitudes: NDArray[np.float64],
-        squares: NDArray[np.float64],
-        by_squares: NDArray[np.int32],
-        level_lengths: NDArray[np.int64],
-        level_norms: NDArray[np.float32],
+        rows: Int64s,
+        columns: Int64s,
+        starts: Int64s,
+        places: Int32s,
+        values: Array,
+        magnitudes: Float64s,
+        squares: Float64s,
+        by_squares: Int32s,
+        level_lengths: Int64s,
+        level_norms: Float32s,
         longest_row: int,
     ) -> None: ...

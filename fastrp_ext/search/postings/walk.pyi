@@ -1,8 +1,5 @@
-from collections.abc import Callable
-
+from fastrp_ext.aliases import Checkpoint
 from fastrp_ext.search.collect.collectors import Collector
 from fastrp_ext.search.postings.index import Postings
 
-def walk_postings(
-    postings: Postings, collector: Collector, checkpoint: Callable[[], None]
-) -> None: ...
+def walk_postings(postings: Postings, collector: Collector, checkpoint: Checkpoint) -> None: ...

@@ -1,8 +1,6 @@
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from fastrp_ext.aliases import Float32s
 from fastrp_ext.search.codes.gaps import GapCloser
 from fastrp_ext.search.codes.quantizer import Quantizer
 from fastrp_ext.search.metrics.comparers import Comparer
@@ -15,5 +13,5 @@ class QueryEncoder:
         quantizer: Quantizer,
         comparer: Comparer,
         gaps: GapCloser | None,
-        axes: NDArray[np.float32] | None,
+        axes: Float32s | None,
     ) -> None: ...

@@ -1,8 +1,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastrp_ext.aliases import Array, Float64s, Int64s
 from fastrp_ext.core.file_watch import FileWatch
 from fastrp_ext.search.single.encode import QueryEncoder
 from fastrp_ext.search.walk.descent import Descent
@@ -24,8 +24,8 @@ class Workspace:
         self,
         first: SegmentWalk,
         *,
-        keys: NDArray[np.float64],
-        indices: NDArray[np.int64],
+        keys: Float64s,
+        indices: Int64s,
         size: int,
         fewest: int,
         largest: float,
@@ -38,6 +38,4 @@ class WorkspaceList:
     most: int
     def __init__(self, d: int, most: int, watch: FileWatch | None) -> None: ...
     def new_workspace(self, dtype: np.dtype[Any], k: int) -> Workspace: ...
-    def search(
-        self, x: NDArray[Any], k: int
-    ) -> tuple[NDArray[np.float64], NDArray[np.int64]] | None: ...
+    def search(self, x: Array, k: int) -> tuple[Float64s, Int64s] | None: ...
