@@ -3,8 +3,6 @@
 Whoever moves the definition of a public class adds its old module here.
 """
 
-from __future__ import annotations
-
 import sys
 from importlib import import_module
 from types import ModuleType

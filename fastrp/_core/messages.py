@@ -4,8 +4,6 @@ The user's values are kept short, since any argument may turn out to be a data s
 names a row lets that row be renumbered.
 """
 
-from __future__ import annotations
-
 import re
 import reprlib
 from collections.abc import Iterator

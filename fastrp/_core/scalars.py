@@ -1,7 +1,5 @@
 """Checks of scalar arguments. Arrays are checked in `arrays`."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import operator

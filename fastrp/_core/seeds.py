@@ -1,7 +1,5 @@
 """Which matrix a seed stands for: the kinds, their options and the independent streams."""
 
-from __future__ import annotations
-
 import math
 from enum import IntEnum
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The built-in activations, for the distortion models and for training."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The linear map from projected rows that best restores what a model reads of them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastrp._core.inputs.arrays import FLOAT64, Array

@@ -4,8 +4,6 @@
 turns a change in the last bit into different predictions, so it uses what is here.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

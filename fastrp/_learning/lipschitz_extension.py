@@ -4,8 +4,6 @@ Each point z, an anchor, is the apex of the cone u -> height(z) - constant |z - 
 the upper envelope of the cones.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple

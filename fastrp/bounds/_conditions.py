@@ -1,7 +1,5 @@
 """The conditions under which the bounds hold, and the checks of their shared arguments."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ It is the mean, over Z = χ²(2k) / 2k, of the chance of a flip with no intercep
 c + offset / Z. That is monotone in Z, so on any interval of Z its value at one end bounds it.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, ndtr
 

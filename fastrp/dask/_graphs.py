@@ -5,8 +5,6 @@ When the first query is finished, each chunk is either still held or has met all
 search for which neither fits takes the queries in batches, and indexes X again for each.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module

@@ -1,7 +1,5 @@
 """Turns the arguments of a search into Dask arrays of known shape, in chunks of whole rows."""
 
-from __future__ import annotations
-
 import math
 import uuid
 from functools import partial

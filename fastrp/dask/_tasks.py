@@ -1,7 +1,5 @@
 """What the tasks of `fastrp.dask` do. Each uses one thread, since Dask runs one on every core."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from functools import reduce

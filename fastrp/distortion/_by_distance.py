@@ -1,7 +1,5 @@
 """Models whose mimics work from the distances between projected rows."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

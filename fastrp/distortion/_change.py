@@ -1,7 +1,5 @@
 """How far a mimic's predictions, or their losses, lie from the model's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from numbers import Number
 from typing import Any

@@ -1,7 +1,5 @@
 """Turns a fitted scikit-learn estimator into a `Model`. scikit-learn itself is never imported."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Models that see a row x only through x @ W. Their mimics estimate those products from Rx."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

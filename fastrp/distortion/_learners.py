@@ -3,8 +3,6 @@
 That package lies above this one, so its learners are recognised by their fitted attributes.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Finds the norms, moments and widths that `fastrp.bounds` needs, from weights and rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """The trials of `rademacher_complexity`. Each row of a sign projection is one draw of the signs."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

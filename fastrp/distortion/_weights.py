@@ -1,7 +1,5 @@
 """Checks of the weights and biases of a model. Each returns float64 copies."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A hyperplane's normal vector, and the lengths of rows and their cosines with it."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

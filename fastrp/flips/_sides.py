@@ -1,7 +1,5 @@
 """Which side of the hyperplane each point starts on, and how exactly the trials must work."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Each trial's vector RᵀRh. Its product with a point x is the projected score Rh·Rx."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -8,8 +8,6 @@ check and every message exists once:
         project_in_python(R, x, y)
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -9,8 +9,6 @@ exception. So it is also left in the `Loan` of the argument that was used, to be
 call returns. If there is no such argument, nothing is raised, and the one result is NaN.
 """
 
-from __future__ import annotations
-
 import ctypes
 import sys
 import threading

@@ -1,7 +1,5 @@
 """`flip_probability` in compiled code."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -7,8 +7,6 @@ Numba never releases the references of a function that an exception passes throu
 the call from Python empties the loan, unless compiled code has stored the handle in a container.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any

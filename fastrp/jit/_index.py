@@ -1,7 +1,5 @@
 """`index.query(x, n_neighbors)` and `len(index)` in compiled code."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`R(x)` in compiled code."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

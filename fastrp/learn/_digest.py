@@ -1,7 +1,5 @@
 """One digest of a whole set of rows, which recognises the set and says nothing of a single row."""
 
-from __future__ import annotations
-
 import hashlib
 
 import numpy as np

@@ -1,7 +1,5 @@
 """L-BFGS. SciPy's calls BLAS, so the number of threads would change its path."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Callable

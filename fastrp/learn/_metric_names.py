@@ -1,7 +1,5 @@
 """scikit-learn's ways to name a metric, in terms of ours."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Mapping

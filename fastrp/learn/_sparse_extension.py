@@ -4,8 +4,6 @@ Inner products bound each distance from below, which rules most anchors out. The
 the origin, so the exact kernel measures every distance that counts.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

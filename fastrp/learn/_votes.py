@@ -1,7 +1,5 @@
 """Counts votes for classes, in memory that does not grow with the number of classes."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Checks of the arguments that the searches and the nets share."""
 
-from __future__ import annotations
-
 from collections.abc import Set
 from typing import Any
 

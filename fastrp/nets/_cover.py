@@ -1,7 +1,5 @@
 """The greedy γ-net."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array

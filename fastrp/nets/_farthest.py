@@ -5,8 +5,6 @@ each one's key when it was taken. They stop after `most` centres, after the firs
 `bound`, or when only copies are left.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

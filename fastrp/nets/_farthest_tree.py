@@ -1,7 +1,5 @@
 """Farthest-first traversal of dense rows in a few dimensions, by a k-d tree over them all."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

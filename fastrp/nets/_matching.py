@@ -1,7 +1,5 @@
 """Condensing. Two rows conflict if their labels differ and their key is under a bound."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

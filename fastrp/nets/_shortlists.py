@@ -1,7 +1,5 @@
 """Lists the rows that may conflict with each query, on all threads and within a memory budget."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

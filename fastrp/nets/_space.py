@@ -1,7 +1,5 @@
 """The points of one call, encoded once for every index over a subset of them."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

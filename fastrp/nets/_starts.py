@@ -5,8 +5,6 @@ run of starts it falls to some floor, and only the rows that began the run above
 They meet the first half of the run in one search, which gives that half a higher floor, and so on.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

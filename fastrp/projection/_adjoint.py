@@ -1,7 +1,5 @@
 """Y @ R, a block of R's columns at a time. Each block gives its own columns of the result."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -3,8 +3,6 @@
 No output depends on another, so the cut changes no bit of a result.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The process-wide cache of small matrices. It only ever saves time."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections import OrderedDict

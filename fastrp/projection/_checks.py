@@ -1,7 +1,5 @@
 """Checks of a projection's result: rows that overflowed, and rows that were lost."""
 
-from __future__ import annotations
-
 import warnings
 from typing import NamedTuple
 

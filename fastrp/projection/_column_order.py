@@ -4,8 +4,6 @@ Each column of R is drawn, used for all of its entries in X, and forgotten. The 
 `_sparse`, so the choice between the two may depend on the batch and on the threads.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Iterator

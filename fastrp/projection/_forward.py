@@ -1,7 +1,5 @@
 """X @ R.T as a dense array, with the checks of X's values and of the result."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array, Matrix, check_values, in_range

@@ -1,7 +1,5 @@
 """R, or some of its columns, as a NumPy or SciPy matrix."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

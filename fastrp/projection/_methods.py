@@ -4,8 +4,6 @@ The costs choose the method and the bytes set the cut into blocks, so changing a
 the last bits of some results. None of them may depend on the instruction set.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ Both depend on the matrix's spec and the working type alone, so a row gets the s
 batch.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import Any

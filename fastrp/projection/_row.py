@@ -1,7 +1,5 @@
 """The projection of one row by a single native call, for Python and for compiled code."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastrp._core.inputs.arrays import SAFE_SQUARES, Array, working_type

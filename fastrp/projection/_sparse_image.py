@@ -1,7 +1,5 @@
 """X @ R.T as a sparse matrix, for sparse X and an R that has zeros."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

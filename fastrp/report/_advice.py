@@ -1,7 +1,5 @@
 """Which of the options to take, and why."""
 
-from __future__ import annotations
-
 from fastrp._core.seeds import KINDS
 from fastrp.report._findings import Findings
 from fastrp.report._options import Option

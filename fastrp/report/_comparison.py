@@ -1,7 +1,5 @@
 """Finds the least k at which each method meets the target."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple

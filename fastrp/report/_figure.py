@@ -1,7 +1,5 @@
 """Draws a report with matplotlib."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The parts of a page, each as plain text and as HTML."""
 
-from __future__ import annotations
-
 import html
 import textwrap
 from typing import NamedTuple

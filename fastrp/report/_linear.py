@@ -1,7 +1,5 @@
 """The two classifiers that `analyze` scores, and how projection flips the linear one's answers."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh

@@ -1,7 +1,5 @@
 """What limits a report's findings, in words."""
 
-from __future__ import annotations
-
 from fastrp._core.numerics.splits import UNITS_PER_HELD
 from fastrp.report._findings import Findings
 from fastrp.report._recommendation import ERRORS, independent_units, sample_size_text

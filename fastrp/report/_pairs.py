@@ -1,7 +1,5 @@
 """The worst change of a distance among the same rows, under one projection after another."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix

@@ -1,7 +1,5 @@
 """PCA as scikit-learn defines it, from the Gram matrix of the shorter side of the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

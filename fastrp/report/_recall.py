@@ -1,7 +1,5 @@
 """The share of each query's nearest rows that are still its nearest after a reduction."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

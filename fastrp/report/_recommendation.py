@@ -1,7 +1,5 @@
 """`recommended_k` and its `reason`: how small k can be for the one kind that the user named."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

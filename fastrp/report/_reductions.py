@@ -4,8 +4,6 @@ The two must do the same arithmetic on the user's own rows, in the same types. S
 here stands beside the source that it mirrors, and the tests run both.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

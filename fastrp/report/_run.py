@@ -3,8 +3,6 @@
 The sweep draws first, so what a seed gives it does not depend on the comparison.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The rows that `analyze` works on: how many there are, and their form."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

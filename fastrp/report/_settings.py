@@ -1,7 +1,5 @@
 """The checked arguments of one call of `analyze`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -3,8 +3,6 @@
 A unit is a set of equal rows, or a group; see `_core/numerics/splits.py`.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array

@@ -1,7 +1,5 @@
 """One trial of the kind that the user named: a split of the sample, and a projection for each k."""
 
-from __future__ import annotations
-
 from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp.projection import Projection
 from fastrp.report._linear import Flips, mistakes

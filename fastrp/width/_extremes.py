@@ -1,7 +1,5 @@
 """The least and greatest product of a set's rows with each trial's normal vector."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The squared distances of all pairs of rows, a block at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The scan of all pairs of rows for each trial's largest product with a unit secant."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The values of a support function, ours or the user's, at each trial's normal vector."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from functools import partial

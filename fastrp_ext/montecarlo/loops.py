@@ -4,8 +4,6 @@ Each is compiled on first use, runs without the GIL, and is kept in memory only:
 would fail in a read-only install. Arrays are C-ordered float64, and the caller checks their shapes.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import lru_cache

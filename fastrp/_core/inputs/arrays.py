@@ -4,8 +4,6 @@
 `row_block` converts some rows to what a kernel reads. `as_points` does all three at once.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 import numbers

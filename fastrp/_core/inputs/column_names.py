@@ -1,7 +1,5 @@
 """Kernels match values by position, so input whose names say otherwise is refused."""
 
-from __future__ import annotations
-
 from itertools import zip_longest
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Takes values out of other libraries' containers, without importing those libraries."""
 
-from __future__ import annotations
-
 import numbers
 import sys
 from typing import Any

@@ -3,8 +3,6 @@
 This module imports Dask, which is an extra. Only code that is loaded for a Dask array imports it.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, TypeAlias
 

@@ -1,7 +1,5 @@
 """Finds the values that float64, in which all points are measured, would round."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, SupportsInt
 

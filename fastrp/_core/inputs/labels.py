@@ -1,7 +1,5 @@
 """Checks of class labels."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, SupportsInt
 

@@ -1,7 +1,5 @@
 """Dense rows that are nearly all zeros, such as one-hot ones, are searched as sparse rows."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

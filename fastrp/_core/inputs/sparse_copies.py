@@ -4,8 +4,6 @@ Compiled code, SciPy's too, trusts a sparse matrix's indices. So a user's are fi
 the copy is checked. The values stay shared: whatever they become, they address no memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

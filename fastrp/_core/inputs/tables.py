@@ -1,7 +1,5 @@
 """The columns of pandas, polars and Arrow tables, without importing those libraries."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Moves rows next to the origin, where sums of their squares no longer cancel."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

@@ -1,7 +1,5 @@
 """Finds equal rows. Rows are equal by value: neither the sign of a zero nor storing one counts."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

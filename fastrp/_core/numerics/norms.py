@@ -1,7 +1,5 @@
 """Norms of rows, and rows scaled to norm 1, with the same bits on every CPU."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

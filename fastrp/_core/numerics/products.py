@@ -1,7 +1,5 @@
 """Products with a packed matrix. No kernel calls BLAS, whose bits depend on the batch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 

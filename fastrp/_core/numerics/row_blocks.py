@@ -1,7 +1,5 @@
 """Walks over the rows of a matrix in blocks, so that no float64 copy of it is ever whole."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, TypeVar
 

@@ -4,8 +4,6 @@ A unit is a set of rows that must stay on one side of a split: equal rows, and t
 group. A model that is tested on a copy of a training row looks better than it is.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse

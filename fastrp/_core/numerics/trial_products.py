@@ -3,8 +3,6 @@
 Trials come in whole strips of the tile, so a trial's bits do not depend on how many there are.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The refusal of rows that float64 would put at distance 0, since their squares underflow."""
 
-from __future__ import annotations
-
 from scipy import sparse
 
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_block

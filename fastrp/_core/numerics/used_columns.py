@@ -1,7 +1,5 @@
 """The columns that a sparse matrix uses. Hashed features leave most of them empty."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

@@ -1,7 +1,5 @@
 """How much memory this process may use, and the refusal of work that needs more."""
 
-from __future__ import annotations
-
 import math
 import os
 import resource

@@ -1,7 +1,5 @@
 """Kernels do one tile each without the GIL; this module deals the tiles out to threads."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """How many threads a call uses by default: the cores, under every limit that people set."""
 
-from __future__ import annotations
-
 import math
 import os
 from functools import cache

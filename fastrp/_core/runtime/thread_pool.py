@@ -4,8 +4,6 @@
 cannot start, and holds up the exit until its threads have finished a daemon thread's call.
 """
 
-from __future__ import annotations
-
 import contextvars
 import os
 import sys

@@ -1,7 +1,5 @@
 """An index as it is pickled: its living rows and their ids. Loading rebuilds the rest."""
 
-from __future__ import annotations
-
 import zlib
 from typing import Any
 

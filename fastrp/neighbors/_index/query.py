@@ -3,8 +3,6 @@
 A view is a whole segment under a mask or, where the filter leaves few rows, a copy of those.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple

@@ -4,8 +4,6 @@ The first pass counts each query's matches, and lists as many as fit in a fixed 
 searches again for the queries that had more.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

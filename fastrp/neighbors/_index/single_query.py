@@ -3,8 +3,6 @@
 So it is set up once, in a workspace that compiled code then uses again and again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from functools import partial
 from itertools import pairwise

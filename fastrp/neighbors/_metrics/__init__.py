@@ -5,8 +5,6 @@ builtin        the Euclidean, cosine, inner-product and Manhattan distances
 user_function  a function of two rows, compiled by Numba
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The metrics that have a name."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The screen that rules nothing out. It suits few rows, few queries and some metrics."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 

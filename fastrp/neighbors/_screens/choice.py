@@ -1,7 +1,5 @@
 """Chooses a screen. No choice can change a result, only the time that a search takes."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from fastrp.neighbors._screens import costs

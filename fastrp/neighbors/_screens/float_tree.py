@@ -1,7 +1,5 @@
 """The screen for dense rows of few columns: a k-d tree on their own values."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable
 from functools import partial

@@ -1,7 +1,5 @@
 """What the two kinds of k-d tree share: building on threads, and ordering the queries."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

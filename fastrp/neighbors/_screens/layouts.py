@@ -1,7 +1,5 @@
 """A screen as the fields of a saved index, and back again once those are checked."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array, Matrix, are_under

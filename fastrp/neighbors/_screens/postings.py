@@ -1,7 +1,5 @@
 """The screen for sparse rows: an inverted index."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Self
 

@@ -1,7 +1,5 @@
 """Searches that keep no index: X is taken a piece at a time, so it may be larger than memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Decides whether a filtered search masks the rows that are denied, or copies the allowed ones."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Ranks given candidates exactly."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

@@ -1,7 +1,5 @@
 """ZIP's CRC-32 of some bytes, on all threads."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Checks of what a stored index holds. A failed one is a `ValueError` that names the field."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """A file that an index has mapped, and which another program could overwrite at any time."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import sys

@@ -4,8 +4,6 @@ It holds a document: dicts and lists of plain values and arrays. The manifest is
 JSON, with each array replaced by its member's name, and says where each member's values lie.
 """
 
-from __future__ import annotations
-
 import errno
 import json
 import math

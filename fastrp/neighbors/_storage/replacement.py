@@ -1,7 +1,5 @@
 """Paths as users pass them, and the replacement of a file in one step."""
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os

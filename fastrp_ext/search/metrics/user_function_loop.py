@@ -1,7 +1,5 @@
 """The Numba loop around a user's distance, in the form that `user_function.pyx` calls."""
 
-from __future__ import annotations
-
 import dis
 import hashlib
 import inspect

@@ -1,7 +1,5 @@
 """Turns dense points into integer codes, whose distances bound the true ones from below."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

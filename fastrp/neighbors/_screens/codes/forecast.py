@@ -3,8 +3,6 @@
 Costs are in multiply-adds. They are the same on every CPU, and so is the choice that they lead to.
 """
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Far-apart groups, such as a stand-in value like -9999 makes, would otherwise sha
 Cutting out a gap lengthens no distance.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 Any encoding keeps a search exact. One that does not suit the rows only makes it slow.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastrp._core.numerics.row_blocks import evenly_spread

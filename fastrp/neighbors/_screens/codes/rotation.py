@@ -1,7 +1,5 @@
 """The principal axes that points are rotated onto. Nothing here need be accurate but the `gain`."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 

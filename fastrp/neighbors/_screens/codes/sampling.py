@@ -1,7 +1,5 @@
 """Samples of an index's rows, and the ball that is fitted to them."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

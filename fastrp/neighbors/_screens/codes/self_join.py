@@ -4,8 +4,6 @@ The leaves are cut into runs, which meet in the rounds of a tournament. No run i
 one round, so the threads never write to the same row's neighbours.
 """
 
-from __future__ import annotations
-
 from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._screens.codes.encoding import Encoding
 from fastrp_ext.search.codes.self_join import PairWalk

@@ -1,7 +1,5 @@
 """The screen for dense rows: their integer codes, in the leaves of a k-d tree."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable
 from functools import partial
