@@ -13,29 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import (
-    FLOAT32,
-    FLOAT64,
-    Array,
-    Matrix,
-    as_array,
-    as_points,
-    in_range,
-)
+from fastrp import _sklearn
+from fastrp._core.inputs import arrays
+from fastrp._core.inputs.arrays import FLOAT32, FLOAT64, Array, Matrix
 from fastrp._core.inputs.sparse_copies import check_shared_values
 from fastrp._core.messages import quoted
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_choice, as_count, as_real
 from fastrp._core.seeds import MAX_K
-from fastrp._sklearn import (
-    Estimator,
-    all_or_nothing,
-    as_estimator_matrix,
-    estimator_rows,
-    estimator_seed,
-    sparse_result,
-    workers_from,
-)
+from fastrp._sklearn import Estimator
 from fastrp.projection import Projection
 from fastrp.projection._sparse_image import has_zeros, sparse_image
 
@@ -64,8 +50,8 @@ def johnson_lindenstrauss_min_dim(n_samples: ArrayLike, *, eps: ArrayLike = 0.1)
     >>> johnson_lindenstrauss_min_dim([100, 60000], eps=0.2)
     array([1062, 2538])
     """
-    n = as_array(n_samples, "n_samples").astype(np.float64)
-    error = as_array(eps, "eps").astype(np.float64)
+    n = arrays.as_array(n_samples, "n_samples").astype(np.float64)
+    error = arrays.as_array(eps, "eps").astype(np.float64)
     if not ((error > 0) & (error < 1)).all():
         raise ValueError(f"eps must lie in (0, 1), not {quoted(eps)}.")
     if not ((n >= 1) & (n < np.inf)).all():
@@ -92,21 +78,21 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Return the kind and its options, as `Projection` takes them."""
         raise NotImplementedError
 
-    @all_or_nothing
+    @_sklearn.all_or_nothing
     def fit(self, X: Matrix, y: Any = None) -> Self:
         """Choose the projection from the shape of X. No matrix is drawn yet."""
-        X = estimator_rows(self, X, reset=True)
-        check_shared_values(X, "X", Team(workers_from(self.n_jobs)))
+        X = _sklearn.estimator_rows(self, X, reset=True)
+        check_shared_values(X, "X", Team(_sklearn.workers_from(self.n_jobs)))
         return self._fit(X)
 
     def transform(self, X: Matrix) -> Matrix:
         """Return `X @ components_.T`: float32 if X and the training data both are, else float64."""
-        return self._transform(estimator_rows(self, X), X)
+        return self._transform(_sklearn.estimator_rows(self, X), X)
 
-    @all_or_nothing
+    @_sklearn.all_or_nothing
     def fit_transform(self, X: Matrix, y: Any = None) -> Matrix:
         """Fit and transform, reading X once."""
-        rows = estimator_rows(self, X, reset=True)
+        rows = _sklearn.estimator_rows(self, X, reset=True)
         return self._fit(rows)._transform(rows, X)
 
     def inverse_transform(self, X: Matrix) -> Array:
@@ -115,8 +101,8 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Unless `compute_inverse_components` was set, each call computes a pseudo-inverse.
         """
         check_is_fitted(self)
-        X = as_estimator_matrix(X)
-        X = as_points(X, "X", _float_type(X))
+        X = _sklearn.as_estimator_matrix(X)
+        X = arrays.as_points(X, "X", _float_type(X))
         if X.shape[1] != self.n_components_:
             raise ValueError(
                 f"X has {X.shape[1]} columns but n_components_ is {self.n_components_}; "
@@ -134,10 +120,11 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 drawn = self.projection_.sparse_matrix(self._dtype).tocsr()
                 drawn.data.flags.writeable = False
             else:
-                drawn = self.projection_.matrix(self._dtype, workers=workers_from(self.n_jobs))
+                workers = _sklearn.workers_from(self.n_jobs)
+                drawn = self.projection_.matrix(self._dtype, workers=workers)
                 drawn.flags.writeable = False
             self._drawn: Matrix = drawn
-        return sparse_result(self._drawn) if has_zeros(self.projection_) else self._drawn
+        return _sklearn.sparse_result(self._drawn) if has_zeros(self.projection_) else self._drawn
 
     @components_.setter
     def components_(self, matrix: Matrix) -> None:
@@ -152,7 +139,7 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 raise TypeError(f"{name} must be True or False, not {quoted(getattr(self, name))}.")
         k = self._dimension(*X.shape)
         self.projection_ = Projection(
-            X.shape[1], k, **self._kind_options(), rng=estimator_seed(self.random_state)
+            X.shape[1], k, **self._kind_options(), rng=_sklearn.estimator_seed(self.random_state)
         )
         self.n_components_ = self._n_features_out = k
         self._dtype, self._drawn = _float_type(X).name, None
@@ -186,19 +173,19 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _transform(self, X: Matrix, given: Any) -> Matrix:
         dtype = np.promote_types(_float_type(X), self._dtype)
-        workers = workers_from(self.n_jobs)
+        workers = _sklearn.workers_from(self.n_jobs)
         # As in scikit-learn, a frame counts as sparse only if every column is, and never as CSC.
         is_sparse = sparse.issparse(given) or (sparse.issparse(X) and hasattr(given, "sparse"))
         if is_sparse and has_zeros(self.projection_) and not self.dense_output:
             Y = sparse_image(self.projection_, X, dtype, Team(workers))
             is_csc = sparse.issparse(given) and given.format == "csc"
-            return sparse_result(Y.tocsc() if is_csc else Y, given)
+            return _sklearn.sparse_result(Y.tocsc() if is_csc else Y, given)
         return self.projection_(X, dtype=dtype, workers=workers)
 
     def _pseudo_inverse(self) -> Array:
         from scipy.linalg import pinv
 
-        matrix = self.projection_.matrix(self._dtype, workers=workers_from(self.n_jobs))
+        matrix = self.projection_.matrix(self._dtype, workers=_sklearn.workers_from(self.n_jobs))
         return pinv(matrix, check_finite=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -227,7 +214,7 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             return "its dtype is neither float32 nor float64"
         if "inverse_components_" in state:
             inverse = np.asarray(self.inverse_components_)
-            if inverse.shape != (d, k) or inverse.dtype.kind != "f" or not in_range(inverse):
+            if inverse.shape != (d, k) or inverse.dtype.kind != "f" or not arrays.in_range(inverse):
                 return f"inverse_components_ is not a finite matrix of shape {(d, k)}"
         return None
 

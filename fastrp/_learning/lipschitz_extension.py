@@ -33,14 +33,7 @@ class _Cones(NamedTuple):
 
 
 def raise_to_extension(
-    best: Array,
-    Q: Matrix,
-    *,
-    X: Array,
-    anchors: Array,
-    heights: Array,
-    constant: float,
-    team: Team,
+    best: Array, Q: Matrix, *, X: Array, anchors: Array, heights: Array, constant: float, team: Team
 ) -> None:
     """Raise each best[i] to the largest heights[j] - constant |Q[i] - X[j]| for j in `anchors`.
 

@@ -10,16 +10,10 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
+from fastrp._core.inputs import dask_arrays
 from fastrp._core.inputs.arrays import Array, Matrix, as_matrix, check_rows, unwrapped, working_type
 from fastrp._core.inputs.column_names import check_column_names, column_names
-from fastrp._core.inputs.dask_arrays import (
-    Lazy,
-    refuse_query_planning,
-    rows_that_fit,
-    sliceable,
-    stand_in,
-    whole_rows,
-)
+from fastrp._core.inputs.dask_arrays import Lazy
 from fastrp._core.inputs.labels import as_labels
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
@@ -33,16 +27,16 @@ def chunked_space(
     X: Matrix, Q: Matrix | None, projection: Projection | None
 ) -> tuple[Lazy, Lazy | None]:
     """Return X and Q in chunks of whole rows, which are checked and projected as they are read."""
-    refuse_query_planning()
+    dask_arrays.refuse_query_planning()
     Q_names, X_names = (column_names(getattr(each, "_meta", each)) for each in (Q, X))
     check_column_names(Q_names, X_names, "Q", "X")
     X, Q = _chunked(X, "X"), None if Q is None else _chunked(Q, "Q")
     check_rows(X, "X", 1)
-    no_queries = None if Q is None else stand_in(Q, "Q")
-    searched_space(stand_in(X, "X"), no_queries, projection, EUCLIDEAN, Team(1))
+    no_queries = None if Q is None else dask_arrays.stand_in(Q, "Q")
+    searched_space(dask_arrays.stand_in(X, "X"), no_queries, projection, EUCLIDEAN, Team(1))
 
     def checked(A: Lazy, name: str) -> Lazy:
-        A = whole_rows(A, A.shape[1])
+        A = dask_arrays.whole_rows(A, A.shape[1])
         dtype = working_type(A)
         task = partial(tasks.check, name, projection, dtype)
         if projection is None:
@@ -105,14 +99,14 @@ def _chunked(X: Matrix, name: str) -> Lazy:
     if dask.is_dask_collection(X):
         X = _array_of_partitions(X, name) if hasattr(type(X), "columns") else X
         X = _with_known_shape(X, name)
-        stand_in(X, name)
+        dask_arrays.stand_in(X, name)
         return X
     X = as_matrix(X, name)
     if sparse.issparse(X):
         check_room(X, name, 8, "make it a Dask array")  # CSR has an int64 for each row
-        X = sliceable(X)
+        X = dask_arrays.sliceable(X)
     # Not da.from_array, which would copy and hash the whole of a memory map.
-    step, key = rows_that_fit(X), f"array-{uuid.uuid4().hex}"
+    step, key = dask_arrays.rows_that_fit(X), f"array-{uuid.uuid4().hex}"
     blocks = [X[start : start + step] for start in range(0, X.shape[0] or 1, step)]
     chunks = tuple(block.shape[0] for block in blocks), (X.shape[1],)
     graph = {(key, i, 0): block for i, block in enumerate(blocks)}

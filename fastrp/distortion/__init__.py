@@ -34,18 +34,12 @@ from fastrp._core.scalars import Rng, as_choice, as_count, as_seed
 from fastrp._core.seeds import MAX_K, MAX_TRIALS, Purpose, check_kind, trial_seeds
 from fastrp._learning.least_squares import check_solvable
 from fastrp.bounds import Bound
+from fastrp.distortion import _models
 from fastrp.distortion._change import as_targets, change_by_guessing, measure
 from fastrp.distortion._interface import Model, check_features
 from fastrp.distortion._mimics import Trials
 from fastrp.distortion._model_bound import BoundFactory
-from fastrp.distortion._models import (
-    Linear,
-    Lipschitz,
-    NearestNeighbor,
-    Network,
-    Quadratic,
-    as_model,
-)
+from fastrp.distortion._models import Linear, Lipschitz, NearestNeighbor, Network, Quadratic
 from fastrp.distortion._pointwise import Activation, Loss, as_loss, is_zero_one
 from fastrp.distortion._rademacher import run_trials
 
@@ -175,7 +169,7 @@ def compressive_distortion(
         check_kind(rows.shape[1], each, kind, density, nonzeros)
     n_trials, seed = as_count(n_trials, "n_trials", 1, MAX_TRIALS), as_seed(rng)
     loss = as_loss(loss)
-    model = as_model(model, rows, X, counts_errors=is_zero_one(loss))
+    model = _models.as_model(model, rows, X, counts_errors=is_zero_one(loss))
     as_choice(mimic, "mimic, for this model,", model.mimics)
     fit_rows = _rows_to_fit(mimic, rows, X, X_fit, ks)
     samples = allocate((len(ks), n_trials), FLOAT64, "lower n_trials")
@@ -307,7 +301,7 @@ def distortion_bound(
         )
     best = as_choice(mimic, "mimic", ("plugin", "best")) == "best"
     loss = as_loss(loss)
-    given = as_model(model, rows, X, counts_errors=is_zero_one(loss))
+    given = _models.as_model(model, rows, X, counts_errors=is_zero_one(loss))
     model = given.for_bounds()
     check_features(rows, model.n_features)
     if y is not None and not model.several_outputs:

@@ -22,18 +22,12 @@ from fastrp._core.inputs.labels import as_labels
 from fastrp._core.messages import quoted
 from fastrp._core.numerics.row_blocks import as_rows
 from fastrp._core.scalars import as_real
+from fastrp.distortion import _weights
 from fastrp.distortion._by_distance import LipschitzModel, NeighborModel
 from fastrp.distortion._fitted import check_scores_predict, from_estimator
 from fastrp.distortion._interface import Model
 from fastrp.distortion._layered import FunctionModel, LinearModel, NetworkModel, QuadraticModel
 from fastrp.distortion._pointwise import Activation
-from fastrp.distortion._weights import (
-    as_bias,
-    as_hidden_layer,
-    as_later_layer,
-    as_linear_layer,
-    as_weights,
-)
 from fastrp.flips._geometry import weight_names
 
 
@@ -53,10 +47,10 @@ def as_model(model: Any, X: Matrix, given: Any, *, counts_errors: bool) -> Model
     if callable(model):
         return FunctionModel(model)
     if isinstance(model, list | tuple) or hasattr(model, "shape"):
-        weights = as_weights(model, "model", (1, -1))
+        weights = _weights.as_weights(model, "model", (1, -1))
         check_column_names(column_names(given), weight_names(model), "X", "the model")
         is_column = weights.shape == (X.shape[1], 1)
-        return LinearModel(*as_linear_layer(weights.T if is_column else weights, 0.0))
+        return LinearModel(*_weights.as_linear_layer(weights.T if is_column else weights, 0.0))
     raise TypeError(
         "model must be a weight vector, a fitted estimator, a function of rows or a model from "
         f"fastrp.distortion, not {quoted(model)}."
@@ -95,7 +89,7 @@ class Linear(_Predictor):
     """
 
     def __init__(self, weights: Matrix, intercept: ArrayLike = 0.0) -> None:
-        self._first, self._bias = as_linear_layer(weights, intercept)
+        self._first, self._bias = _weights.as_linear_layer(weights, intercept)
         self._names = column_names(weights)
 
     def _as_model(self) -> Model:
@@ -128,12 +122,12 @@ class Network(_Predictor):
         hidden_bias: ArrayLike = 0.0,
         intercept: ArrayLike = 0.0,
     ) -> None:
-        self._first, self._bias = as_hidden_layer(hidden, hidden_bias)
+        self._first, self._bias = _weights.as_hidden_layer(hidden, hidden_bias)
         self._names = weight_names(hidden, by_row=True)
         if not isinstance(activation, Activation):
             activation = Activation(activation)
         self._activation = activation
-        self._layers = [as_later_layer(output, intercept, units=len(self._bias))]
+        self._layers = [_weights.as_later_layer(output, intercept, units=len(self._bias))]
 
     def _as_model(self) -> Model:
         return NetworkModel(self._first, self._bias, self._activation, self._layers)
@@ -157,12 +151,12 @@ class Quadratic(_Predictor):
     def __init__(
         self, matrix: Matrix, weights: ArrayLike | None = None, intercept: ArrayLike = 0.0
     ) -> None:
-        A = as_weights(matrix, "matrix", (1, -1))
+        A = _weights.as_weights(matrix, "matrix", (1, -1))
         d = len(A)
         if A.shape != (d, d):
             raise ValueError(f"matrix must be square, but has shape {A.shape}.")
         linear = np.zeros(d) if weights is None else as_vector(weights, "weights", d)
-        self._bias = as_bias(intercept, "intercept", 1)
+        self._bias = _weights.as_bias(intercept, "intercept", 1)
         self._names = column_names(matrix) or weight_names(weights)
         check_column_names(weight_names(matrix, by_row=True), self._names, "matrix.T", "matrix")
         check_column_names(weight_names(weights), self._names, "weights", "matrix")

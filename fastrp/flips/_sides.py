@@ -5,14 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrp._core.inputs.arrays import (
-    FLOAT64,
-    SAFE_SQUARES,
-    Array,
-    Matrix,
-    check_values,
-    working_type,
-)
+from fastrp._core.inputs import arrays
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix
 from fastrp._core.numerics.row_blocks import pieces
 from fastrp._core.numerics.trial_products import Operand
 from fastrp._core.runtime.team import Team
@@ -43,8 +37,8 @@ def original_sides(X: Matrix, h: Array, intercept: float, spec: MatrixSpec, team
     """Check the values of X, and place its rows in float64."""
     exact = Operand(X, FLOAT64)
     along, squares = exact.times(h, team)
-    if exact.sparse or not squares < SAFE_SQUARES:
-        check_values(X, "X")
+    if exact.sparse or not squares < arrays.SAFE_SQUARES:
+        arrays.check_values(X, "X")
     X, slack = exact.X, np.zeros(exact.n)
     # With entries 0 and ±1, values on a grid can tie; float64 tells that from a near miss.
     may_tie = spec.kind != "gaussian" and (_on_a_grid(h) or _on_a_grid(_sample(exact)))
@@ -54,8 +48,8 @@ def original_sides(X: Matrix, h: Array, intercept: float, spec: MatrixSpec, team
     for rows in pieces(np.flatnonzero(along == 0), X):
         is_zero = (X[rows].astype(np.float64) != 0).sum(axis=1) == 0
         signs[rows[is_zero]] = 0
-    fits_float32 = working_type(X) != FLOAT64 and _LEAST_SQUARES < squares < _MOST_SQUARES
-    points = Operand(X, working_type(X)) if fits_float32 and not may_tie else exact
+    fits_float32 = arrays.working_type(X) != FLOAT64 and _LEAST_SQUARES < squares < _MOST_SQUARES
+    points = Operand(X, arrays.working_type(X)) if fits_float32 and not may_tie else exact
     slack *= math.sqrt(spec.weight)  # the trials' matrices are unscaled
     dtype = points.dtype
     return Sides(points, signs.astype(dtype), along.astype(dtype), slack.astype(dtype))

@@ -12,17 +12,9 @@ from contextlib import ExitStack
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from numba import types
+from numba import extending, types
 from numba.core import cgutils, imputils
-from numba.extending import (
-    NativeValue,
-    box,
-    make_attribute_wrapper,
-    models,
-    register_model,
-    typeof_impl,
-    unbox,
-)
+from numba.extending import NativeValue
 
 from fastrp._core.version import __version__
 from fastrp.jit._errors import Loan
@@ -43,7 +35,7 @@ class HandleType(types.Type):
         super().__init__(name=f"fastrp-{__version__}-{_LAYOUT}.{lent}")
 
 
-class _HandleModel(models.StructModel):
+class _HandleModel(extending.models.StructModel):
     def __init__(self, manager: Any, handle_type: HandleType) -> None:
         members = [
             ("meminfo", types.MemInfoPointer(types.voidptr)),  # owns a reference to the loan
@@ -69,11 +61,11 @@ def register_handle(cls: type, handle_type: type[HandleType], lend: Callable[[An
     `lend` is a module's function. It runs each time that an instance is passed, and may raise.
     """
     instance = handle_type()
-    typeof_impl.register(cls)(lambda value, context: instance)
-    register_model(handle_type)(_HandleModel)
-    make_attribute_wrapper(handle_type, "shape", "shape")
-    unbox(handle_type)(lambda _, owner, c: _unbox(instance, lend, owner, c))
-    box(handle_type)(_box)
+    extending.typeof_impl.register(cls)(lambda value, context: instance)
+    extending.register_model(handle_type)(_HandleModel)
+    extending.make_attribute_wrapper(handle_type, "shape", "shape")
+    extending.unbox(handle_type)(lambda _, owner, c: _unbox(instance, lend, owner, c))
+    extending.box(handle_type)(_box)
 
     @imputils.lower_constant(handle_type)
     def constant(context: Any, builder: Any, _: HandleType, owner: Any) -> Any:

@@ -120,11 +120,7 @@ class ScaledRows:
         def one(at: int) -> list[Any]:
             products = product(self._blocks[at], weights, team) - offset
             gradient, *rest = part(products, self.slices[at])
-            return [
-                product(self._transposes[at], gradient, team),
-                gradient.sum(axis=0),
-                *rest,
-            ]
+            return [product(self._transposes[at], gradient, team), gradient.sum(axis=0), *rest]
 
         parts = self.team.map(one, range(len(self.slices)))
         pulled, sums, *rest = (np.sum(each, 0, FLOAT64) for each in zip(*parts, strict=True))

@@ -18,19 +18,10 @@ from fastrp._core.scalars import as_count, as_real
 from fastrp._learning.linalg import dot, gram, product
 from fastrp._sklearn import all_or_nothing, estimator_rows
 from fastrp.distortion import Linear
+from fastrp.learn import _network
 from fastrp.learn._compressive import Halfspace, TwoLayers, affine, linear_start
 from fastrp.learn._digest import digest_of
-from fastrp.learn._network import (
-    Layers,
-    ScaledRows,
-    Term,
-    WithSlopes,
-    forward,
-    log_loss,
-    log_probabilities,
-    mean_loss,
-    no_activation,
-)
+from fastrp.learn._network import Layers, ScaledRows, Term, WithSlopes
 
 _CORNER = 0.05  # |t| is rounded to √(t² + _CORNER²) - _CORNER, which L-BFGS can minimise
 
@@ -97,7 +88,7 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
         everything = ScaledRows(joined, team)
         labelled = ScaledRows(joined[: X.shape[0]], team, like=everything)
         start, limit, activation = self._untrained(X.shape[1], rng)
-        terms = [mean_loss(labelled, codes, log_loss, activation)]
+        terms = [_network.mean_loss(labelled, codes, _network.log_loss, activation)]
         layers = self._train(start, terms, labelled, limit=limit)
         if self.n_components is not None and weight:  # it is not convex, so start from that fit
             shape = everything.n, 1 + len(start.b)
@@ -113,7 +104,7 @@ class DistortionRegularizedClassifier(TwoLayers, Halfspace):
     ) -> tuple[Layers, float | None, WithSlopes]:
         if as_count(self.n_hidden, "n_hidden", 0):
             return *self._network_start(d, self._outputs, rng), self._activation.with_slopes
-        return linear_start(d, self._outputs, rng), None, no_activation
+        return linear_start(d, self._outputs, rng), None, _network.no_activation
 
     def _unlabelled_rows(self, given: Matrix) -> Matrix:
         more = as_matrix(given, "X_unlabeled")
@@ -164,8 +155,8 @@ def regularizer(
         root = product(vectors * roots, vectors.T).astype(rows.dtype)
 
         def probabilities(products: Array) -> tuple[Array, Callable[[Array], list[Array]]]:
-            scores, backward = forward(products, layers, activation)
-            p = np.exp(log_probabilities(scores))
+            scores, backward = _network.forward(products, layers, activation)
+            p = np.exp(_network.log_probabilities(scores))
 
             def from_slopes(slopes: Array) -> list[Array]:
                 centred = slopes - (p * slopes).sum(axis=1, keepdims=True)

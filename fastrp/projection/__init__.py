@@ -27,17 +27,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import (
-    FLOAT32,
-    Array,
-    Matrix,
-    as_float_type,
-    as_matrix,
-    check_output,
-    check_values,
-    unwrapped,
-    working_type,
-)
+from fastrp._core.inputs import arrays
+from fastrp._core.inputs.arrays import FLOAT32, Array, Matrix
 from fastrp._core.inputs.sparse_copies import snapshot
 from fastrp._core.runtime.memory import allocate, check_room
 from fastrp._core.runtime.team import Team
@@ -167,12 +158,12 @@ class Projection:
 
             return project_lazily(self, X, dtype, out)
         X, is_vector = _as_rows(X, "X", self._spec.d)
-        chosen = working_type(X) if dtype is None else as_float_type(dtype)
+        chosen = arrays.working_type(X) if dtype is None else arrays.as_float_type(dtype)
         shape = (X.shape[0], self._spec.k)
         if out is None:
             Y = allocate(shape, chosen, "pass a memory map as out=")
         else:
-            check_output(out, shape[1:] if is_vector else shape, chosen, X)
+            arrays.check_output(out, shape[1:] if is_vector else shape, chosen, X)
             Y = np.asarray(out)[None] if is_vector else np.asarray(out)
         if X.shape[0]:
             _forward.multiply(self._spec, X, Y, team, _ROWS_OF_X)
@@ -192,14 +183,14 @@ class Projection:
         ndarray of shape (k, m) in Fortran order, or of shape (k,)
         """
         X, is_vector = _as_columns(A, self._spec.d)
-        Y = allocate((X.shape[0], self._spec.k), working_type(X), "pass fewer columns of A")
+        Y = allocate((X.shape[0], self._spec.k), arrays.working_type(X), "pass fewer columns of A")
         if X.shape[0]:
             _forward.multiply(self._spec, X, Y, Team(), _COLUMNS_OF_A)
         return Y[0] if is_vector else Y.T
 
     def __rmatmul__(self, Y: Matrix) -> Array:
         """Return Y @ R, which is `adjoint(Y)`. For a DataFrame call that, as pandas takes `@`."""
-        Y, (k, d) = unwrapped(Y, "Y"), self.shape
+        Y, (k, d) = arrays.unwrapped(Y, "Y"), self.shape
         if Y.ndim in (1, 2) and Y.shape[-1] != k:
             raise ValueError(
                 f"In Y @ R, Y has shape {Y.shape} but R has shape {(k, d)}, so Y needs {k} "
@@ -223,8 +214,8 @@ class Projection:
         Y, is_vector = _as_rows(Y, "Y", self._spec.k)
         check_room(Y, "Y", FLOAT32.itemsize * self._spec.d)  # the least that the result takes
         Y = snapshot(Y)
-        check_values(Y, "Y")
-        chosen = working_type(Y) if dtype is None else as_float_type(dtype)
+        arrays.check_values(Y, "Y")
+        chosen = arrays.working_type(Y) if dtype is None else arrays.as_float_type(dtype)
         X = _adjoint.project_back(self._spec, Y, chosen, team)
         return X[0] if is_vector else X
 
@@ -233,13 +224,13 @@ class Projection:
     ) -> Array:
         """Return R as a fresh dense array of shape (k, d)."""
         team = Team(workers, progress)
-        return _matrices.dense_matrix(self._spec, as_float_type(dtype), team)
+        return _matrices.dense_matrix(self._spec, arrays.as_float_type(dtype), team)
 
     def sparse_matrix(self, dtype: DTypeLike = np.float64) -> sparse.csc_array:
         """Return R as a fresh CSC array of shape (k, d), for the kinds "sparse" and "sjlt"."""
         if not self._spec.is_sparse:
             raise ValueError(f"A projection of kind {self.kind!r} has no zeros; use matrix().")
-        return _matrices.csc_matrix(self._spec, as_float_type(dtype))
+        return _matrices.csc_matrix(self._spec, arrays.as_float_type(dtype))
 
     def as_operator(self) -> LinearOperator:
         """Return R as a SciPy LinearOperator of shape (k, d)."""
@@ -314,9 +305,9 @@ def project(
     (3, 4)
     """
     if not _is_dask_array(X):
-        X = unwrapped(X, "X")
+        X = arrays.unwrapped(X, "X")
     if len(X.shape) not in (1, 2) or X.shape[-1] == 0:
-        as_matrix(X, "X")  # raises the error that names the fault
+        arrays.as_matrix(X, "X")  # raises the error that names the fault
     if math.isnan(X.shape[-1]):  # a Dask array, which must be read to learn its width
         X = X.copy().compute_chunk_sizes()
     R = Projection(X.shape[-1], k, kind, density=density, nonzeros=nonzeros, rng=rng)
@@ -325,9 +316,9 @@ def project(
 
 def _as_rows(X: Any, name: str, width: int) -> tuple[Matrix, bool]:
     """Return X as a matrix, and whether it was a single 1-D point."""
-    X = unwrapped(X, name)
+    X = arrays.unwrapped(X, name)
     is_vector = X.ndim == 1
-    X = as_matrix(X.reshape(1, X.shape[0]) if is_vector else X, name, shared=True)
+    X = arrays.as_matrix(X.reshape(1, X.shape[0]) if is_vector else X, name, shared=True)
     if X.shape[1] != width:
         raise ValueError(
             f"{name} has {X.shape[1]} columns but the projection takes {width}; "
@@ -340,7 +331,7 @@ def _as_columns(A: Any, height: int) -> tuple[Matrix, bool]:
     """Return the columns of A as the rows of a matrix, and whether A was a single 1-D vector."""
     if _is_dask_array(A):
         raise TypeError("A is a Dask array, which R @ A does not take; pass A.compute().")
-    A = unwrapped(A, "A")
+    A = arrays.unwrapped(A, "A")
     if A.ndim not in (1, 2):
         raise ValueError(
             f"A has shape {A.shape}, but R @ A takes a matrix of {height} rows or a vector of "
@@ -352,10 +343,10 @@ def _as_columns(A: Any, height: int) -> tuple[Matrix, bool]:
             advice = f"R @ A sketches the rows, so {advice}, or call R(A) to project each row"
         raise ValueError(f"A has shape {A.shape} but the projection takes {height} rows; {advice}.")
     if A.ndim == 1:
-        return as_matrix(A.reshape(1, height), "A", shared=True), True
+        return arrays.as_matrix(A.reshape(1, height), "A", shared=True), True
     if A.shape[1] == 0:
-        return np.empty((0, height), working_type(A)), False
-    return as_matrix(A, "A", shared=True).T, False
+        return np.empty((0, height), arrays.working_type(A)), False
+    return arrays.as_matrix(A, "A", shared=True).T, False
 
 
 def _is_dask_array(X: Any) -> bool:

@@ -10,14 +10,9 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastrp._core.inputs import dask_arrays
 from fastrp._core.inputs.arrays import Array, Matrix
-from fastrp._core.inputs.dask_arrays import (
-    Lazy,
-    first_row,
-    refuse_query_planning,
-    stand_in,
-    whole_rows,
-)
+from fastrp._core.inputs.dask_arrays import Lazy
 from fastrp._core.messages import rows_from
 
 if TYPE_CHECKING:
@@ -26,7 +21,7 @@ if TYPE_CHECKING:
 
 def project_lazily(R: Projection, X: Lazy, dtype: DTypeLike | None, out: Any) -> Lazy:
     """Return `R(X)` for a Dask array. The graph holds R's seed, never its matrix."""
-    refuse_query_planning()
+    dask_arrays.refuse_query_planning()
     if out is not None:
         raise TypeError(
             "out cannot take the lazy projection of a Dask array; "
@@ -35,9 +30,9 @@ def project_lazily(R: Projection, X: Lazy, dtype: DTypeLike | None, out: Any) ->
     if X.ndim == 1:
         return project_lazily(R, X[None], dtype, None)[0]
     k, d = R.shape
-    chosen = R(stand_in(X, "X", d), dtype=dtype).dtype
+    chosen = R(dask_arrays.stand_in(X, "X", d), dtype=dtype).dtype
     task = partial(_project_chunk, R, chosen)
-    X = whole_rows(X, d)
+    X = dask_arrays.whole_rows(X, d)
     starts = _first_rows(X) if math.isnan(X.shape[0]) else None
     meta = np.empty((0, 0), chosen)
     return da.map_blocks(task, X, starts, chunks=(X.chunks[0], (k,)), meta=meta)
@@ -57,5 +52,5 @@ def _project_chunk(
     R: Projection, dtype: DTypeLike, block: Matrix, start: Array | None, block_info: Any = None
 ) -> Array:
     """Project one chunk, on one thread. `start` gives its first row where the graph cannot."""
-    with rows_from(first_row(block_info) if start is None else start.item()):
+    with rows_from(dask_arrays.first_row(block_info) if start is None else start.item()):
         return R(block, dtype=dtype, workers=1)

@@ -12,20 +12,13 @@ from fastrp._core.numerics.norms import unit_rows
 from fastrp._core.numerics.row_blocks import pieces
 from fastrp._core.runtime.costs import NUMPY_PASSES, in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
-from fastrp.width._pairs import (
-    TOO_FEW_ROWS,
-    Pairs,
-    PairTile,
-    count_pairs,
-    differences,
-    gatherable,
-    pair_tiles,
-)
+from fastrp.width import _pairs
+from fastrp.width._pairs import Pairs, PairTile
 
 
 def extreme_ratios(X: Matrix, Y: Matrix, team: Team) -> tuple[float, float]:
     """Return the extremes of ‖y - y'‖ / ‖x - x'‖ over the pairs with x ≠ x', for checked rows."""
-    X, Y = gatherable(X), gatherable(Y)
+    X, Y = _pairs.gatherable(X), _pairs.gatherable(Y)
     same_x, same_y = first_copies(X, team), first_copies(Y, team)
     _, distinct = np.unique(same_x * X.shape[0] + same_y, return_index=True)
     rows = np.sort(distinct)
@@ -61,11 +54,11 @@ def extreme_ratios(X: Matrix, Y: Matrix, team: Team) -> tuple[float, float]:
         return [min(found), max(found)] if found else []
 
     seconds = before.seconds + after.seconds + in_seconds(NUMPY_PASSES)
-    tiles = pair_tiles(len(rows), min(before.side, after.side), seconds)
-    with team.bar("Pairs", count_pairs(tiles)) as advance:
+    tiles = _pairs.pair_tiles(len(rows), min(before.side, after.side), seconds)
+    with team.bar("Pairs", _pairs.count_pairs(tiles)) as advance:
         ratios = [ratio for ends in team.map(scan, tiles) for ratio in ends]
     if not ratios:
-        raise ValueError(TOO_FEW_ROWS)
+        raise ValueError(_pairs.TOO_FEW_ROWS)
     if math.isinf(max(ratios)):
         raise ValueError("A ratio of distances overflows float64; bring X and Y to similar scales.")
     return min(ratios), max(ratios)
@@ -88,7 +81,7 @@ def _direct_ratios(X: Matrix, Y: Matrix, i: Array, j: Array) -> list[float]:
     """Return the extreme ratios among some pairs, from their own differences."""
 
     def lengths(points: Matrix, some: Array) -> Array:
-        steps = differences(points, i[some], j[some])
+        steps = _pairs.differences(points, i[some], j[some])
         return (unit_rows(steps) * steps).sum(axis=1)
 
     found = []

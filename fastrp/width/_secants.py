@@ -15,16 +15,9 @@ from fastrp._core.numerics.trial_products import Operand
 from fastrp._core.runtime.costs import SECANT_TRIAL, in_seconds
 from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp.neighbors._search.searcher import nearby_order
+from fastrp.width import _pairs
 from fastrp.width._extremes import product_extremes
-from fastrp.width._pairs import (
-    TOO_FEW_ROWS,
-    Pairs,
-    PairTile,
-    count_pairs,
-    differences,
-    gatherable,
-    pair_tiles,
-)
+from fastrp.width._pairs import Pairs, PairTile
 from fastrp_ext.core.draws import Variates
 from fastrp_ext.core.geometry import TRIAL_BATCH
 from fastrp_ext.core.products import Strips
@@ -50,7 +43,7 @@ class _TooClose(Exception):
 
 def largest_secant_products(X: Matrix, variates: Variates, trials: range, team: Team) -> Array:
     """Return each trial's largest product with a unit secant of a checked X."""
-    X = gatherable(X)
+    X = _pairs.gatherable(X)
     distinct = np.flatnonzero(first_copies(X, team) == np.arange(X.shape[0]))
     largest, dtype = None, FLOAT64 if sparse.issparse(X) else working_type(X)
     with suppress(_TooClose):
@@ -58,7 +51,7 @@ def largest_secant_products(X: Matrix, variates: Variates, trials: range, team: 
     if largest is None:
         largest = _Scan(X, distinct, FLOAT64, variates, team).run(trials)
     if not largest.any():
-        raise ValueError(TOO_FEW_ROWS)
+        raise ValueError(_pairs.TOO_FEW_ROWS)
     return largest
 
 
@@ -83,8 +76,8 @@ class _Scan:
         n = len(self.pairs.rows)
         passes = cut(trials, _PASS_TRIALS * max(1, _PRODUCTS // n // _PASS_TRIALS))
         pair_seconds = self.pairs.seconds + in_seconds(len(passes[0]) * SECANT_TRIAL)
-        tiles = pair_tiles(n, self.pairs.side, pair_seconds)
-        with self.team.bar("Pairs", len(passes) * count_pairs(tiles)) as advance:
+        tiles = _pairs.pair_tiles(n, self.pairs.side, pair_seconds)
+        with self.team.bar("Pairs", len(passes) * _pairs.count_pairs(tiles)) as advance:
             return np.concatenate([self._pass(some, tiles, advance) for some in passes])
 
     def _products(self, trials: range) -> Array:
@@ -148,7 +141,7 @@ class _Scan:
         X, alone, best = self.pairs.X, Team(1), np.zeros(len(trials))
         for some in pieces(np.arange(len(i)), X, least=_FEWEST_DIRECT):
             checkpoint()
-            units = unit_rows(differences(X, i[some], j[some]))
+            units = unit_rows(_pairs.differences(X, i[some], j[some]))
             found = product_extremes(Operand(units, FLOAT64), self.variates, trials, alone)
             best = np.max([best, found.high, -found.low], axis=0)
         return best

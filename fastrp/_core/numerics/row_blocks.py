@@ -7,17 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import (
-    FLOAT64,
-    Array,
-    Matrix,
-    as_matrix,
-    as_points,
-    check_rows,
-    check_values,
-    row_block,
-    unwrapped,
-)
+from fastrp._core.inputs import arrays
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix
 from fastrp._core.inputs.sparse_copies import snapshot_rows
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import checkpoint
@@ -32,13 +23,13 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 def as_rows(X: Any, name: str) -> Matrix:
     """Return X, fully checked, as an ndarray that was not copied or as CSR with its own indices."""
-    X = unwrapped(X, name)
+    X = arrays.unwrapped(X, name)
     if sparse.issparse(X):
-        return as_points(X, name)
-    X = as_matrix(X, name)
-    check_rows(X, name, 1)
+        return arrays.as_points(X, name)
+    X = arrays.as_matrix(X, name)
+    arrays.check_rows(X, name, 1)
     check_room(X, name, FLOAT64.itemsize)  # as `as_points` does
-    check_values(X, name)
+    arrays.check_values(X, name)
     return X
 
 
@@ -50,7 +41,7 @@ def blocks(X: Matrix, width: int = 1, dtype: DTypeLike = FLOAT64) -> Iterator[tu
     for start in range(0, n, step):
         checkpoint()
         rows = slice(start, min(start + step, n))
-        yield rows, row_block(snapshot_rows(X, rows), 0, rows.stop - start, dtype)
+        yield rows, arrays.row_block(snapshot_rows(X, rows), 0, rows.stop - start, dtype)
 
 
 def squared_norms(X: Matrix) -> Array:

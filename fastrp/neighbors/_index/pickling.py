@@ -6,31 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import (
-    FLOAT64,
-    Array,
-    Matrix,
-    as_array,
-    as_matrix,
-    check_values,
-    contiguous,
-    row_block,
-    stored_type,
-)
+from fastrp._core.inputs import arrays
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_count, check_format
 from fastrp.neighbors._index.segments import IndexContents, Segment
 from fastrp.neighbors._metrics import Metric, as_metric
 from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._search.searcher import Searcher
-from fastrp.neighbors._storage.fields import (
-    MOST_IDS,
-    Fields,
-    are_ascending,
-    names_in,
-    refusing_damage,
-    require,
-)
+from fastrp.neighbors._storage import fields
+from fastrp.neighbors._storage.fields import Fields
 from fastrp_ext.core.points import Points
 
 _FORMAT = 4
@@ -78,18 +63,18 @@ def _checksum(value: Any, crc: int = 0) -> int:
 def from_state(state: Fields) -> IndexContents:
     """Return the contents that were stored, if they are sound."""
     fault = "This stored NeighborIndex is damaged"
-    with refusing_damage(fault):
+    with fields.refusing_damage(fault):
         as_count(state["format"], "format")
     check_format(state, _FORMAT, "NeighborIndex")
-    with refusing_damage(fault):
+    with fields.refusing_damage(fault):
         has_checksum = state["format"] >= 4 or "crc32" in state
         if has_checksum and state["crc32"] != _checksum(state):
             raise ValueError("it does not match its checksum")
         state = _in_the_newest_format(state)
         metric, X = as_metric(state["metric"]), _checked_rows(state)
-        (n, d), n_ids = X.shape, as_count(state["next_id"], "next_id", 0, MOST_IDS)
+        (n, d), n_ids = X.shape, as_count(state["next_id"], "next_id", 0, fields.MOST_IDS)
         ids, norms = _checked_ids(state["ids"], n, n_ids), _checked_norms(state, metric, n)
-        empty = IndexContents(metric, d, n_ids=n_ids, column_names=names_in(state, d))
+        empty = IndexContents(metric, d, n_ids=n_ids, column_names=fields.names_in(state, d))
     if state["metric_signature"]:
         metric.check_signature(Points(X), state["metric_signature"])
     if n == 0:
@@ -100,26 +85,28 @@ def from_state(state: Fields) -> IndexContents:
 
 def _checked_rows(state: Fields) -> Matrix:
     X = state["points"]
-    X = as_matrix(sparse.csr_array(X, shape=state["shape"]) if isinstance(X, tuple) else X, "X")
+    if isinstance(X, tuple):
+        X = sparse.csr_array(X, shape=state["shape"])
+    X = arrays.as_matrix(X, "X")
     if X.shape != tuple(state["shape"]):
         raise ValueError(f"its points have shape {X.shape}, not {state['shape']}")
-    check_values(X, "X")
-    return row_block(X, 0, X.shape[0], stored_type(X))
+    arrays.check_values(X, "X")
+    return arrays.row_block(X, 0, X.shape[0], arrays.stored_type(X))
 
 
 def _checked_ids(stored: Array | None, n: int, n_ids: int) -> range | Array:
     if stored is None:
-        require(n == n_ids, "next_id")
+        fields.require(n == n_ids, "next_id")
         return range(n)
     ids = np.asarray(stored).astype(np.int64, casting="equiv")
-    require(ids.shape == (n,) and are_ascending(ids, n_ids), "ids")
+    fields.require(ids.shape == (n,) and fields.are_ascending(ids, n_ids), "ids")
     return ids
 
 
 def _checked_norms(state: Fields, metric: Metric, n: int) -> Array | None:
     if not metric.has_norms:
         return None
-    norms = contiguous(as_array(state["norms"], "norms"), FLOAT64)
+    norms = arrays.contiguous(arrays.as_array(state["norms"], "norms"), FLOAT64)
     if norms.shape != (n,) or not (np.isfinite(norms) & (norms >= 0)).all():
         raise ValueError("it lacks a finite norm for each point")
     return norms

@@ -71,12 +71,7 @@ class RadiusSearch:
         return self._sorted_graph(indptr, indices, keys, by_distance)
 
     def _search(
-        self,
-        wanted: Array | None,
-        starts: Array,
-        indices: Array,
-        keys: Array,
-        advance: Advance,
+        self, wanted: Array | None, starts: Array, indices: Array, keys: Array, advance: Advance
     ) -> None:
         """Count and list the matches of the queries that are `wanted`, or of all."""
         query_set, counted, last = self._query_set, np.zeros_like(self._counts), LastBatch()

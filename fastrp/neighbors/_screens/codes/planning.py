@@ -13,6 +13,7 @@ from fastrp._core.runtime.cached_property import cached_property
 from fastrp._core.runtime.team import Team
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Rows, Workload
+from fastrp.neighbors._screens.codes import rotation
 from fastrp.neighbors._screens.codes.encoding import Encoding
 from fastrp.neighbors._screens.codes.forecast import (
     Forecast,
@@ -20,12 +21,6 @@ from fastrp.neighbors._screens.codes.forecast import (
     Sample,
     Stages,
     unpruned_cost,
-)
-from fastrp.neighbors._screens.codes.rotation import (
-    LARGEST_COVARIANCE,
-    evened,
-    gain,
-    principal_axes,
 )
 from fastrp.neighbors._screens.codes.sampling import Sampler, sample_size
 from fastrp_ext.core.geometry import BOX
@@ -139,7 +134,7 @@ def even_stops(width: int, longest: int) -> list[int]:
 
 
 def _stops_up_to(width: int) -> list[int]:
-    if width > LARGEST_COVARIANCE:
+    if width > rotation.LARGEST_COVARIANCE:
         return even_stops(width, _BYTE_STAGE * max(1, width // (_WIDE_STAGES * _BYTE_STAGE)))
     return [stop for stop in _STOPS if stop < width] + [width]
 
@@ -164,16 +159,16 @@ class Planner:
         d, sampler, team = self._d, self._sampler, self._team
         axes = None
         if d > _ALL_AXES:
-            axes = principal_axes(sampler.to_fit_axes(_AXES_ROWS), _LEADING_AXES, team)
+            axes = rotation.principal_axes(sampler.to_fit_axes(_AXES_ROWS), _LEADING_AXES, team)
             forecast = self._forecast(self._onto(axes))
         if axes is None or self._needs_every_axis(forecast):
             size = _FAINT_AXES_ROWS if d > _LEADING_AXES else _AXES_ROWS
-            axes = principal_axes(sampler.to_fit_axes(size), d, team, axes)
+            axes = rotation.principal_axes(sampler.to_fit_axes(size), d, team, axes)
             forecast = self._forecast(self._onto(axes))
         encoding = self._cheapest(forecast, self._ends(len(axes)), axes, True, in_bytes)
         assert encoding.axes is not None
         coded, boxed = np.split(encoding.axes, encoding.stops[-1:])
-        most = max(gain(each, team) for each in (coded, boxed) if len(each))
+        most = max(rotation.gain(each, team) for each in (coded, boxed) if len(each))
         return encoding._replace(gain=most) if most < _MOST_GAIN else None
 
     def _onto(self, axes: Array) -> Sample:
@@ -193,7 +188,7 @@ class Planner:
     def _needs_every_axis(self, forecast: Forecast) -> bool:
         """Say whether the leading axes prune, yet leave too many rows to be measured as given."""
         d = self._d
-        if d > LARGEST_COVARIANCE:
+        if d > rotation.LARGEST_COVARIANCE:
             return False
         finding = costs.FIND_AXES * d**3 / (self._sampler.n * self._n_queries)
         ends = self._ends(_LEADING_AXES) | {d: self._ends(d)[d] + finding}
@@ -220,7 +215,7 @@ class Planner:
             return in_int16
         sample = self._sample
         if axes is not None:
-            axes = np.vstack([evened(axes, stages.stops, self._team), axes[:BOX]])
+            axes = np.vstack([rotation.evened(axes, stages.stops, self._team), axes[:BOX]])
             sample = self._onto(axes)
         steps = byte_steps(sample.rows, stages.stops)
         encoding = self._encoding(stages, axes, ordered)._replace(steps=steps)
