@@ -12,7 +12,7 @@ _space          the rows of one call, encoded once for every index over some of 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,25 +71,20 @@ class Traversal(NamedTuple):
     radii: Array
 
 
+class _Options(TypedDict, total=False):
+    """The keywords of `gamma_net` and `separated_subset`, for their overloads."""
+
+    metric: str | Distance
+    projection: Projection | None
+    workers: int | None
+    progress: bool
+
+
+@overload
+def gamma_net(X: Matrix, gamma: float, **options: Unpack[_Options]) -> Net: ...
 @overload
 def gamma_net(
-    X: Matrix,
-    gamma: float,
-    *,
-    metric: str | Distance = "euclidean",
-    projection: Projection | None = None,
-    workers: int | None = None,
-    progress: bool = False,
-) -> Net: ...
-@overload
-def gamma_net(
-    X: Matrix,
-    gamma: Sequence[float] | Array,
-    *,
-    metric: str | Distance = "euclidean",
-    projection: Projection | None = None,
-    workers: int | None = None,
-    progress: bool = False,
+    X: Matrix, gamma: Sequence[float] | Array, **options: Unpack[_Options]
 ) -> list[Net]: ...
 def gamma_net(
     X: Matrix,
@@ -194,25 +189,11 @@ def farthest_first(
 
 @overload
 def separated_subset(
-    X: Matrix,
-    y: ArrayLike,
-    separation: float,
-    *,
-    metric: str | Distance = "euclidean",
-    projection: Projection | None = None,
-    workers: int | None = None,
-    progress: bool = False,
+    X: Matrix, y: ArrayLike, separation: float, **options: Unpack[_Options]
 ) -> Array: ...
 @overload
 def separated_subset(
-    X: Matrix,
-    y: ArrayLike,
-    separation: Sequence[float] | Array,
-    *,
-    metric: str | Distance = "euclidean",
-    projection: Projection | None = None,
-    workers: int | None = None,
-    progress: bool = False,
+    X: Matrix, y: ArrayLike, separation: Sequence[float] | Array, **options: Unpack[_Options]
 ) -> list[Array]: ...
 def separated_subset(
     X: Matrix,

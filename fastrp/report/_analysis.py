@@ -72,10 +72,8 @@ def analyze(
     kind : str, default "gaussian"
         The kind of `Projection` that `Report.recommended_k` and `Report.curves` are about. The
         bounds on distortion and flips need "gaussian".
-    density : float, optional
-        For the kind "sparse", as in `Projection`.
-    nonzeros : int, optional
-        For the kind "sjlt", as in `Projection`.
+    density, nonzeros
+        For the kinds "sparse" and "sjlt", as in `Projection`.
     tolerance : float in [0, 1), default 0.02
         With labels: how much the error rate of either model may rise. 0.02 is two points.
     eps : float in (0, 1), default 0.2

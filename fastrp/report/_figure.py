@@ -17,16 +17,8 @@ except ModuleNotFoundError as error:
 
 __all__ = ["Figure", "draw"]
 
-# The label, colour and width of each method's line. The kinds mostly coincide, so theirs are thin.
-_METHOD_STYLES = {
-    "pca": ("PCA", "C3", 2),
-    "first_columns": ("first columns", "C1", 2),
-    "gaussian": ("gaussian", "C0", 1),
-    "sign": ("sign", "C9", 1),
-    "sparse": ("sparse", "C7", 1),
-    "sjlt": ("sjlt", "C5", 1),
-    "srht": ("srht", "C4", 1),
-}
+_KIND_COLORS = {"gaussian": "C0", "sign": "C9", "sparse": "C7", "sjlt": "C5", "srht": "C4"}
+_METHOD_COLORS = {"pca": "C3", "first_columns": "C1", **_KIND_COLORS}
 
 
 def draw(report: Findings, axes: Any = None) -> Figure:
@@ -120,7 +112,8 @@ def _neighbors(report: Findings, ax: Axes) -> None:
         _mark_recommended_k(report, ax, "recall")
         return
     for method, recalls in report.recalls.items():
-        label, color, width = _METHOD_STYLES[method]
+        label, color = _advice.name(method), _METHOD_COLORS[method]
+        width = 1 if method in _KIND_COLORS else 2  # the kinds' lines mostly coincide
         ax.plot(report.k, np.array(recalls, float), ".-", ms=4, color=color, lw=width, label=label)
     if (target := _advice.recall_target(report)) is not None:
         ax.axhline(target, color="gray", ls=":", label="target")

@@ -1,1 +1,0 @@
-# Nothing here is called from Python: plain_leaves.pxd declares the compiled classes.

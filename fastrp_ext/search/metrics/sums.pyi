@@ -1,1 +1,0 @@
-# Nothing here is called from Python: sums.pxd declares the compiled functions.

@@ -1,1 +1,0 @@
-# Nothing here is called from Python: block_sums.pxd declares the compiled class.

@@ -1,1 +1,0 @@
-# Nothing here is called from Python: terms.pxd declares the compiled class.
