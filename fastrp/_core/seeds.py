@@ -77,15 +77,7 @@ class MatrixSpec(NamedTuple):
 
     def variates(self) -> draws.Variates:
         """Return the generator of the unscaled entries."""
-        return draws.Variates(
-            kind=self.kind,
-            d=self.d,
-            k=self.k,
-            seed=self.seed,
-            purpose=self.purpose,
-            density=self.density,
-            nonzeros=self.nonzeros,
-        )
+        return draws.Variates(**self._asdict())
 
 
 def check_kind(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from fastrp._core.inputs.arrays import Array, Matrix, as_array, as_vector
 from fastrp._core.messages import quoted
 from fastrp._core.numerics.norms import unit_rows
 from fastrp._core.numerics.row_blocks import as_rows, blocks, squared_norms
-from fastrp._core.runtime.team import Team
+from fastrp._core.runtime.team import Advance, Team
 from fastrp._core.scalars import as_count
 from fastrp.bounds._conditions import as_amount, as_size
 from fastrp.flips._geometry import row_lengths
@@ -180,7 +179,7 @@ def mean_square(X: Matrix) -> float:
     return trace
 
 
-def _all_squares(X: Matrix, advance: Callable[[float], Any]) -> Array:
+def _all_squares(X: Matrix, advance: Advance) -> Array:
     """Return the squared singular values of a matrix with few columns."""
 
     def gram(basis: Array | None) -> Array:
@@ -201,7 +200,7 @@ def _all_squares(X: Matrix, advance: Callable[[float], Any]) -> Array:
     return np.where(values > _ZERO * values[-1], values, 0)
 
 
-def _leading_squares(X: Matrix, count: int, scale: float, advance: Callable[[float], Any]) -> Array:
+def _leading_squares(X: Matrix, count: int, scale: float, advance: Advance) -> Array:
     """Return the largest squared singular values, iterating on the shorter side."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 

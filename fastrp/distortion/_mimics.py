@@ -17,7 +17,7 @@ from scipy import sparse
 from fastrp._core.inputs.arrays import Array, Matrix, working_type
 from fastrp._core.numerics.products import multiplier
 from fastrp._core.numerics.row_blocks import BLOCK, blocks
-from fastrp._core.runtime.team import Team
+from fastrp._core.runtime.team import Advance, Team
 from fastrp._core.seeds import Purpose, trial_seeds
 from fastrp._learning.least_squares import LeastSquares
 from fastrp.distortion._change import Change
@@ -70,7 +70,7 @@ class Trials:
     seed: int  # of the whole call
     seeds: list[int]  # of each trial's projection
     team: Team
-    advance: Callable[[float], Any]
+    advance: Advance
 
     def one_by_one(self, predict: Callable[[Projection], Array], k: int) -> Array:
         """Score a mimic that predicts for all the rows at once, on threads of its own."""

@@ -18,9 +18,7 @@ Advance = Callable[[float], Any]  # moves a progress bar on by some amount
 INLINE_SECONDS = 4e-4  # below this, waking a thread costs more than it saves
 TILE_SECONDS = 0.02  # long enough to hide a tile's overhead, and short enough for Ctrl-C
 _LAST_SECONDS = 1e-3  # the shortest that the last tiles shrink to
-_MOST_SHRINKAGE = (
-    16  # the largest factor that they shrink by, since a small tile has the same overhead
-)
+_MOST_SHRINKAGE = 16  # the most that they shrink by, since a small tile has the same overhead
 _LEAST_ROUNDS = 2  # tiles for each thread, so that one that starts late can take fewer
 _NO_LIMIT = 2**62  # more items than any call has
 

@@ -170,9 +170,8 @@ class IndexContents(NamedTuple):
         if len(ids) and not self.segments:
             raise _removed_already(ids[0])
         ids_by_segment = np.split(ids, ids.searchsorted(firsts))
-        marked = list(
-            map(_marked, self.segments, ids_by_segment)
-        )  # all are checked before any is rebuilt
+        # All are checked before any is rebuilt.
+        marked = list(map(_marked, self.segments, ids_by_segment))
         segments: list[Segment] = []
         for segment in marked:
             if segment.n_living >= (1 - _MOST_REMOVED) * len(segment.ids):

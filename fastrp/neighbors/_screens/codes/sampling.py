@@ -59,9 +59,8 @@ class Sampler:
         extent = norms.max(initial=0, where=is_inside) or norms[-1]
         if not self._metric.places_alike:
             extent = max(extent, _confined(self._probes, centre, RADIUS, 0)[1].max())
-        if (
-            self._placement.penalties is not None
-        ):  # a code can hold only penalties of the ball's size
+        # A code can hold only penalties of the ball's size.
+        if self._placement.penalties is not None:
             extent = max(extent, math.sqrt(max(np.median(self._placement.penalties), 0)))
         return RADIUS / max(_HEADROOM * extent, _LEAST_RADIUS) if extent else 1.0
 
