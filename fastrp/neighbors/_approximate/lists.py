@@ -23,8 +23,10 @@ _ITERATIONS = 4
 _MOST_UNGROUPED = 768  # centres; more are put into lists themselves, which are called groups
 _GROUP_CENTRES = 96  # in a group: fewer would leave much of its last leaf empty
 # A query meets the centres of so many groups, and of so many more for each list that it wants.
-_LEAST_GROUPS, _GROUPS_A_LIST = 4, 0.5
+_LEAST_GROUPS, _GROUPS_A_LIST = 4, 0.35
+_MOST_SORTED = 16  # centres that are kept in order as they come; more are selected at the end
 _ROUTED_TOGETHER = 4096  # queries, whose codes and candidates then stay in the cache
+_KEPT_TOGETHER = 1 << 18  # centres that all those queries keep, for the same reason
 
 
 class Lists:
@@ -103,19 +105,21 @@ class Router:
             return use(chosen[span], *self.nearest(some, count))
 
         seconds = in_seconds(len(chosen) * work.query(queries.d, 0))
-        return team.map(tile, team.tiles(len(chosen), seconds, 1, _ROUTED_TOGETHER, math.inf))
+        most = min(_ROUTED_TOGETHER, math.ceil(_KEPT_TOGETHER / count))
+        return team.map(tile, team.tiles(len(chosen), seconds, 1, most, math.inf))
 
     def nearest(self, queries: Codes, count: int) -> tuple[Array, Array]:
         """Return up to `count` centres for each query, the best first, and their scores."""
         n, m = len(self.centres), len(queries)
-        candidates = Candidates(m, min(count, n))
+        candidates = Candidates(m, min(count, n), buffered=count > _MOST_SORTED)
         candidates.clear(slice(None))
-        if self._groups is None:
+        n_groups = _LEAST_GROUPS + int(_GROUPS_A_LIST * count)
+        # The nearest groups are the larger ones, so half of them hold most of the centres.
+        if self._groups is None or 2 * n_groups >= len(self._groups.router.centres):
             meeting = Meeting(self.centres, queries, candidates, checkpoint)
             ends = np.array([[0, n], [0, m]])
             meeting.run(all_of(self.centres), ends[0], all_of(queries), ends[1], slice(0, m))
         else:
-            n_groups = _LEAST_GROUPS + int(_GROUPS_A_LIST * count)
             groups, _ = self._groups.router.nearest(queries, n_groups)
             self._groups.meet(queries, all_of(queries), groups, candidates, None)
         return candidates.rows_and_scores()

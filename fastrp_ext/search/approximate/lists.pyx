@@ -8,7 +8,7 @@ from fastrp_ext.core.interrupts cimport Interrupts
 from fastrp_ext.core.isa cimport QueryTable, screen_tiles
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.approximate.candidates cimport (
-    Candidates, fetch_bytes, fetch_keys, keys_of, score_of,
+    Candidates, add_to_buffer, fetch_bytes, fetch_keys, keys_of, score_of,
 )
 from fastrp_ext.search.codes.tree cimport WORD_CYCLES
 
@@ -195,6 +195,11 @@ cdef class Meeting:
         for i in range(count):
             query, keys = visitors[kept[i]], keys_of(self.candidates, visitors[kept[i]])
             places = ~<uint64_t>0 >> (LEAF - n_members)
+            if self.candidates.is_buffered:
+                places &= screen_tiles().reaching(scores + i * LEAF, self.floors[kept[i]])
+                add_to_buffer(keys, self.candidates.count, scores + i * LEAF, members, places)
+                self.floors[kept[i]] = self._floor(query)
+                continue
             if self.rows.group_of is not None:
                 places &= screen_tiles().reaching(scores + i * LEAF, self.floors[kept[i]])
                 places = outside_group(self.rows, members, places, self.queries, query)
