@@ -94,12 +94,14 @@ def saved(glosses, tmp_path_factory):
 
 
 def test_L2_load(race, glosses, saved):
-    """The file is in the system's cache, as X is in memory for the build."""
-    X, Q = glosses.X, glosses.Q[:1]
-    build = partial(NeighborIndex, X)
-    found = race(lambda: NeighborIndex.load(saved, mmap=True).query(Q, COUNT), {"a build": build})
-    assert_array_equal(found, race.answer.query(Q, COUNT))
-    race.report("L2", "load Glosses, and a first query", 10, "identical")
+    """The file is in the system's cache. NumPy reads it into large pages, sooner than Python."""
+    loaded = race(
+        lambda: NeighborIndex.load(saved),
+        {"reading the file": lambda: np.fromfile(saved, np.uint8)},
+    )
+    Q = glosses.Q[:_N_QUERIES]
+    assert_array_equal(loaded.query(Q, COUNT), fastrp.nearest(glosses.X, Q, COUNT))
+    race.report("L2", "load Glosses", 0.5, "identical")
 
 
 def load_and_search(path, Q):

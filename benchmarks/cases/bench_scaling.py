@@ -28,8 +28,9 @@ def task(row, request):
             return fastrp.NeighborIndex(X, workers=workers).query(Q, 10, workers=workers).indices
 
         return build_and_query, X
-    if row == "E4":
-        return partial(fastrp.nearest, n_neighbors=15), request.getfixturevalue("all_glosses")
+    if row == "A2":
+        graph = partial(fastrp.nearest, n_neighbors=15, recall=0.95, rng=0)
+        return graph, request.getfixturevalue("all_tokens")
     if row == "G1":
         return partial(fastrp.gamma_net, gamma=1400), request.getfixturevalue("fashion")["X64"]
     if row == "W1":
@@ -43,7 +44,7 @@ def named(*rows):
     return pytest.mark.parametrize("row", rows, ids=[f"as{row}" for row in rows])
 
 
-@named("P1", "P2", "N1", "E1", "W1")
+@named("P1", "P2", "N1", "E1", "A2", "W1")
 def test_threads(race, request, row):
     run, X = task(row, request)
     result = race(lambda: run(X, workers=2), {"one thread": lambda: run(X, workers=1)})
@@ -51,7 +52,7 @@ def test_threads(race, request, row):
     race.report("threads", f"{row}, two threads", 1.8, "same bits")
 
 
-@named("E1", "E4", "G1")
+@named("E1", "A2", "G1")
 def test_serial(race, request, row):
     """The ratio is the one-thread time over its serial part, so a share of 5% is a ratio of 20."""
     run, X = task(row, request)

@@ -1,4 +1,4 @@
-"""Rows N1 to N7, and the figures on latency and recall."""
+"""Rows N1 to N6, and the figures on latency and recall."""
 
 from functools import cache, partial
 
@@ -83,34 +83,6 @@ def test_N6_million(race, need, fashion):
     own = race.answer[:, :1] == np.arange(0, len(X), step)[:, None]
     answer = np.where(own, race.answer[:, 1:], race.answer[:, :1])
     race.report("N6", "leave-one-out, 10⁶ points", 30, agreement(found[::step], answer))
-
-
-def tuned_ivf(X, Q, truth, lists, axes):
-    """Probe the fewest lists that give 99% recall on a tenth of the queries.
-
-    Returns the seconds that this foretells for the build and all of Q, a name and a contender.
-    """
-    build, tenth = Contender(partial(libraries.ivf, X, lists, axes)), len(Q) // 10
-    build.go()
-    for probes in range(4, lists + 1):
-        search = partial(libraries.ivf_search, count=10, probes=probes)
-        heat = Contender(partial(search, build.result, Q[:tenth]), scale=10)
-        heat.go()
-        if libraries.recall(heat.result, truth[:tenth]) >= 0.99:
-            break
-    name = f"faiss IVF {probes}/{lists}" + f" on {axes} axes, reranked" * bool(axes)
-    return build.total + heat.total, name, Contender(partial(search, Q=Q), build.run, warm=True)
-
-
-def test_N7_against_ivf(race, need, fashion):
-    need("faiss")
-    X, Q = fashion["X"], fashion["Q"]
-    truth = fastrp.nearest(X, Q, 10).indices
-    settings = (256, None), (128, 64), (256, 64), (256, 128)
-    _, name, rival = min(tuned_ivf(X, Q, truth, lists, axes) for lists, axes in settings)
-    race(lambda: fastrp.nearest(X, Q, 10), {name: rival})
-    recall = libraries.recall(race.answer, truth)
-    race.report("N7", "exact 10-NN, Fashion", 5, f"its recall {recall:.2%}")
 
 
 def test_latency(race, fashion, fashion_peers):

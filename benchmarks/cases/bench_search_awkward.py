@@ -36,12 +36,14 @@ def outlier_and_far_queries():
 
 
 two_scales = partial(drawn, partial(awkward.two_scales, share=0.15))
+missing = partial(drawn, awkward.missing_as_minus_9999)
 CASES = {  # the work, the number of neighbours, and what makes X and Q
     "C1": ("one outlier and far queries, d = 3", 1, outlier_and_far_queries),
     "C2": ("towns, d = 2", 1, partial(drawn, awkward.towns, 200_000, 2, 20_000)),
     "C3-3": ("two scales, d = 3", 1, partial(two_scales, 100_000, 3, 10_000)),
     "C3-64": ("two scales, d = 64", 1, partial(two_scales, 20_000, 64, 2000)),
     "C3-2": ("log-normal, d = 2", 1, partial(drawn, awkward.log_normal, 100_000, 2, 10_000)),
+    "C3-16": ("-9999 for missing values, d = 16", 10, partial(missing, 100_000, 16, 2000)),
     "C4-20": ("signed zeros", 5, partial(drawn, awkward.mostly_zeros, 100_000, 20, 2000)),
     "C4-2000": ("eye(2000)", 5, lambda: (np.eye(2000), np.eye(2000))),
     "C5-512": ("d = 512", 1000, partial(drawn, awkward.normal, 20_000, 512, 1000)),
@@ -74,7 +76,7 @@ def test_cliff(race, need, case):
 
 
 _HUNT_BAR = 0.5
-_SEEDS = range(300)
+SEEDS = range(300)
 _SHOWN = 8  # of the worst cases
 _NOTICED = 0.01  # seconds; a call that takes fewer is nobody's bad day
 _MOST_VALUES = 1 << 23  # in X, in Q or in the result
@@ -155,7 +157,7 @@ def run_case(seed):
 
 def test_hunt(race, need):
     need("sklearn")
-    rows = race.benchmark.pedantic(lambda: list(filter(None, map(run_case, _SEEDS))), rounds=1)
+    rows = race.benchmark.pedantic(lambda: list(filter(None, map(run_case, SEEDS))), rounds=1)
     rows.sort(key=lambda row: row.ratio)
     rows[0].agreement = f"median ratio {rows[len(rows) // 2].ratio:.2g} of {len(rows)}"
     for row in rows[:_SHOWN]:

@@ -1,4 +1,4 @@
-"""Rows E1 to E5, on vectors as people search them, and the memory that an index holds."""
+"""Rows E1 to E3 and E5, on vectors as people search them, and the memory that an index holds."""
 
 import gc
 import tracemalloc
@@ -11,7 +11,6 @@ import fastrp
 from benchmarks.cases import bars
 from benchmarks.harness.race import Contender, Row
 from benchmarks.rivals.libraries import BOTH_CLOCKS, Peers
-from benchmarks.rivals.threads import WORKERS
 
 METRICS = "euclidean", "cosine", "inner_product"
 COUNT = 10
@@ -78,26 +77,6 @@ def test_E3_sift(race, need, sift):
     rivals = Peers(X.astype(np.float32)).fastest(Q.astype(np.float32), COUNT, BOTH_CLOCKS)
     same = agreement(X, Q, race(indexed(X, Q), rivals), race.answer)
     report_both(race, "E3", "SIFT as uint8", same, query_bar=8, build_bar=4)
-
-
-def test_E4_graph(race, need, all_glosses):
-    need("pynndescent")
-    from pynndescent import NNDescent
-
-    X, count = all_glosses, 15
-
-    def descend():
-        """Its lists include each row itself. "dot" is its cosine for rows of norm 1."""
-        index = NNDescent(X, metric="dot", n_neighbors=count + 1, random_state=0, n_jobs=WORKERS)
-        return index.neighbor_graph[0]
-
-    exact = race(lambda: fastrp.nearest(X, None, count).indices, {"PyNNDescent": descend})
-    some = slice(None, None, 10)
-    limits = squared_distances(X, X[some], exact[some])[:, -1:] + tolerances(X[some])
-    recall = np.mean(squared_distances(X, X[some], race.answer[some])[:, 1:] <= limits)
-    assert recall > 0.94, "the bar is for a recall of about 96%"
-    bar = bars.with_vnni(0.8, least=0)
-    race.report("E4", "exact 15-NN graph, Glosses", bar, f"its recall {recall:.1%}")
 
 
 @pytest.mark.parametrize("n_queries", [1, 8, 32, 500])

@@ -55,6 +55,11 @@ def glosses(all_glosses: np.ndarray) -> Split:
     return Split(X=all_glosses[_HELD_OUT:], Q=all_glosses[:_HELD_OUT])
 
 
+@pytest.fixture(scope="module")
+def all_tokens(pytestconfig: pytest.Config) -> np.ndarray:
+    return _real_vectors(pytestconfig, vectors.TOKENS)
+
+
 @pytest.fixture(scope="session")
 def sift(pytestconfig: pytest.Config) -> Split:
     rows = _real_vectors(pytestconfig, vectors.SIFT)

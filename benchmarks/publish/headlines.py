@@ -24,6 +24,10 @@ class Headline(NamedTuple):
 
 
 HEADLINES = [
+    Headline("15-NN graph of 1.4 million embeddings, recall 0.95", "A2", "Tokens at 0.95", True),
+    Headline("The same, recall 0.99", "A2", "Tokens at 0.99", True),
+    Headline("10-NN, 200,000 queries among the rest, recall 0.95", "A3", "Tokens at 0.95"),
+    Headline("15-NN graph of 117,659 embeddings, recall 0.99", "A1", "Glosses at 0.99"),
     Headline("Project 20,000×4,096 → 256, gaussian", "P1", is_in_readme=True),
     Headline("The same, sign", "P2"),
     Headline("The same, srht", "P5", "srht", is_in_readme=True),
@@ -31,7 +35,6 @@ HEADLINES = [
     Headline("10-NN, 5,000 queries in 112,659 embeddings", "E1", "Glosses, cosine, with", True),
     Headline("The same, on a built index", "E1", "Glosses, cosine, query"),
     Headline("The same, one query and no index", "E5", "Glosses, 1 query"),
-    Headline("Exact 15-NN graph of the embeddings", "E4", is_in_readme=True),
     Headline("10-NN, 5,000 queries in 500,000 SIFT vectors", "E3", "SIFT as uint8, with"),
     Headline("1-NN, all of Fashion-MNIST", "N4", "1-NN, Fashion, with", is_in_readme=True),
     Headline("1-NN graph of a million projected images", "N6", is_in_readme=True),
@@ -45,9 +48,9 @@ HEADLINES = [
     Headline("Flip rate of 200 rows of 10,000 columns", "F1"),
 ]
 
-_RIVALS_IN_WORDS = {"X @ M.T": "BLAS", "PyNNDescent": "PyNNDescent (approximate)"}
+_RIVALS_IN_WORDS = {"X @ M.T": "BLAS"}
 
 
 def rival(row: Row) -> str:
     """Return the name of the row's rival, as a newcomer would know it."""
-    return _RIVALS_IN_WORDS.get(row.rival, row.rival)
+    return _RIVALS_IN_WORDS.get(row.rival, row.rival.partition(";")[0])
