@@ -100,8 +100,8 @@ def _rabitq(lists: int, X: np.ndarray) -> Any:
     return index
 
 
-def _search_rabitq(index: Any, Q: np.ndarray, count: int, probes: int) -> np.ndarray:
-    return index.search(Q, count, probes, num_threads=WORKERS)[0]
+def _search_rabitq(index: Any, Q: np.ndarray, count: int, effort: int) -> np.ndarray:
+    return index.search(Q, count, effort, num_threads=WORKERS)[0]
 
 
 def _symphony(X: np.ndarray) -> Any:
@@ -112,8 +112,8 @@ def _symphony(X: np.ndarray) -> Any:
     return index
 
 
-def _search_symphony(index: Any, Q: np.ndarray, count: int, width: int) -> np.ndarray:
-    return index.search(Q, count, width, WORKERS)[0]
+def _search_symphony(index: Any, Q: np.ndarray, count: int, effort: int) -> np.ndarray:
+    return index.search(Q, count, effort, WORKERS)[0]
 
 
 def _descent(X: np.ndarray) -> Any:
@@ -124,5 +124,5 @@ def _descent(X: np.ndarray) -> Any:
     return index
 
 
-def _search_descent(index: Any, Q: np.ndarray, count: int, epsilon: float) -> np.ndarray:
-    return index.query(Q, count, epsilon)[0]
+def _search_descent(index: Any, Q: np.ndarray, count: int, effort: float) -> np.ndarray:
+    return index.query(Q, count, effort)[0]
