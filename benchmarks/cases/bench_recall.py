@@ -12,6 +12,7 @@ from benchmarks.harness.race import Contender, Row
 from benchmarks.rivals import approximate
 
 RECALLS = 0.95, 0.99
+TOKENS_ROUNDS = 2  # since each takes most of a minute
 _CHECKED = 4000  # queries on which both sides' recalls are measured; the audit draws its own
 _BATCH = 200_000
 _TRIED_SHARE = 10  # a rival is first built on one row in so many, to see whether it can win
@@ -62,6 +63,7 @@ def test_A1_graph(race, need, all_glosses, recall, bar):
 @pytest.mark.parametrize(("recall", "bar"), [(0.95, 3), (0.99, 2)])
 def test_A2_graph(race, need, all_tokens, recall, bar):
     need("pynndescent")
+    race.rounds = min(race.rounds, TOKENS_ROUNDS)
     race_a_graph(race, "A2", "Tokens", all_tokens, recall, bar)
     result_bytes, n, d = 16 * 15 * len(all_tokens), *all_tokens.shape
     held, allowed = race.ours.peak_bytes - result_bytes, n * (d + 400) + 1.5 * 2**30
@@ -107,7 +109,7 @@ def quickest_rivals(X, Q, check, recalls):
             heat.go()
             rival.total, rival.result, rival.warm = build.total + heat.total, heat.result, True
             rival.taken.append(rival.total)
-            print(index.name, recall, effort, f"{build.total:.1f} s + {heat.total:.1f} s")
+            print(index.name, recall, effort, f"{build.total:.1f} s + {heat.total:.1f} s", file=open("/tmp/rivals.txt", "a"))
             if recall not in best or rival.total < best[recall][1].total:
                 best[recall] = f"{index.name}, effort {effort}", rival
     return best
@@ -124,6 +126,7 @@ def batch(need, all_tokens):
 @pytest.mark.parametrize("recall", RECALLS)
 def test_A3_batch(race, batch, recall):
     X, Q, check, rivals = batch
+    race.rounds = min(race.rounds, TOKENS_ROUNDS)
     found = race(lambda: fastrp.nearest(X, Q, 10, recall=recall, rng=0), dict([rivals[recall]]))
     report(race, "A3", "Tokens", recall, 2.5, check, found)
 

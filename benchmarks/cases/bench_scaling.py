@@ -29,6 +29,7 @@ def task(row, request):
 
         return build_and_query, X
     if row == "A2":
+        request.getfixturevalue("race").rounds = 1  # since one thread takes most of a minute
         graph = partial(fastrp.nearest, n_neighbors=15, recall=0.95, rng=0)
         return graph, request.getfixturevalue("all_tokens")
     if row == "G1":

@@ -206,11 +206,11 @@ def lists_and_links() -> Costs:
     n, rng, calls = 20_000, np.random.default_rng(0), []
     for d in 32, 256:
         rows = _rows(normal_rows(n, d))
-        building = cost_of(Finder, rows, NO_FILTER, 10, rng)
+        building = cost_of(Finder, rows, NO_FILTER, 10, False, rng)
         calls.append((building / n, {"LIST_ROW": 1, "LIST_COORDINATE": d}))
-        finder = Finder(rows, NO_FILTER, 10, rng)
+        finder = Finder(rows, NO_FILTER, 10, True, rng)
         codes, order = finder.codes, finder.order_of_rows()
-        finder.link(codes, finder.probing(codes, 4)[0])
+        finder.link(codes, None)
 
         def follow_links(
             codes: Codes = codes, graph: Any = finder.graph, order: Any = order
@@ -221,8 +221,10 @@ def lists_and_links() -> Costs:
         following = cost_of(follow_links) / (n * 8 * ROWS_A_CANDIDATE)
         calls.append((following, {"LINKED_ROW": 1, "LINKED_COORDINATE": d}))
 
+    candidates = finder.begin(codes)
+
     def visit_a_list_of_one_row() -> None:
-        meeting = Meeting(codes, codes, finder.new_candidates(n), checkpoint)
+        meeting = Meeting(codes, codes, candidates, checkpoint)
         meeting.run(order, np.array([0, 1]), order, np.array([0, n]), slice(0, n))
 
     return fit(calls) | {"LIST_VISIT": cost_of(visit_a_list_of_one_row) / n}

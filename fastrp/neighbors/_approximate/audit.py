@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastrp._core.estimate import Estimate
+from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.duplicates import Copies
 from fastrp.neighbors._approximate.finder import Effort, Finder
 from fastrp.neighbors._approximate.queries import CallQueries
@@ -13,6 +14,7 @@ from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._screens.codes.encoding import Encoder
 from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
 from fastrp.neighbors._search.searcher import LastBatch, Searcher
+from fastrp_ext.search.approximate.candidates import Candidates
 
 _PIECE_BYTES = 24 << 20  # of codes that are laid out as leaves at a time, to stay in the cache
 
@@ -24,7 +26,7 @@ class Sample:
         self, finder: Finder, queries: CallQueries, size: int, rng: np.random.Generator
     ) -> None:
         self._finder, self._chosen = finder, rng.integers(queries.m, size=size)
-        self._points, self.codes = queries.encoded(finder, self._chosen)
+        self._points, self._codes = queries.encoded(finder, self._chosen)
         self._filter = queries.filter.of_queries(self._chosen)
         self._excluded = None if queries.excluded is None else queries.excluded[self._chosen]
         self._true_last_keys = self._exact_search().keys[:, -1:]
@@ -50,14 +52,19 @@ class Sample:
                 Searcher(screen).merge_nearest(self._points, some, team, last=last)
         return best
 
+    def _first_candidates(self) -> Candidates:
+        if graph := self._finder.graph:
+            return graph.candidates.take(self._chosen)
+        return self._finder.begin(self._codes)
+
+    def reaches(self, counts: Array) -> list[tuple[int, float]]:
+        """Return the reaches at which a query meets so many more lists, with their costs."""
+        return self._finder.reaches(self._codes, self._first_candidates(), counts)
+
     def recall(self, effort: Effort) -> Estimate:
         """Return each query's share of rows that are no farther than its true last neighbour."""
-        finder, best = self._finder, self._nothing_found()
-        if finder.graph:
-            candidates = finder.graph.candidates.take(self._chosen)
-        else:
-            candidates = finder.new_candidates(len(self._chosen))
-        finder.search(self.codes, self._points, effort, candidates, best)
+        finder, best, candidates = self._finder, self._nothing_found(), self._first_candidates()
+        finder.search(self._codes, self._points, effort, candidates, best)
         return Estimate((best.keys <= self._true_last_keys).mean(axis=1), limits=(0, 1))
 
 

@@ -6,7 +6,6 @@ of them can try several efforts, and show exactly what each would give them in t
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from typing import NamedTuple
 
@@ -18,58 +17,44 @@ from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Advance, checkpoint, no_progress
 from fastrp.neighbors._approximate import work
 from fastrp.neighbors._approximate.codes import plan_encoding
-from fastrp.neighbors._approximate.lists import Lists, Router, all_of, mean_codes
+from fastrp.neighbors._approximate.lists import Lists, Router, Routes, all_of
 from fastrp.neighbors._results.best_so_far import BestSoFar
 from fastrp.neighbors._results.filters import Filter
 from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._screens.codes.encoding import Encoder
 from fastrp_ext.core.points import Points
-from fastrp_ext.search.approximate.candidates import Candidates
+from fastrp_ext.search.approximate.candidates import N_FIRST_LISTS, Candidates
 from fastrp_ext.search.approximate.links import Explorer, Links
-from fastrp_ext.search.approximate.lists import Codes
+from fastrp_ext.search.approximate.lists import Codes, Sieve
 from fastrp_ext.search.approximate.measuring import Measurer
 from fastrp_ext.search.codes.quantizer import ERROR
 
 LIST_ROWS = 256  # smaller lists waste fewer products, but take longer to route to and to visit
-MOST_LISTS = 512  # that a query meets on average
-_CHOICE = 2  # a query is routed to so many times the lists that it meets on average
+_SPREAD_SHARE = 0.5  # of a list's spread that counts against it; all or none needs more lists
 _SPARE_CANDIDATES = 8  # beyond the neighbours and the query itself, for what rounding puts behind
-_MOST_ROUTED = 1 << 24  # pairs of a query and a list that are held at once
+_MOST_ROUTED = 1 << 23  # pairs of a query and a list that are held at once, for about 200 MB
+_MOST_SIFTED = 1 << 22  # such pairs that one task tries
+_TILES_A_WAVE = 8  # such tasks for each thread, so that few wait for the last
+_ANY_REACH = 1 << 32  # which exceeds the difference of any two scores
 _ERROR_SAMPLE = 1024  # rows
 
 
-class Probing(NamedTuple):
-    """Which lists a query meets: up to `most`, as long as their `remoteness` is within a limit."""
-
-    most: int
-    limit: float
-
-    def choose(self, lists: Array, scores: Array) -> Array:
-        """Given each query's nearest lists, put -1 in the place of those that it leaves out."""
-        return np.where(remoteness(scores) <= self.limit, lists, np.int32(-1))
-
-
-def remoteness(scores: Array) -> Array:
-    """Weigh how much further each list is than the query's nearest against how late it comes.
-
-    A query that lies between many centres so takes more lists than one beside its own.
-    """
-    gaps = np.subtract(scores[:, :1], scores, dtype=np.float32)
-    return gaps * np.sqrt(np.arange(scores.shape[1], dtype=np.float32))
-
-
 class Effort(NamedTuple):
-    """The lists that a query meets, and how many of its best candidates' links it then follows."""
+    """What a query does after it has met its first lists.
 
-    probing: Probing | None
+    Unless `reach` is None, it meets the lists whose means score at most so far under its anchor,
+    which `Sieve` defines. So a query with far neighbours meets many lists, and one in a tight
+    cluster none. In a graph, it then follows the links of its `breadth` best candidates.
+    """
+
+    reach: int | None
     breadth: int = 0
 
 
 class Graph(NamedTuple):
-    """The links between the rows, and the lists and the candidates that they were made from."""
+    """The links between the rows, and the candidates that they were made from."""
 
     links: Links
-    probing: Probing
     candidates: Candidates
 
 
@@ -77,7 +62,7 @@ class Finder:
     """Codes and lists of some rows, for queries that want `n_neighbors` each."""
 
     def __init__(
-        self, rows: Rows, filter: Filter, n_neighbors: int, rng: np.random.Generator
+        self, rows: Rows, filter: Filter, n_neighbors: int, is_graph: bool, rng: np.random.Generator
     ) -> None:
         points = rows.points
         if points.norms is not None:  # a row over the ceiling would get the best score of all
@@ -91,19 +76,15 @@ class Finder:
         records, norms = encoder.encode(rows.points, rows.metric.place, self.team, as_queries=True)
         self.codes, self.outermost = Codes(encoder.quantizer, records, groups), float(norms.max())
         self._row_error = float(np.median(records[:: len(records) // _ERROR_SAMPLE + 1, ERROR]))
-        self.lists = Lists(self.codes, indexed, LIST_ROWS, rng, self.team)
-        self._router = self._router_for_queries(rng)
+        n_nearest = N_FIRST_LISTS if is_graph else 1  # which saves routing the rows twice
+        self.lists = Lists(self.codes, indexed, LIST_ROWS, rng, self.team, n_nearest)
+        # Under the inner product a query favours long rows, of which a centre knows nothing.
+        favours_some = rows.metric.place(points).penalties is not None
+        self._means = self.lists.means(1 if favours_some else _SPREAD_SHARE, self.team)
+        self._router = Router(self._means, rng, self.team) if favours_some else self.lists.router
+        self._indexed, homes = indexed, self.lists.nearest.lists[:, 0]
+        self.first_cost = N_FIRST_LISTS * self.lists.cost(homes) / len(homes)  # for each query
         self.graph: Graph | None = None
-
-    def _router_for_queries(self, rng: np.random.Generator) -> Router:
-        """Under the inner product a query favours long rows, so a list has its mean penalty."""
-        penalties, lists = self.rows.metric.place(self.rows.points).penalties, self.lists
-        if penalties is None:
-            return lists.router
-        totals = np.append(0, penalties[lists.members].cumsum())[lists.starts]
-        means = np.diff(totals) / np.diff(lists.starts).clip(1)
-        centres = mean_codes(self.codes, lists.members, lists.starts, self.team, means)
-        return Router(centres, rng, self.team)
 
     def encode(self, queries: Points, groups: Array | None) -> Codes:
         """Return the codes of queries that are not the rows themselves."""
@@ -112,17 +93,43 @@ class Finder:
         records, _ = encoder.encode(queries, place, self.team, as_queries=True)
         return Codes(encoder.quantizer, records, groups)
 
-    def probing(self, queries: Codes, n_lists: float) -> tuple[Probing, float]:
-        """Return the probing under which these queries meet `n_lists` each, and what that work."""
-        lists, scores = self._router.nearest(queries, math.ceil(_CHOICE * n_lists))
-        share = min(n_lists / lists.shape[1], 1)
-        probing = Probing(lists.shape[1], float(np.quantile(remoteness(scores), share)))
-        return probing, self.lists.cost(probing.choose(lists, scores)) / len(queries)
+    def begin(self, queries: Codes) -> Candidates:
+        """Return the queries' candidates from their first lists."""
+        first = self._router.route(queries, all_of(queries), N_FIRST_LISTS, self.team)
+        return self._meet_first(queries, all_of(queries), first)
 
-    def link(self, queries: Codes, probing: Probing) -> None:
-        """Let all the rows, as these `queries`, meet some lists, and link each to its best."""
-        candidates, members = self.new_candidates(len(queries), True), self.lists.members
-        self._meet_lists(queries, self.order_of_rows(), probing, None, candidates)
+    def _meet_first(self, queries: Codes, order: Array, first: Routes) -> Candidates:
+        candidates, m = Candidates(len(queries), self.n_candidates), len(queries)
+        self.team.split(candidates.clear, m, in_seconds(m * work.linked_row(0)))
+        candidates.note_first_lists(*first)
+        self.lists.meet(queries, order, first.lists.take(order, axis=0), candidates, self.team)
+        return candidates
+
+    def reaches(
+        self, queries: Codes, candidates: Candidates, counts: Array
+    ) -> list[tuple[int, float]]:
+        """Return the reaches at which these queries meet so many more lists each, and the costs."""
+        sieve = Sieve(self._means, queries, candidates, checkpoint)
+        visitors, lists, scores = sieve.within(all_of(queries), _ANY_REACH).T
+        gaps = sieve.anchors()[visitors] - scores
+        if len(gaps) == 0:
+            return []
+        ranks = np.unique((counts * len(queries)).astype(int).clip(max=len(gaps) - 1))
+        sifting = len(self._means) * work.pair(self.codes.d)
+        return [
+            (reach, sifting + self.lists.cost(lists[gaps <= reach]) / len(queries))
+            for reach in np.unique(np.sort(gaps)[ranks]).tolist()
+        ]
+
+    def link(self, queries: Codes, reach: int | None) -> None:
+        """Let all the rows, as these `queries`, meet their lists, and link each to its best."""
+        order, members = self.order_of_rows(), self.lists.members
+        first, unlisted = Routes.empty(len(queries), N_FIRST_LISTS), order[len(members) :]
+        first.put(self._indexed, self.lists.nearest)
+        first.put(unlisted, self._router.route(queries, unlisted, N_FIRST_LISTS, self.team))
+        candidates = self._meet_first(queries, order, first)
+        if reach is not None:
+            self._meet_more_lists(queries, order, reach, candidates)
         n, sizes = len(queries), np.diff(self.lists.starts)
         homes = np.zeros(n, np.uint16)
         homes[members] = np.repeat(np.arange(len(sizes)).astype(np.uint16), sizes)
@@ -135,19 +142,13 @@ class Finder:
         self.team.map(
             partial(links.link_back, candidates, members), list(map(slice, ends, ends[1:]))
         )
-        self.graph = Graph(links, probing, candidates)
+        self.graph = Graph(links, candidates)
 
     def order_of_rows(self) -> Array:
         """Return all the rows, those of one list together, so that they share what they fetch."""
         is_listed = np.zeros(len(self.codes), bool)
         is_listed[self.lists.members] = True
         return np.concatenate([self.lists.members, np.flatnonzero(~is_listed)], dtype=np.int32)
-
-    def new_candidates(self, m: int, noting_lists: bool = False) -> Candidates:
-        """Return the candidates of m queries that have met no row."""
-        candidates = Candidates(m, self.n_candidates, noting_lists)
-        self.team.split(candidates.clear, m, in_seconds(m * work.linked_row(0)))
-        return candidates
 
     def search(
         self,
@@ -161,9 +162,8 @@ class Finder:
     ) -> None:
         """Add to the `candidates` of the queries, and write the nearest of them to `best`."""
         order = all_of(queries) if order is None else order
-        if effort.probing:
-            done = self.graph.probing if self.graph else None
-            self._meet_lists(queries, order, effort.probing, done, candidates)
+        if effort.reach is not None:
+            self._meet_more_lists(queries, order, effort.reach, candidates)
         comparer = self.rows.metric.comparer(self.rows.points, points)
         next_copy = self.rows.copies.next_copy
 
@@ -188,26 +188,22 @@ class Finder:
         cost = work.query(points.d, best.keys.shape[1])
         self.team.split(tile, len(order), in_seconds(len(order) * cost))
 
-    def _meet_lists(
-        self,
-        queries: Codes,
-        order: Array,
-        probing: Probing,
-        done: Probing | None,
-        candidates: Candidates,
+    def _meet_more_lists(
+        self, queries: Codes, order: Array, reach: int, candidates: Candidates
     ) -> None:
-        """Offer the queries the lists of a `probing`, less those of one that is `done` already."""
+        """The more pairs are gathered before they meet, the more queries share each list."""
 
-        def choose(some: Array, lists: Array, scores: Array) -> Array:
-            wanted = probing.choose(lists, scores)
-            if done:
-                wanted[:, : done.most][remoteness(scores[:, : done.most]) <= done.limit] = -1
-            candidates.note_lists(some, wanted)
-            return wanted
+        def sift(chosen: Array) -> Array:
+            return Sieve(self._means, queries, candidates, checkpoint).within(chosen, reach)
 
-        for chosen in np.array_split(order, math.ceil(len(order) * probing.most / _MOST_ROUTED)):
-            wanted = self._router.route(queries, chosen, probing.most, choose, self.team)
-            self.lists.meet(queries, chosen, np.concatenate(wanted), candidates, self.team)
+        tiles = np.array_split(order, len(order) * len(self._means) // _MOST_SIFTED + 1)
+        step, found = _TILES_A_WAVE * self.team.workers, []
+        for start in range(0, len(tiles), step):
+            found += self.team.map(sift, tiles[start : start + step])
+            if sum(map(len, found)) >= _MOST_ROUTED or start + step >= len(tiles):
+                visitors, lists = (np.concatenate([x[:, j] for x in found]) for j in (0, 1))
+                found.clear()
+                self.lists.meet(queries, visitors, lists[:, None], candidates, self.team)
 
 
 def _indexed_rows(rows: Rows, filter: Filter) -> tuple[Array, Array | None]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,33 +15,66 @@ from fastrp.neighbors._screens.costs import LIST_VISIT
 from fastrp_ext.search.approximate.candidates import Candidates
 from fastrp_ext.search.approximate.lists import Codes, Meeting, by_list
 
-Result = TypeVar("Result")
-
 _TRAINING_ROWS = 32  # for each centre. More, or more iterations, cost more than they later save
 _ITERATIONS = 4
 _MOST_UNGROUPED = 768  # centres; more are put into lists themselves, which are called groups
 _GROUP_CENTRES = 96  # in a group: fewer would leave much of its last leaf empty
-# A query meets the centres of so many groups, and of so many more for each list that it wants.
-_LEAST_GROUPS, _GROUPS_A_LIST = 4, 0.35
-_MOST_SORTED = 16  # centres that are kept in order as they come; more are selected at the end
+_MET_GROUPS = 6  # whose centres a query meets
 _ROUTED_TOGETHER = 4096  # queries, whose codes and candidates then stay in the cache
-_KEPT_TOGETHER = 1 << 18  # centres that all those queries keep, for the same reason
+
+
+class Routes(NamedTuple):
+    """Each query's nearest lists, best first and with -1 for any lacking, and the last's score."""
+
+    lists: Array
+    last_scores: Array
+
+    @classmethod
+    def empty(cls, m: int, count: int) -> Routes:
+        """Return room for m queries."""
+        return cls(np.empty((m, count), np.int32), np.empty(m, np.int32))
+
+    def put(self, queries: Array, some: Routes) -> None:
+        """Fill in the routes of some queries."""
+        self.lists[queries], self.last_scores[queries] = some
 
 
 class Lists:
-    """Some rows in lists of about `size`. List i is members[starts[i] : starts[i + 1]]."""
+    """Some rows in lists of about `size`. List i is members[starts[i] : starts[i + 1]].
+
+    `nearest` has the `n_nearest` nearest lists of each of the rows, whose own comes first.
+    """
 
     def __init__(
-        self, codes: Codes, rows: Array, size: int, rng: np.random.Generator, team: Team
+        self,
+        codes: Codes,
+        rows: Array,
+        size: int,
+        rng: np.random.Generator,
+        team: Team,
+        n_nearest: int = 1,
     ) -> None:
         self.codes, n_lists = codes, max(1, round(len(rows) / size))
         training = rng.choice(rows, min(len(rows), _TRAINING_ROWS * n_lists), replace=False)
         centres = Codes(codes.quantizer, codes.records[training[:n_lists]])
         for _ in range(_ITERATIONS):
-            members, starts = Router(centres, rng, team).grouped(codes, training, team)
+            homes = Router(centres, rng, team).route(codes, training, 1, team).lists
+            members, starts = by_list(homes, training, len(centres))
             centres = mean_codes(codes, members, np.unique(starts), team)  # without the empty lists
         self.router = Router(centres, rng, team)
-        self.members, self.starts = self.router.grouped(codes, rows, team)
+        self.nearest = self.router.route(codes, rows, n_nearest, team)
+        self.members, self.starts = by_list(self.nearest.lists[:, :1], rows, len(centres))
+
+    def means(self, share: float, team: Team) -> Codes:
+        """Return the lists' means. With a `share` of 1 each scores as its rows do on average.
+
+        With 0 it scores as a point, which flatters a list whose rows are far apart.
+        """
+        means = mean_codes(self.codes, self.members, self.starts, team)
+        totals = np.append(0, self.codes.biases()[self.members].cumsum(dtype=np.int64))
+        of_rows = np.diff(totals[self.starts]) / np.diff(self.starts).clip(1)
+        means.biases()[:] = share * of_rows + (1 - share) * means.biases()
+        return means
 
     def meet(
         self,
@@ -85,44 +117,31 @@ class Router:
         if len(centres) > _MOST_UNGROUPED:
             self._groups = Lists(centres, all_of(centres), _GROUP_CENTRES, rng, team)
 
-    def grouped(self, codes: Codes, rows: Array, team: Team) -> tuple[Array, Array]:
-        """Return the rows in order of their nearest centre, and where each centre's begin."""
-        homes = np.concatenate(self.route(codes, rows, 1, lambda _, lists, scores: lists, team))
-        return by_list(homes, rows, len(self.centres))
+    def route(self, queries: Codes, chosen: Array, count: int, team: Team) -> Routes:
+        """Find `count` centres for each `chosen` query."""
+        routes = Routes.empty(len(chosen), count)
 
-    def route(
-        self,
-        queries: Codes,
-        chosen: Array,
-        count: int,
-        use: Callable[[Array, Array, Array], Result],
-        team: Team,
-    ) -> list[Result]:
-        """For one run of the `chosen` queries after another, `use` it and its `nearest`."""
-
-        def tile(span: slice) -> Result:
+        def tile(span: slice) -> None:
             some = Codes(queries.quantizer, queries.records.take(chosen[span], axis=0))
-            return use(chosen[span], *self.nearest(some, count))
+            self._nearest(some, count).write(routes.lists[span], routes.last_scores[span])
 
         seconds = in_seconds(len(chosen) * work.query(queries.d, 0))
-        most = min(_ROUTED_TOGETHER, math.ceil(_KEPT_TOGETHER / count))
-        return team.map(tile, team.tiles(len(chosen), seconds, 1, most, math.inf))
+        team.map(tile, team.tiles(len(chosen), seconds, 1, _ROUTED_TOGETHER, math.inf))
+        return routes
 
-    def nearest(self, queries: Codes, count: int) -> tuple[Array, Array]:
-        """Return up to `count` centres for each query, the best first, and their scores."""
+    def _nearest(self, queries: Codes, count: int) -> Candidates:
         n, m = len(self.centres), len(queries)
-        candidates = Candidates(m, min(count, n), buffered=count > _MOST_SORTED)
+        candidates = Candidates(m, count)
         candidates.clear(slice(None))
-        n_groups = _LEAST_GROUPS + int(_GROUPS_A_LIST * count)
-        # The nearest groups are the larger ones, so half of them hold most of the centres.
-        if self._groups is None or 2 * n_groups >= len(self._groups.router.centres):
+        if self._groups is None:
             meeting = Meeting(self.centres, queries, candidates, checkpoint)
             ends = np.array([[0, n], [0, m]])
             meeting.run(all_of(self.centres), ends[0], all_of(queries), ends[1], slice(0, m))
         else:
-            groups, _ = self._groups.router.nearest(queries, n_groups)
-            self._groups.meet(queries, all_of(queries), groups, candidates, None)
-        return candidates.rows_and_scores()
+            groups = Routes.empty(m, _MET_GROUPS)
+            self._groups.router._nearest(queries, _MET_GROUPS).write(*groups)
+            self._groups.meet(queries, all_of(queries), groups.lists, candidates, None)
+        return candidates
 
 
 def all_of(codes: Codes) -> Array:
@@ -130,17 +149,14 @@ def all_of(codes: Codes) -> Array:
     return np.arange(len(codes), dtype=np.int32)
 
 
-def mean_codes(
-    codes: Codes, members: Array, starts: Array, team: Team, penalties: Array | None = None
-) -> Codes:
+def mean_codes(codes: Codes, members: Array, starts: Array, team: Team) -> Codes:
     """Return the code of each list's mean. An empty list's is at the centre of the ball."""
     sizes, quantizer = np.diff(starts).clip(1), codes.quantizer
     records = np.empty((len(sizes), quantizer.stride), np.int32)
 
     def tile(span: slice) -> None:
         means = codes.sums(members, starts[span.start : span.stop + 1]) / sizes[span, None]
-        some = None if penalties is None else penalties[span]
-        quantizer.round(means.astype(np.float32), records[span], as_queries=True, penalties=some)
+        quantizer.round(means.astype(np.float32), records[span], as_queries=True)
 
     team.split(tile, len(sizes), in_seconds(len(members) * work.linked_row(codes.d)))
     return Codes(quantizer, records)

@@ -14,7 +14,7 @@ from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Advance, Team
 from fastrp.neighbors._approximate import work
 from fastrp.neighbors._approximate.finder import Effort, Finder
-from fastrp.neighbors._approximate.ladder import PILOT_QUERIES, Ladder, n_audited
+from fastrp.neighbors._approximate.ladder import PILOT_QUERIES, ladder, lowest_passing, n_audited
 from fastrp.neighbors._approximate.queries import CallQueries
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
@@ -117,8 +117,9 @@ def _search(
     budget = _budget(X, queries.m, n_neighbors, recall, queries.filter, share)
     with team.bar("Searching", queries.m) as advance:
         if budget > 0:
-            finder = Finder(rows, queries.filter, n_neighbors, rng)
-            if passed := Ladder(finder, queries, recall, budget, rng).lowest_passing(rng):
+            finder = Finder(rows, queries.filter, n_neighbors, queries.make_a_graph, rng)
+            efforts = ladder(finder, queries, recall, budget, rng)
+            if efforts and (passed := lowest_passing(efforts, finder, queries, recall, rng)):
                 best = _search_all(finder, queries, passed[0], advance)
                 _complete(best, rows, queries)
                 return best.keys, best.indices, passed[1]
@@ -152,7 +153,7 @@ def _search_all(
     for batch in range(n_batches):
         some = slice(batch * m // n_batches, (batch + 1) * m // n_batches)
         points, codes = queries.encoded(finder, some)
-        candidates = finder.new_candidates(points.n)
+        candidates = finder.begin(codes)
         finder.search(codes, points, effort, candidates, best.of_queries(some), None, advance)
     return best
 

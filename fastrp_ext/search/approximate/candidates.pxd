@@ -1,24 +1,33 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
-from fastrp_ext.core.isa cimport BEST_SCORE, LINE, lowest_bit, prefetch
-from fastrp_ext.search.walk.nodes cimport select_rank
+from fastrp_ext.core.isa cimport BEST_SCORE, LINE, prefetch
 
 cdef enum:
     NO_ROW = 0x7FFFFFFF  # in the key of a place that is still empty
-    LIST_BITS = 512  # a cache line, in which a query's few dozen lists seldom collide
+    LEAST_SCORE = BEST_SCORE - 0x7FE00000  # that of an empty place, which is under any row's
+    FIRST_LISTS = 8  # that every query meets. With fewer, following more links would cost more
 
 
 cdef class Candidates:
-    cdef object table, met_table
+    cdef object table
     cdef int64_t[:, ::1] rows_of_table
-    cdef uint8_t[:, ::1] met_lists  # bit (list % LIST_BITS) is set for the lists that a query met
+    cdef const uint16_t[:, ::1] first_lists  # modulo 2¹⁶
+    cdef const int32_t[::1] last_first_score  # that of the last of those lists' centres
+    cdef int32_t[::1] met_from  # a query has also met the lists that score at least this
     cdef readonly int count
-    cdef bint is_buffered
 
 
 cdef inline int64_t* keys_of(Candidates candidates, Py_ssize_t query) noexcept nogil:
-    """Return a query's keys. The word before them is its lock, or the length of its buffer."""
+    """Return a query's keys. The word before them is its lock."""
     return &candidates.rows_of_table[query, 1]
+
+
+cdef inline bint met_first(Candidates candidates, Py_ssize_t query, uint16_t which) noexcept nogil:
+    """Say whether a list is among the query's first, modulo 2¹⁶."""
+    cdef int is_met = False, j
+    for j in range(FIRST_LISTS):
+        is_met |= candidates.first_lists[query, j] == which
+    return is_met
 
 
 cdef inline int32_t row_of(int64_t key) noexcept nogil:
@@ -27,22 +36,6 @@ cdef inline int32_t row_of(int64_t key) noexcept nogil:
 
 cdef inline int32_t score_of(int64_t key) noexcept nogil:
     return BEST_SCORE - <int32_t>(key >> 32)
-
-
-cdef inline void add_to_buffer(
-    int64_t* keys, int count, const int32_t* scores, const int32_t* rows, uint64_t places
-) noexcept nogil:
-    """Append some of a leaf's rows after `count` keys, and select the best once it has as many."""
-    cdef int64_t* n_buffered = keys - 1
-    cdef int64_t* end = keys + count + n_buffered[0]
-    while places:
-        end[0] = <int64_t>(BEST_SCORE - scores[lowest_bit(places)]) << 32
-        end[0] |= <int64_t>rows[lowest_bit(places)] << 1
-        end, places = end + 1, places & (places - 1)
-    n_buffered[0] = end - keys - count
-    if n_buffered[0] >= count:
-        select_rank(keys, end - keys, count - 1)
-        n_buffered[0] = 0
 
 
 cdef inline void fetch_bytes(const void* start, Py_ssize_t size) noexcept nogil:
@@ -54,7 +47,4 @@ cdef inline void fetch_bytes(const void* start, Py_ssize_t size) noexcept nogil:
 
 
 cdef inline void fetch_keys(Candidates candidates, Py_ssize_t query) noexcept nogil:
-    """Start to fetch a query's keys. Of a buffer, only its length and the floor are read."""
-    cdef const int64_t* keys = keys_of(candidates, query)
-    fetch_bytes(keys - 1, (1 if candidates.is_buffered else candidates.count + 1) * sizeof(int64_t))
-    prefetch(keys + candidates.count - 1)
+    fetch_bytes(keys_of(candidates, query) - 1, (candidates.count + 1) * sizeof(int64_t))

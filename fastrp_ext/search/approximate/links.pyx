@@ -8,7 +8,7 @@ from fastrp_ext.core.interrupts cimport Interrupts
 from fastrp_ext.core.isa cimport LEAF, STAGE_UNDO, UNEXPLORED, WEIGHT, screen_tiles
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.approximate.candidates cimport (
-    LIST_BITS, NO_ROW, Candidates, fetch_bytes, fetch_keys, keys_of, row_of,
+    NO_ROW, Candidates, fetch_bytes, fetch_keys, keys_of, met_first, row_of,
 )
 from fastrp_ext.search.approximate.lists cimport Codes, outside_group
 
@@ -114,7 +114,7 @@ cdef class Explorer:
             for at in range(len(chosen)):
                 if at + AHEAD < len(chosen):
                     fetch_keys(self.candidates, chosen[at + AHEAD])
-                    fetch_bytes(&self.candidates.met_lists[chosen[at + AHEAD], 0], LIST_BITS // 8)
+                    fetch_bytes(&self.candidates.first_lists[chosen[at + AHEAD], 0], 1)
                     fetch_bytes(&self.queries.record_of[chosen[at + AHEAD], 0], 4 * stride)
                 if at + 1 < len(chosen):
                     self._fetch_links(keys_of(self.candidates, chosen[at + 1]))
@@ -158,10 +158,9 @@ cdef class Explorer:
     cdef int _list_fresh(self, Py_ssize_t query) noexcept nogil:
         """List the rows that the unexplored candidates link to, unless the query has met them."""
         cdef int64_t* keys = keys_of(self.candidates, query)
-        cdef const uint8_t* met_lists = &self.candidates.met_lists[query, 0]
         cdef int32_t* fresh = <int32_t*>self.fresh.data
         cdef const int32_t* targets
-        cdef int count = 0, n_unseen = 0, j, link, bit
+        cdef int count = 0, n_unseen = 0, j, link
         cdef int32_t target
         for j in range(self.breadth):
             if keys[j] & UNEXPLORED:
@@ -175,9 +174,8 @@ cdef class Explorer:
                     n_unseen += self.seen[_place(target)] != target
                     self.seen[_place(target)] = target
         for j in range(n_unseen):
-            bit = self.links.homes[fresh[j]] % LIST_BITS
             fresh[count] = fresh[j]
-            count += not met_lists[bit // 8] >> bit % 8 & 1
+            count += not met_first(self.candidates, query, self.links.homes[fresh[j]])
         return count
 
 

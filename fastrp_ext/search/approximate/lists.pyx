@@ -5,10 +5,10 @@ from libc.stdint cimport int8_t
 from libc.string cimport memcpy
 
 from fastrp_ext.core.interrupts cimport Interrupts
-from fastrp_ext.core.isa cimport QueryTable, screen_tiles
+from fastrp_ext.core.isa cimport BEST_SCORE, BIAS_WORD, QueryTable, lowest_bit, screen_tiles
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.approximate.candidates cimport (
-    Candidates, add_to_buffer, fetch_bytes, fetch_keys, keys_of, score_of,
+    LEAST_SCORE, Candidates, fetch_bytes, fetch_keys, keys_of, met_first, score_of,
 )
 from fastrp_ext.search.codes.tree cimport WORD_CYCLES
 
@@ -63,6 +63,10 @@ cdef class Codes:
                         total[j] += code[j]
         return np.asarray(sums) * self.quantizer.steps[0]
 
+    def biases(self):
+        """Return a view of the part of each record's score that is the same for every query."""
+        return self.records[:, BIAS_WORD]
+
 
 def by_list(const int32_t[:, :] wanted, const int32_t[::1] chosen, Py_ssize_t n_lists):
     """Given the lists that each `chosen` query wants, return each list's queries and starts."""
@@ -84,7 +88,6 @@ def by_list(const int32_t[:, :] wanted, const int32_t[::1] chosen, Py_ssize_t n_
     return np.asarray(queries), np.asarray(ends)[: n_lists + 1]
 
 
-@cython.final
 cdef class Meeting:
     """One thread's offers of rows to queries. Other threads may serve the same queries at once."""
 
@@ -157,7 +160,7 @@ cdef class Meeting:
             )
         return 0
 
-    cdef inline int32_t _floor(self, Py_ssize_t query) noexcept nogil:
+    cdef int32_t _floor(self, Py_ssize_t query) noexcept nogil:
         """Another thread may be raising it. A floor that is too low only costs time."""
         return score_of(load_key(keys_of(self.candidates, query) + self.candidates.count - 1))
 
@@ -185,28 +188,79 @@ cdef class Meeting:
         )
         cdef int32_t* scores = <int32_t*>self.scores.data
         cdef int32_t kept[VISITORS]
-        cdef int64_t* keys
-        cdef uint64_t places
-        cdef int i, query
+        cdef uint64_t places = ~<uint64_t>0 >> (LEAF - n_members)
+        cdef int i
         count = screen_tiles().screen(
             leaf, self.rows.quantizer.stages, self.rows.quantizer.n_stages, True, &table,
             self.slots, count, kept, scores,
         )
         for i in range(count):
-            query, keys = visitors[kept[i]], keys_of(self.candidates, visitors[kept[i]])
-            places = ~<uint64_t>0 >> (LEAF - n_members)
-            if self.candidates.is_buffered:
-                places &= screen_tiles().reaching(scores + i * LEAF, self.floors[kept[i]])
-                add_to_buffer(keys, self.candidates.count, scores + i * LEAF, members, places)
-                self.floors[kept[i]] = self._floor(query)
-                continue
-            if self.rows.group_of is not None:
-                places &= screen_tiles().reaching(scores + i * LEAF, self.floors[kept[i]])
-                places = outside_group(self.rows, members, places, self.queries, query)
-            while not try_lock(keys - 1):
-                sched_yield()
-            screen_tiles().keep_best(
-                scores + i * LEAF, members, places, keys, self.candidates.count
-            )
-            self.floors[kept[i]] = self._floor(query)
-            unlock(keys - 1)
+            self._keep(visitors[kept[i]], &self.floors[kept[i]], members, scores + i * LEAF, places)
+
+    cdef void _keep(
+        self, int32_t query, int32_t* floor, const int32_t* members, const int32_t* scores,
+        uint64_t places,
+    ) noexcept nogil:
+        """Take the `places` of a leaf, of which some reach the query's floor."""
+        cdef int64_t* keys = keys_of(self.candidates, query)
+        if self.rows.group_of is not None:
+            places &= screen_tiles().reaching(scores, floor[0])
+            places = outside_group(self.rows, members, places, self.queries, query)
+        while not try_lock(keys - 1):
+            sched_yield()
+        screen_tiles().keep_best(scores, members, places, keys, self.candidates.count)
+        floor[0] = Meeting._floor(self, query)
+        unlock(keys - 1)
+
+
+@cython.final
+cdef class Sieve(Meeting):
+    """Its rows are the means of lists. It finds those that are worth a query's visit."""
+
+    cdef int64_t reach
+    cdef int32_t[:, ::1] found  # a query, a list and its score
+    cdef Py_ssize_t n_found
+
+    def within(self, const int32_t[::1] chosen, int64_t reach):
+        """Return each query, list and score at most `reach` under that query's anchor.
+
+        Those that a query has met are left out, and it is taken to meet the others.
+        """
+        cdef int32_t* met_from = &self.candidates.met_from[0]
+        cdef int32_t query
+        n, m = len(self.rows), len(chosen)
+        self.reach, self.found, self.n_found = reach, np.empty((n * m, 3), np.int32), 0
+        lists, ends = np.arange(n, dtype=np.int32), np.array([[0, n], [0, m]])
+        self.run(lists, ends[0], chosen, ends[1], slice(0, m))
+        for query in chosen:
+            met_from[query] = min(met_from[query], self._floor(query))
+        return np.array(self.found[: self.n_found])
+
+    def anchors(self):
+        """Return the score from which each query's reach is measured."""
+        return np.array([self._anchor(query) for query in range(len(self.queries))])
+
+    cdef inline int64_t _anchor(self, Py_ssize_t query) noexcept nogil:
+        """Mix the scores of the last first list and the last candidate.
+
+        On embeddings, either alone needs up to twice the lists for the same recall.
+        """
+        cdef int64_t of_list = self.candidates.last_first_score[query]
+        return (2 * of_list + Meeting._floor(self, query)) // 3
+
+    cdef int32_t _floor(self, Py_ssize_t query) noexcept nogil:
+        return min(max(self._anchor(query) - self.reach, LEAST_SCORE), BEST_SCORE)
+
+    cdef void _keep(
+        self, int32_t query, int32_t* floor, const int32_t* members, const int32_t* scores,
+        uint64_t places,
+    ) noexcept nogil:
+        cdef int32_t* found
+        cdef int place
+        places &= screen_tiles().reaching(scores, floor[0])
+        places &= ~screen_tiles().reaching(scores, self.candidates.met_from[query])
+        while places:
+            place, places = lowest_bit(places), places & (places - 1)
+            found = &self.found[self.n_found, 0]
+            found[0], found[1], found[2] = query, members[place], scores[place]
+            self.n_found += not met_first(self.candidates, query, members[place])
