@@ -1,4 +1,4 @@
-"""Write the figures of benchmarks/record.json into the README and the manual."""
+"""Write the figures of benchmarks/records into the README and the manual."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from benchmarks.harness.record import Record
 from benchmarks.publish import chart, headlines, table
 
 ROOT = Path(__file__).parents[2]
-RECORD = ROOT / "benchmarks/record.json"
+# The file of each machine. The headlines come from the first.
+MACHINES = {"AMD Zen 5: AVX-512 with VNNI": "zen5.json", "AMD Zen 3: AVX2": "zen3.json"}
 _FIGURES = re.compile(r"(?<=<!-- from the record -->\n).*?(?=<!-- end of the record -->)", re.S)
 
 
@@ -23,15 +24,27 @@ def _summary(record: Record) -> list[str]:
     return lines
 
 
-def _every_row(record: Record) -> list[str]:
-    return [f"{'. '.join(record.heading)}.", "", *table.lines(record.rows, padded=False)]
+def _every_row(records: dict[str, Record]) -> list[str]:
+    lines = []
+    for machine, record in records.items():
+        lines += [f"### {machine}", "", f"{'. '.join(record.heading)}.", ""]
+        lines += [*table.lines(record.rows, padded=False), ""]
+    return lines[:-1]
 
 
-def pages(record: Record) -> dict[Path, str]:
+def open_records() -> dict[str, Record]:
+    """Return each machine's record."""
+    return {
+        name: Record.open(ROOT / "benchmarks/records" / file) for name, file in MACHINES.items()
+    }
+
+
+def pages(records: dict[str, Record]) -> dict[Path, str]:
     """Return the text that each page should have."""
+    first, *_ = records.values()
     figures = {
-        ROOT / "README.md": _summary(record),
-        ROOT / "docs/benchmarks.md": _every_row(record),
+        ROOT / "README.md": _summary(first),
+        ROOT / "docs/benchmarks.md": _every_row(records),
     }
     return {
         page: _FIGURES.sub("\n".join(["", *lines, "", ""]), page.read_text(encoding="utf-8"))
@@ -40,7 +53,8 @@ def pages(record: Record) -> dict[Path, str]:
 
 
 if __name__ == "__main__":
-    record = Record.open(RECORD)
-    for page, text in pages(record).items():
+    records = open_records()
+    for page, text in pages(records).items():
         page.write_text(text, encoding="utf-8")
-    chart.save_headlines(record.rows, record.heading[0], ROOT / "docs/performance.png")
+    first, *_ = records.values()
+    chart.save_headlines(first.rows, first.heading[0], ROOT / "docs/performance.png")

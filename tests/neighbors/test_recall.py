@@ -209,6 +209,15 @@ def test_many_rows_are_searched_by_lists_within_the_memory_promised(embeddings, 
     assert peak - 2 * found.distances.nbytes < len(X) * (128 + 540) + (32 << 20)
 
 
+@pytest.mark.parametrize("spoilt", ["long rows", "zero rows"])
+def test_a_few_rows_that_their_codes_flatter_leave_the_search_approximate(embeddings, spoilt):
+    X, metric = embeddings.copy(), "euclidean" if spoilt == "long rows" else "cosine"
+    X[::100] *= 5 if spoilt == "long rows" else 0
+    found = nearest(X, None, 5, recall=0.95, rng=0, metric=metric)
+    last = nearest(X, X[::99], 6, metric=metric).distances[:, -1:]
+    assert found.recall is not None and np.mean(found.distances[::99] <= last) > 0.95
+
+
 def test_rows_whose_codes_would_not_fit_are_refused_at_once(embeddings, monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 10**8)
     with pytest.raises(ValueError, match="more than memory holds; drop recall="):

@@ -95,12 +95,13 @@ def test_a_record_joins_runs_on_one_machine_only(tmp_path):
 
 
 def test_the_pages_show_the_record():
-    for page, text in publish.pages(publish.Record.open(publish.RECORD)).items():
+    for page, text in publish.pages(publish.open_records()).items():
         assert page.read_text(encoding="utf-8") == text, "run python -m benchmarks.publish"
 
 
 def test_a_new_figure_reaches_every_page():
-    record = publish.Record.open(publish.RECORD)
-    record.rows[0].cost, record.rows[0].rival_cost = 123, 123 * 77
-    for text in publish.pages(record).values():
+    records = publish.open_records()
+    row = publish.headlines.HEADLINES[0].find(next(iter(records.values())).rows)
+    row.cost, row.rival_cost = 123, 123 * 77
+    for text in publish.pages(records).values():
         assert "| 123 s |" in text and "| 77" in text

@@ -48,7 +48,10 @@ class Sample:
             listed = np.arange(len(own)) if allowed is None else np.flatnonzero(allowed)
             if len(listed):
                 rows = Rows(points.take(piece), metric, team, Copies(listed, None))
+                biases = finder.codes.biases()[piece]
+                ranking, biases[:] = biases.copy(), finder.bounding_biases[piece]
                 screen = CodeTreeScreen.from_records(rows, encoder, own, finder.outermost)
+                biases[:] = ranking  # since the screen has made its own copy of the codes
                 Searcher(screen).merge_nearest(self._points, some, team, last=last)
         return best
 

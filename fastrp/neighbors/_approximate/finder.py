@@ -12,16 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array
-from fastrp._core.numerics.duplicates import first_copies
+from fastrp._core.numerics.duplicates import Copies, first_copies
 from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Advance, checkpoint, no_progress
 from fastrp.neighbors._approximate import work
-from fastrp.neighbors._approximate.codes import plan_encoding
+from fastrp.neighbors._approximate.codes import make_fit_to_rank, plan_encoding
 from fastrp.neighbors._approximate.lists import Lists, Router, Routes, all_of
 from fastrp.neighbors._results.best_so_far import BestSoFar
 from fastrp.neighbors._results.filters import Filter
 from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._screens.codes.encoding import Encoder
+from fastrp_ext.core.hashes import link_copies
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.approximate.candidates import N_FIRST_LISTS, Candidates
 from fastrp_ext.search.approximate.links import Explorer, Links
@@ -32,9 +33,9 @@ from fastrp_ext.search.codes.quantizer import ERROR
 LIST_ROWS = 256  # smaller lists waste fewer products, but take longer to route to and to visit
 _SPREAD_SHARE = 0.5  # of a list's spread that counts against it; all or none needs more lists
 _SPARE_CANDIDATES = 8  # beyond the neighbours and the query itself, for what rounding puts behind
-_MOST_ROUTED = 1 << 23  # pairs of a query and a list that are held at once, for about 200 MB
+_MOST_ROUTED = 1 << 23  # pairs of a query and a list that are gathered, in about 200 MB
 _MOST_SIFTED = 1 << 22  # such pairs that one task tries
-_TILES_A_WAVE = 8  # such tasks for each thread, so that few wait for the last
+_LEAST_WAVE = 16  # such tasks between two counts of the pairs, so that few threads wait
 _ANY_REACH = 1 << 32  # which exceeds the difference of any two scores
 _ERROR_SAMPLE = 1024  # rows
 
@@ -67,14 +68,16 @@ class Finder:
         points = rows.points
         if points.norms is not None:  # a row over the ceiling would get the best score of all
             points = Points(points.matrix, points.norms, points.norms.max())
-        self.rows = rows = Rows(points, rows.metric, rows.team, rows.copies)
+        copies, groups = _indexed_rows(rows, filter)
+        self.rows = rows = Rows(points, rows.metric, rows.team, copies)
         self.team, self.n_neighbors = rows.team, n_neighbors
         self.n_candidates = n_neighbors + 1 + _SPARE_CANDIDATES
-        indexed, groups = _indexed_rows(rows, filter)
+        indexed = copies.distinct.astype(np.int32)
         self.encoding = plan_encoding(rows, indexed)
         encoder = Encoder(self.encoding, queries_share_steps=True)
         records, norms = encoder.encode(rows.points, rows.metric.place, self.team, as_queries=True)
         self.codes, self.outermost = Codes(encoder.quantizer, records, groups), float(norms.max())
+        self.bounding_biases = make_fit_to_rank(self.codes, rows)
         self._row_error = float(np.median(records[:: len(records) // _ERROR_SAMPLE + 1, ERROR]))
         n_nearest = N_FIRST_LISTS if is_graph else 1  # which saves routing the rows twice
         self.lists = Lists(self.codes, indexed, LIST_ROWS, rng, self.team, n_nearest)
@@ -197,7 +200,7 @@ class Finder:
             return Sieve(self._means, queries, candidates, checkpoint).within(chosen, reach)
 
         tiles = np.array_split(order, len(order) * len(self._means) // _MOST_SIFTED + 1)
-        step, found = _TILES_A_WAVE * self.team.workers, []
+        step, found = max(_LEAST_WAVE, 2 * self.team.workers), []
         for start in range(0, len(tiles), step):
             found += self.team.map(sift, tiles[start : start + step])
             if sum(map(len, found)) >= _MOST_ROUTED or start + step >= len(tiles):
@@ -206,25 +209,25 @@ class Finder:
                 self.lists.meet(queries, visitors, lists[:, None], candidates, self.team)
 
 
-def _indexed_rows(rows: Rows, filter: Filter) -> tuple[Array, Array | None]:
-    """Return the first of each set of equal rows that the filter allows any of, and all the groups.
+def _indexed_rows(rows: Rows, filter: Filter) -> tuple[Copies, Array | None]:
+    """Return the sets of equal rows among those that the filter allows, and all the groups.
 
     A first row whose copies lie in other groups is given a group that no query has.
     """
-    distinct, next_copy = rows.copies
-    if next_copy is None:
-        allowed = distinct if filter.allowed is None else np.flatnonzero(filter.allowed)
-        return allowed.astype(np.int32), filter.groups
     if filter.allowed is None and filter.groups is None:
-        return distinct.astype(np.int32), None
-    first = first_copies(rows.points.matrix, rows.team)
-    if filter.allowed is not None:
-        distinct = np.unique(first[filter.allowed])
+        return rows.copies, None
+    first = np.arange(rows.points.n)
+    allowed = first.copy() if filter.allowed is None else np.flatnonzero(filter.allowed)
+    if rows.copies.next_copy is None:
+        return Copies(allowed, None), filter.groups
+    sets = first_copies(rows.points.matrix, rows.team)[allowed]
+    _, places, set_of = np.unique(sets, return_index=True, return_inverse=True)
+    first[allowed] = allowed[places][set_of]
     groups = filter.groups
     if groups is not None:
         groups = groups.copy()
         groups[first[groups != groups[first]]] = _unused_group(filter)
-    return distinct.astype(np.int32), groups
+    return Copies(np.sort(allowed[places]), link_copies(first)), groups
 
 
 def _unused_group(filter: Filter) -> int:

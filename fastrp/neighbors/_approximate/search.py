@@ -29,7 +29,8 @@ _MOST_WASTED = 0.15  # of the exact search's time, on finding out that nothing e
 _MOST_SPENT = 0.7  # of that time, on the rest of a search that is forecast to pass
 _SELF_JOIN_SHARE = 0.75  # of an exact graph's time, which is left if each product serves two rows
 _LEAST_COLUMNS, _MOST_COLUMNS = 16, 1 << 14  # with fewer a tree is quicker, and more are rare
-_MOST_NEIGHBORS, _MOST_ROWS = 500, 2**31 - 2  # that a query's candidates can hold, and can name
+_MOST_NEIGHBORS = 500  # beyond which a query's first lists would hold too few of them
+_MOST_ROWS = 2**31 - 2  # that a candidate can name
 # A row has a byte for each column and these; a row of a graph also has links and candidates.
 _ROW_BYTES, _GRAPH_ROW_BYTES, _CANDIDATE_BYTES = 130, 280, 8
 _QUERY_COORDINATE_BYTES = 5  # as float32, and in its code
@@ -51,7 +52,7 @@ def nearest_at_recall(
     """Do as `nearest_in_pieces` does. Unless that was exact, also return the measured recall."""
     if may_be_approximate(X, Q, n_neighbors, metric, recall, filter):
         queries = CallQueries(X, Q, metric, filter, team)
-        _check_room(X, metric, queries.make_a_graph, n_neighbors)
+        _check_room(X, metric, queries.make_a_graph, n_neighbors, recall)
         if not checked:
             check_shared_values(X, "X", team)
         metric.check_underflow(X, "X", team)
@@ -97,8 +98,9 @@ def _budget(
     return max(0, left / m - work.query(d, n_neighbors))
 
 
-def _check_room(X: Array, metric: Metric, is_graph: bool, n_neighbors: int) -> None:
-    size: float = X.shape[1] + _ROW_BYTES
+def _check_room(X: Array, metric: Metric, is_graph: bool, n_neighbors: int, recall: float) -> None:
+    n, d = X.shape
+    size = d + _ROW_BYTES + n_audited(recall) * d * _QUERY_COORDINATE_BYTES / n
     if is_graph:
         size += _GRAPH_ROW_BYTES + _CANDIDATE_BYTES * n_neighbors
     if not (X.dtype == stored_type(X) and is_packed(X)):

@@ -3,6 +3,7 @@ from fastrp_ext.aliases import Array, Float32s, Float64s, Int32s
 RADIUS: int
 MAX_COORDINATES: int
 ERROR: int
+LOWEST_BIAS: int
 
 class Quantizer:
     bytes: bool

@@ -35,7 +35,7 @@ cdef double HALF_UNIT = 0.51  # what rounding to int16 moves a coordinate by, in
 
 RADIUS = _RADIUS
 MAX_COORDINATES = 1 << 18  # rounding more of them to int16 could add over 256 to a norm
-ERROR = ERROR_WORD
+ERROR, LOWEST_BIAS = ERROR_WORD, LEAST_BIAS
 
 
 @cython.final
