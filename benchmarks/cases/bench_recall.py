@@ -109,13 +109,6 @@ def quickest_rivals(X, Q, check, recalls):
             heat.go()
             rival.total, rival.result, rival.warm = build.total + heat.total, heat.result, True
             rival.taken.append(rival.total)
-            print(
-                index.name,
-                recall,
-                effort,
-                f"{build.total:.1f} s + {heat.total:.1f} s",
-                file=open("/tmp/rivals.txt", "a"),
-            )
             if recall not in best or rival.total < best[recall][1].total:
                 best[recall] = f"{index.name}, effort {effort}", rival
     return best

@@ -9,18 +9,18 @@ from benchmarks.harness.record import Record
 from benchmarks.publish import chart, headlines, table
 
 ROOT = Path(__file__).parents[2]
-# The file of each machine. The headlines come from the first.
-MACHINES = {"AMD Zen 5: AVX-512 with VNNI": "zen5.json", "AMD Zen 3: AVX2": "zen3.json"}
+# The file of each machine. A headline comes from the first that has its row.
+MACHINES = {"Zen 5": "zen5.json", "Zen 3": "zen3.json"}
 _FIGURES = re.compile(r"(?<=<!-- from the record -->\n).*?(?=<!-- end of the record -->)", re.S)
 
 
-def _summary(record: Record) -> list[str]:
-    lines = [f"| Job ({record.heading[0]}) | Time | Fastest rival | Speed-up |", "|---" * 4 + "|"]
+def _summary(records: dict[str, Record]) -> list[str]:
+    lines = ["| Job | Two cores | Time | Fastest rival | Speed-up |", "|---" * 5 + "|"]
     for headline in headlines.HEADLINES:
         if headline.is_in_readme:
-            row = headline.find(record.rows)
-            cells = headline.job, table.duration(row.cost), headlines.rival(row)
-            lines.append("| {} | {} | {} | {:.2g}× |".format(*cells, row.ratio))
+            machine, row = headline.find(records)
+            cells = headline.job, machine, table.duration(row.cost), headlines.rival(row)
+            lines.append("| {} | {} | {} | {} | {:.2g}× |".format(*cells, row.ratio))
     return lines
 
 
@@ -41,9 +41,8 @@ def open_records() -> dict[str, Record]:
 
 def pages(records: dict[str, Record]) -> dict[Path, str]:
     """Return the text that each page should have."""
-    first, *_ = records.values()
     figures = {
-        ROOT / "README.md": _summary(first),
+        ROOT / "README.md": _summary(records),
         ROOT / "docs/benchmarks.md": _every_row(records),
     }
     return {
@@ -56,5 +55,4 @@ if __name__ == "__main__":
     records = open_records()
     for page, text in pages(records).items():
         page.write_text(text, encoding="utf-8")
-    first, *_ = records.values()
-    chart.save_headlines(first.rows, first.heading[0], ROOT / "docs/performance.png")
+    chart.save_headlines(records, ROOT / "docs/performance.png")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.harness.race import Row
+from benchmarks.harness.record import Record
 from benchmarks.publish import headlines, table
 
 
@@ -44,8 +45,11 @@ def save(rows: list[Row], machine: str, path: str) -> None:
     axes.figure.savefig(path, dpi=90)
 
 
-def save_headlines(rows: list[Row], machine: str, path: Path) -> None:
-    """Draw the headlines, each with fastrp's time."""
-    shown = {headline.job: headline.find(rows) for headline in headlines.HEADLINES}
-    labels = [f"{job}: {table.duration(row.cost)}" for job, row in shown.items()]
-    _draw(list(shown.values()), labels, [1] * len(shown), machine).figure.savefig(path, dpi=90)
+def save_headlines(records: dict[str, Record], path: Path) -> None:
+    """Draw the headlines, each with fastrp's time and the machine."""
+    rows, labels = [], []
+    for headline in headlines.HEADLINES:
+        machine, row = headline.find(records)
+        rows.append(row)
+        labels.append(f"{headline.job}: {table.duration(row.cost)} on {machine}")
+    _draw(rows, labels, [1] * len(rows), "two cores").figure.savefig(path, dpi=90)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from benchmarks.harness.race import Row
+from benchmarks.harness.record import Record
 
 
 class Headline(NamedTuple):
@@ -15,18 +16,18 @@ class Headline(NamedTuple):
     work: str = ""
     is_in_readme: bool = False
 
-    def find(self, rows: list[Row]) -> Row:
-        """Return the job's race against its fastest rival."""
-        races = [row for row in rows if row.name == self.name and row.work.startswith(self.work)]
-        if not races:
-            raise ValueError(f"The record lacks row {self.name}, for '{self.job}'.")
-        return races[0]
+    def find(self, records: dict[str, Record]) -> tuple[str, Row]:
+        """Return the first machine that ran the job, and its race against the fastest rival."""
+        for machine, record in records.items():
+            for row in record.rows:
+                if row.name == self.name and row.work.startswith(self.work):
+                    return machine, row
+        raise ValueError(f"The records lack row {self.name}, for '{self.job}'.")
 
 
 HEADLINES = [
     Headline("15-NN graph of 1.4 million embeddings, recall 0.95", "A2", "Tokens at 0.95", True),
     Headline("The same, recall 0.99", "A2", "Tokens at 0.99", True),
-    Headline("10-NN, 200,000 queries among the rest, recall 0.95", "A3", "Tokens at 0.95"),
     Headline("15-NN graph of 117,659 embeddings, recall 0.99", "A1", "Glosses at 0.99"),
     Headline("Project 20,000×4,096 → 256, gaussian", "P1", is_in_readme=True),
     Headline("The same, sign", "P2"),

@@ -101,7 +101,7 @@ def test_the_pages_show_the_record():
 
 def test_a_new_figure_reaches_every_page():
     records = publish.open_records()
-    row = publish.headlines.HEADLINES[0].find(next(iter(records.values())).rows)
+    _, row = publish.headlines.HEADLINES[0].find(records)
     row.cost, row.rival_cost = 123, 123 * 77
     for text in publish.pages(records).values():
         assert "| 123 s |" in text and "| 77" in text
