@@ -11,10 +11,9 @@ from sphinx.util.nodes import make_refnode
 
 import fastrp
 
-PUBLIC_MODULES = [
-    "fastrp",
-    *(f"fastrp.{found.name}" for found in pkgutil.iter_modules(fastrp.__path__)),
-]
+_FOUND = [found.name for found in pkgutil.iter_modules(fastrp.__path__)]
+# Only Numba calls what `fastrp.jit` offers.
+PUBLIC_MODULES = ["fastrp"] + [f"fastrp.{x}" for x in _FOUND if x[0] != "_" and x != "jit"]
 # The pages call their objects by these names.
 VARIABLES = {"R": "Projection", "index": "NeighborIndex", "report": "Report"}
 
