@@ -98,6 +98,8 @@ INLINE vf64 widen(const float *p) { return (vf64){p[0], p[1]}; }
 
 #ifdef HAS_F16C
 INLINE vf32 from_halves(const uint16_t *p) {
-    return MM(cvtph_ps)(*(const VECTOR(long long, VECTOR_BYTES / 2) *)p);
+    VECTOR(long long, VECTOR_BYTES / 2) halves;
+    __builtin_memcpy(&halves, p, sizeof halves); /* since p may have any alignment */
+    return MM(cvtph_ps)(halves);
 }
 #endif
