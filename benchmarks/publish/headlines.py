@@ -27,7 +27,6 @@ class Headline(NamedTuple):
 
 HEADLINES = [
     Headline("15-NN graph of 1.4 million embeddings, recall 0.95", "A2", "Tokens at 0.95", True),
-    Headline("The same, recall 0.99", "A2", "Tokens at 0.99", True),
     Headline("15-NN graph of 117,659 embeddings, recall 0.99", "A1", "Glosses at 0.99"),
     Headline("Project 20,000×4,096 → 256, gaussian", "P1", is_in_readme=True),
     Headline("The same, sign", "P2"),
