@@ -27,6 +27,10 @@ class Headline(NamedTuple):
 
 HEADLINES = [
     Headline("15-NN graph of 1.4 million embeddings, recall 0.95", "A2", "Tokens at 0.95", True),
+    Headline("The same, recall 0.99", "A2", "Tokens at 0.99"),
+    Headline("10-NN of 200,000 embeddings among the rest, recall 0.99", "A3", "Tokens at 0.99"),
+    Headline("5,000 queries in turn to a tuned index of them, recall 0.99", "S2", "Tokens", True),
+    Headline("Building and tuning that index", "S3", "Tokens, build", True),
     Headline("15-NN graph of 117,659 embeddings, recall 0.99", "A1", "Glosses at 0.99"),
     Headline("Project 20,000×4,096 → 256, gaussian", "P1", is_in_readme=True),
     Headline("The same, sign", "P2"),

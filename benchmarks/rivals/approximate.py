@@ -12,6 +12,7 @@ from benchmarks.rivals.threads import WORKERS
 
 _TRAINING_ROWS = 39  # for each centre: the fewest that faiss asks for
 _ITERATIONS = 5  # of k-means. The default of 10 or more does not repay itself in one batch
+_EARLY, _TO_THE_END = 0.02, 0.001  # values of PyNNDescent's `delta`; the second is its default
 _PROBES = [2, 3, 4, 6, 8, 11, 16, 22, 32, 45, 64, 90, 128, 180, 256, 360, 512]
 
 
@@ -35,10 +36,19 @@ def descents(X: np.ndarray, count: int, recall: float) -> Iterator[tuple[str, Ca
         options = {"n_neighbors": size, "delta": delta, "random_state": 0, "n_jobs": WORKERS}
         return NNDescent(rows, metric="dot", **options).neighbor_graph[0][:, : count + 1]
 
-    descend(X[:5000], count + 1, 0.001)  # compiles it
-    for extra in (1, 3, 6) if recall < 0.99 else (11, 15, 21, 30):
+    descend(X[:5000], count + 1, _TO_THE_END)  # compiles it
+    settings = [(1, _EARLY), (1, _TO_THE_END), (3, _EARLY), (6, _EARLY)]
+    if recall >= 0.99:
+        settings = [
+            (11, _EARLY),
+            (15, _EARLY),
+            (15, _TO_THE_END),
+            (21, _TO_THE_END),
+            (30, _TO_THE_END),
+        ]
+    for extra, delta in settings:
         size = count + extra
-        yield f"PyNNDescent; {size} neighbours", partial(descend, X, size, 0.02)
+        yield f"PyNNDescent; {size} neighbours, delta {delta}", partial(descend, X, size, delta)
 
 
 def indexes(n: int, d: int) -> list[Index]:
@@ -57,7 +67,7 @@ def indexes(n: int, d: int) -> list[Index]:
     return [
         Index(f"RaBitQ IVF; {lists} lists", partial(_rabitq, lists), _search_rabitq, _PROBES),
         *found,
-        Index("SymphonyQG; degree 32", _symphony, _search_symphony, efforts),
+        Index("SymphonyQG; degree 32", symphony, _search_symphony, efforts),
         Index("PyNNDescent; 30 neighbours", _descent, _search_descent, np.arange(0, 0.45, 0.04)),
     ]
 
@@ -104,7 +114,8 @@ def _search_rabitq(index: Any, Q: np.ndarray, count: int, effort: int) -> np.nda
     return index.search(Q, count, effort, num_threads=WORKERS)[0]
 
 
-def _symphony(X: np.ndarray) -> Any:
+def symphony(X: np.ndarray) -> Any:
+    """Return SymphonyQG's index, with the settings that lead the VIBE benchmark."""
     from rabitqlib import SymqgIndex
 
     index = SymqgIndex(X.shape[1], 32)
@@ -113,7 +124,7 @@ def _symphony(X: np.ndarray) -> Any:
 
 
 def _search_symphony(index: Any, Q: np.ndarray, count: int, effort: int) -> np.ndarray:
-    return index.search(Q, count, effort, WORKERS)[0]
+    return index.search_batch(Q, count, effort, WORKERS)[0]
 
 
 def _descent(X: np.ndarray) -> Any:

@@ -94,9 +94,9 @@ class Estimate:
         # In halves, since the limits may be further apart than the largest float.
         low, high, halves = self.limits[0] / 2, self.limits[1] / 2, self.samples / 2
         if low > -math.inf:
-            low += _betting_lower_bound(halves - low, tail)
+            low += betting_lower_bound(halves - low, tail)
         if high < math.inf:
-            high -= _betting_lower_bound(high - halves, tail)
+            high -= betting_lower_bound(high - halves, tail)
         return 2 * low, 2 * high
 
     def _student_interval(self, tail: float) -> tuple[float, float]:
@@ -180,7 +180,7 @@ class WidthEstimate(Estimate):
         return max(self.value - half_width, 0.0), max(self.value + half_width, 0.0)
 
 
-def _betting_lower_bound(samples: Array, tail: float) -> float:
+def betting_lower_bound(samples: Array, tail: float) -> float:
     """Return a number that exceeds the true mean of non-negative trials with a chance of `tail`.
 
     If the trials x have mean m, the product of (x + shift) / (m + shift) reaches 1 / tail with at

@@ -1,4 +1,4 @@
-"""`index.query(x, n_neighbors)` and `len(index)` in compiled code."""
+"""`index.query(x, n_neighbors, recall=)` and `len(index)` in compiled code."""
 
 from typing import Any
 
@@ -29,13 +29,15 @@ def _lend(index: NeighborIndex) -> Loan:
     return Loan(index, single, (single.contents.n_living, single.contents.d))
 
 
-def _query_declined(loan: Loan, x: Array, n_neighbors: int, distances: Array, ids: Array) -> None:
+def _query_declined(
+    loan: Loan, x: Array, n_neighbors: int, recall: float, distances: Array, ids: Array
+) -> None:
     """Check and answer a query that the kernel declined, which gives it any workspace it lacks."""
     distances[:], ids[:] = np.nan, -1
     as_passed = NeighborIndex.__new__(NeighborIndex)
     as_passed._single_query = loan.native
     query = x if len(x) == loan.shape[1] else x[None]  # so that the error is about its length
-    distances[:], ids[:] = as_passed.query(query, n_neighbors, workers=1)
+    distances[:], ids[:] = as_passed.query(query, n_neighbors, recall=recall, workers=1)
 
 
 register_handle(NeighborIndex, NeighborIndexType, _lend)
@@ -57,31 +59,43 @@ def _results(index: Any, n_neighbors: Any) -> tuple[Array, Array]:
     return np.empty(count, np.float64), np.empty(count, np.int64)
 
 
+@register_jitable
+def _as_float(recall: Any) -> float:
+    if recall is None:
+        return 1.0
+    return np.float64(recall)
+
+
 @overload_method(NeighborIndexType, "query")
-def _compile_query(index: Any, Q: Any, n_neighbors: Any = 1) -> Any:
+def _compile_query(index: Any, Q: Any, n_neighbors: Any = 1, recall: Any = None) -> Any:
     if not is_row(Q) or not isinstance(n_neighbors, int | types.Integer | types.Omitted):
         raise TypingError(
             "In compiled code, index.query takes only a 1-D array of real numbers and an integer, "
             f"not ({Q}, {n_neighbors}); search for one row at a time, or call it from Python."
         )
+    if not (
+        recall is None
+        or isinstance(recall, types.Float | types.Integer | types.NoneType | types.Omitted)
+    ):
+        raise TypingError(f"In compiled code, recall must be a number or None, not {recall}.")
     working = working_type(np.empty(0, as_dtype(Q.dtype)))
     size, is_wide = working.itemsize, is_wider_than_float64(as_dtype(Q.dtype))
 
-    def in_place(index: Any, Q: Any, n_neighbors: Any = 1) -> Any:
-        distances, ids = _results(index, n_neighbors)
-        if not _query_one(index, Q, len(Q), size, n_neighbors, distances, ids):
-            _query_in_python(index, Q, n_neighbors, distances, ids)
+    def in_place(index: Any, Q: Any, n_neighbors: Any = 1, recall: Any = None) -> Any:
+        (distances, ids), wanted = _results(index, n_neighbors), _as_float(recall)
+        if not _query_one(index, Q, len(Q), size, n_neighbors, wanted, distances, ids):
+            _query_in_python(index, Q, n_neighbors, wanted, distances, ids)
         return Neighbors(distances, ids)
 
-    def from_copy(index: Any, Q: Any, n_neighbors: Any = 1) -> Any:
+    def from_copy(index: Any, Q: Any, n_neighbors: Any = 1, recall: Any = None) -> Any:
         row, may_be_rounded = np.empty(len(Q), working), False
         for j in range(len(Q)):
             row[j] = Q[j]
             may_be_rounded |= is_wide and abs(row[j]) >= EXACT_INTEGERS
         if not may_be_rounded:
-            return index.query(row, n_neighbors)
+            return index.query(row, n_neighbors, recall=recall)
         distances, ids = _results(index, n_neighbors)
-        _query_in_python(index, Q, n_neighbors, distances, ids)
+        _query_in_python(index, Q, n_neighbors, _as_float(recall), distances, ids)
         return Neighbors(distances, ids)
 
     return in_place if Q.is_c_contig and Q.aligned and as_dtype(Q.dtype) == working else from_copy

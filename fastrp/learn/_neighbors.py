@@ -53,8 +53,9 @@ class NearestNeighbors(KNeighborsBase, RadiusNeighborsBase):
     ----------
     n_neighbors : int
     recall : float in (0, 1], optional
-        Lets a large call miss some of the nearest rows, with the promise of `fastrp.nearest`. By
-        default every search is exact. Radius queries, certificates and distortions always are.
+        Lets a call miss some of the nearest rows. A large one has the promise of `fastrp.nearest`,
+        and a small one that of `NeighborIndex.tune`, for rows like the training rows. By default
+        every search is exact. Radius queries, certificates and distortions always are.
     radius : float
         A row at exactly this distance is within it.
     metric : str, or a function of two rows
@@ -246,10 +247,14 @@ class KNeighborsTransformer(_MigratesMetric, GraphTransformer, KNeighborsBase):
            [0., 3., 0.]])
     """
 
+    @property
+    def _n_tuned(self) -> int:
+        return as_count(self.n_neighbors, "n_neighbors") + (self.mode == "distance")
+
     def transform(self, X: Matrix) -> Matrix:
         """Return a CSR matrix of shape `(n, n_samples_fit_)`, each row's entries closest first."""
         check_is_fitted(self)
-        count = as_count(self.n_neighbors, "n_neighbors") + (self.mode == "distance")
+        count = self._n_tuned
         if count > self.n_samples_fit_:
             raise ValueError(
                 f"n_neighbors={self.n_neighbors} with mode={self.mode!r} needs {count} training "

@@ -20,7 +20,8 @@ from fastrp.learn._base import Learner
 from fastrp.learn._metric_names import estimator_metric
 from fastrp.neighbors import NeighborIndex, Neighbors, nearest
 from fastrp.neighbors._approximate import may_be_approximate
-from fastrp.neighbors._arguments import neighbor_count
+from fastrp.neighbors._arguments import as_recall, neighbor_count
+from fastrp.neighbors._index.at_recall import least_audited_batch
 from fastrp.neighbors._metrics import ROUNDING, Distance, Metric
 from fastrp.neighbors._results.filters import NO_FILTER
 
@@ -40,6 +41,7 @@ class NeighborsBase(Learner):
     metric_params: dict[str, Any] | None = None
 
     _searches = True
+    _tunes_in_fit = True
     _search_seed = 0  # of every search at a recall; `fit` draws it, and older pickles have none
 
     @property
@@ -100,21 +102,57 @@ class KNeighborsBase(NeighborsBase):
         super()._check_parameters(metric)
         if self.n_neighbors is not None:  # with None, each query must pass its own
             as_count(self.n_neighbors, "n_neighbors")
-        _as_recall(self.recall)
+        as_recall(self.recall)
+
+    @property
+    def _n_tuned(self) -> int:
+        """The neighbours that its own calls ask for."""
+        return self.n_neighbors
+
+    @all_or_nothing
+    def fit(self, X: Matrix, y: ArrayLike | None = None) -> Self:
+        """Project and index the rows of X, and tune the index if there is a `recall`.
+
+        A learner that predicts needs y: one target a row, or a column for each output.
+        """
+        super().fit(X, y)
+        if self._tunes_in_fit:
+            self._tune(as_recall(self.recall))
+        return self
+
+    def _tune(self, recall: float) -> None:
+        """Tune the index for the learner's own calls, unless it is tuned for them already."""
+        if recall < 1 and self.n_neighbors is not None and not self._covers(self._n_tuned, recall):
+            self._index.tune(recall, self._n_tuned, rng=self._search_seed, workers=self._workers)
+
+    def _covers(self, count: int, recall: float) -> bool:
+        tuning = self._index._contents.tuning
+        return tuning is not None and tuning.covers(count, recall)
 
     def _search(self, Z: Matrix | None, n_neighbors: int | None, recall: float | None) -> Neighbors:
-        """Search at a recall, or with None exactly. A call too small for lists uses the index."""
-        index, metric, recall = self._index, self._fitted_metric, _as_recall(recall)
+        """Search at a recall, or with None exactly."""
+        index, metric, recall = self._index, self._fitted_metric, as_recall(recall)
         count = self.n_neighbors if n_neighbors is None else n_neighbors
-        if recall < 1:
-            rows, count = (
-                index._searcher.points.matrix,
-                neighbor_count(count, len(index), Z is None),
-            )
+        if recall == 1:
+            return index.query(Z, count, workers=self._workers)
+        count = neighbor_count(count, len(index), Z is None)
+        options: dict[str, Any] = {
+            "recall": recall,
+            "rng": self._search_seed,
+            "workers": self._workers,
+        }
+        if Z is not None and Z.shape[0] == len(index):  # as a graph, each row surely finds itself
+            rows = index._searcher.points.matrix
             if may_be_approximate(rows, Z, count, metric, recall, NO_FILTER):
-                options: dict[str, Any] = {"metric": metric, "workers": self._workers}
-                return nearest(rows, Z, count, recall=recall, rng=self._search_seed, **options)
-        return index.query(Z, count, workers=self._workers)
+                return nearest(rows, Z, count, metric=cast(Any, metric), **options)
+            options["recall"] = None
+        elif Z is not None:
+            is_small = Z.shape[0] < least_audited_batch(recall)
+            if is_small and (self.n_neighbors is None or count > self._n_tuned):
+                options["recall"] = None
+            else:  # a large call follows any links too, so its answer must not depend on earlier calls
+                self._tune(recall)
+        return index.query(Z, count, **options)
 
     def kneighbors(
         self, X: Matrix | None = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -140,10 +178,6 @@ class KNeighborsBase(NeighborsBase):
         starts = np.arange(len(indices) + 1, dtype=index_type) * indices.shape[1]
         parts = values.ravel(), indices.astype(index_type, copy=False).ravel(), starts
         return sparse_result(sparse.csr_array(parts, shape))
-
-
-def _as_recall(recall: Any) -> float:
-    return 1 if recall is None else as_real(recall, "recall", 0, 1, "(]")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -233,7 +267,10 @@ class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighb
     @all_or_nothing
     def fit_transform(self, X: Matrix, y: Any = None) -> Matrix:
         """Index the rows of X, and return their graph."""
-        return self.fit(X).transform(X)
+        self._tunes_in_fit = False  # only later calls would use the tuning
+        self.fit(X)
+        del self._tunes_in_fit
+        return self.transform(X)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

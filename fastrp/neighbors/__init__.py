@@ -3,11 +3,13 @@
 By default rows are ranked by the float64 sum of squared differences, taken in column order, and
 then by index. Fast arithmetic only rules rows out, under a proven bound on its rounding.
 
-This file has the public functions. Each of these imports only those below it:
+This file has the public searches. Each of these imports only those below it:
 
+_classes       `class_distances` and `nn_margin`
 _arguments     the checks of their arguments
 _index/        what a `NeighborIndex` holds, and how it is searched and stored
-_approximate/  searches at a promised recall
+_serving/      the links of a tuned index, and their audit
+_approximate/  graphs and batches at a promised recall
 _search/       searches of a fixed set of rows
 _screens/      the structures that let a search skip rows
 _results/      filters, and each query's best rows so far
@@ -19,6 +21,7 @@ from __future__ import annotations
 
 import os
 import threading
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,9 +29,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastrp._core.estimate import Estimate
-from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_matrix, unwrapped
+from fastrp._core.inputs.arrays import Array, Matrix, as_matrix, unwrapped
 from fastrp._core.inputs.column_names import check_column_names, column_names
-from fastrp._core.inputs.labels import as_labels
 from fastrp._core.messages import quoted
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
@@ -41,20 +43,24 @@ from fastrp.neighbors._arguments import (
     as_filter,
     as_point_rows,
     as_query_set,
+    as_recall,
     as_references,
+    as_tuning,
     check_names,
     neighbor_count,
     searched_space,
     with_checked_rows,
 )
+from fastrp.neighbors._classes import class_distances, nn_margin
+from fastrp.neighbors._index.at_recall import nearest_at_recall_in
 from fastrp.neighbors._index.index_file import load_contents, save_contents
 from fastrp.neighbors._index.pickling import from_state, to_state
-from fastrp.neighbors._index.query import nearest_in_contents
 from fastrp.neighbors._index.radius import RadiusSearch
+from fastrp.neighbors._index.retuning import kept_tuned, tuned
+from fastrp.neighbors._index.rows import rows_with_ids
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._index.single_query import SingleQuerySearch
 from fastrp.neighbors._metrics import Distance, Metric, as_metric
-from fastrp.neighbors._search.per_class import nearest_of_each_class
 from fastrp.neighbors._search.rerank import best_candidates
 from fastrp.neighbors._search.searcher import Searcher
 from fastrp.neighbors._storage.replacement import FilePath, as_path
@@ -91,10 +97,10 @@ class Neighbors(_Pair):
 
 
 class NeighborIndex:
-    """An index for exact nearest-neighbour and radius searches. Threads may share it.
+    """An index for nearest-neighbour and radius searches. Threads may share it.
 
     It copies X, and keeps 8- and 16-bit values as they are. How it rules rows out is decided from
-    a sample, and never changes a result.
+    a sample, and never changes a result. Searches are exact unless they ask for a `recall`.
 
     A row's id is its place in the order of arrival, and is never reused. After any `add` and
     `remove`, answers are those of a fresh index on the living rows. A search that runs during a
@@ -103,6 +109,7 @@ class NeighborIndex:
     Parameters
     ----------
     X : array_like or sparse matrix of shape (n, d)
+        It may have no rows.
     metric : {"euclidean", "cosine", "inner_product", "manhattan"}, or a function
         The cosine distance is 1 - cos; a zero row is at distance 1 from every row.
         Under "inner_product" the distance is -x·q, so the largest products come first.
@@ -129,13 +136,19 @@ class NeighborIndex:
         progress: bool = False,
     ) -> None:
         team, names = Team(workers, progress), column_names(X)
-        chosen, X = as_metric(metric), as_references(X)
-        self._hold(with_checked_rows(IndexContents(chosen, X.shape[1]), X, names, team))
+        chosen, X = as_metric(metric), as_matrix(X, "X")
+        empty = IndexContents(chosen, X.shape[1], column_names=names)
+        self._hold(with_checked_rows(empty, X, names, team) if X.shape[0] else empty)
 
     def _hold(self, contents: IndexContents) -> None:
         """Set the first contents. A search reads `_single_query` once, and a change replaces it."""
         self._single_query = SingleQuerySearch(contents)
         self._locks: dict[int, threading.Lock] = {}
+
+    def _change(self, contents: IndexContents, team: Team) -> None:
+        """Replace the contents, unless a mapped file that they came from has changed."""
+        contents.check_file(team)
+        self._single_query = SingleQuerySearch(contents)
 
     @property
     def _contents(self) -> IndexContents:
@@ -180,6 +193,24 @@ class NeighborIndex:
         self._contents.check_file(Team())
         return self._contents.living_ids()
 
+    def rows(self, ids: ArrayLike) -> Matrix:
+        """Return a copy of the rows with these ids, or of those that a mask over the ids flags.
+
+        They have the values that were given, in the form and type in which the index keeps them.
+        A single id gives a 1-D row.
+
+        Examples
+        --------
+        >>> NeighborIndex([[0.5], [5.0], [2.0]]).rows([2, 0])
+        array([[2. ],
+               [0.5]])
+        """
+        contents, team = self._contents, Team()
+        contents.check_file(team)
+        found = rows_with_ids(contents, _listed_ids(contents, ids, may_repeat=True))
+        contents.check_file(team)
+        return found.reshape(-1) if isinstance(ids, Integral) else found
+
     def add(self, X: Matrix, *, workers: int | None = None, progress: bool = False) -> Array:
         """Copy the rows of X into the index, and return their ids. A 1-D X is one row.
 
@@ -202,9 +233,8 @@ class NeighborIndex:
         with self._lock():
             before = self._contents
             after = with_checked_rows(before, X, names, team) if X.shape[0] else before
-            ids = np.arange(before.n_ids, after.n_ids)
-            self._single_query = SingleQuerySearch(after)
-        return ids
+            self._change(kept_tuned(before, after, team), team)
+        return np.arange(before.n_ids, after.n_ids)
 
     def remove(self, ids: ArrayLike, *, workers: int | None = None, progress: bool = False) -> None:
         """Remove the rows with these ids, or those that a boolean mask over the ids flags.
@@ -223,22 +253,71 @@ class NeighborIndex:
         with self._lock():
             before = self._contents
             before.check_file(team)
-            chosen = as_choice_of_ids(ids, "ids", before.n_ids, before.n_living)
-            if chosen.dtype == bool:
-                living = before.living_ids()
-                chosen = living[chosen[living]]
-            chosen = np.unique(chosen)
+            chosen = np.unique(_listed_ids(before, ids))
             with team.bar("Removing", len(chosen)) as advance:
-                after = before.without(chosen, team)
+                after = kept_tuned(before, before.without(chosen, team), team)
                 advance(len(chosen))
+            self._change(after, team)
+
+    def tune(
+        self,
+        recall: float,
+        n_neighbors: int,
+        Q: Matrix | None = None,
+        *,
+        rng: Rng = None,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> Estimate:
+        """Link the rows, so that even one query at a time is quick at this `recall`.
+
+        With probability 0.99, `query(recall=)` then has at least that mean recall for queries that
+        are drawn like Q, for up to `n_neighbors`, under any filter and after any change. Where
+        links cannot prove it, or would be slower, those queries are exact. It replaces any earlier
+        tuning. After an error nothing has changed.
+
+        Parameters
+        ----------
+        recall : float in (0, 1]
+        n_neighbors : int
+        Q : array_like or sparse matrix of shape (m, d), optional
+            Independent queries like those to come: about 50 / (1 - recall) of them. They are never
+            stored. By default the index's own rows stand in, each searched as if it were absent.
+        rng : int, Generator or None
+        workers : int, default: every core available to the process
+        progress : bool
+
+        Returns
+        -------
+        Estimate
+            The recall that was measured, with one trial for each query; 1 if searches are exact.
+
+        Examples
+        --------
+        >>> index = NeighborIndex([[0], [5], [2]])
+        >>> index.tune(0.99, 2).value
+        1.0
+        >>> index.query([4], 2, recall=0.99).indices
+        array([1, 2])
+        """
+        team = Team(workers, progress)
+        with self._lock():
+            before = self._contents
             before.check_file(team)
-            self._single_query = SingleQuerySearch(after)
+            tuning = as_tuning(before, recall, n_neighbors, Q, rng, team)
+            with team.bar("Tuning", before.n_living) as advance:
+                after = tuned(before, tuning, team, advance)
+            self._change(after, team)
+        effort = after.tuning and after.tuning.effort(tuning.n_neighbors, is_filtered=False)
+        return effort.recall if effort else Estimate([1], limits=(1, 1))
 
     def query(
         self,
         Q: Matrix | None = None,
         n_neighbors: int = 1,
         *,
+        recall: float | None = None,
+        rng: Rng = None,
         where: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         query_groups: ArrayLike | None = None,
@@ -250,22 +329,30 @@ class NeighborIndex:
         With `Q=None`, each of `ids` is searched against all the other rows. A 1-D Q is one query,
         and gives 1-D results. The filters are those of `nearest`; a mask or `groups` has a value
         for every id ever given out.
+
+        With a `recall`, a large batch or `Q=None` is audited as in `nearest`, and `rng` seeds that.
+        A smaller one needs a `tune` that covers it, and has the recall that was proven there.
         """
         team, single = Team(workers, progress), self._single_query
         contents = single.contents
         n_neighbors = neighbor_count(n_neighbors, contents.n_living, Q is None)
+        recall = as_recall(recall)
         is_filtered = where is not None or groups is not None or query_groups is not None
         if Q is not None and not is_filtered and not progress:
             check_column_names(column_names(Q), contents.column_names, "Q", "the index")
             Q = unwrapped(Q, "Q")
-            if result := single.nearest(Q, n_neighbors):
-                return Neighbors(*result)
+            if result := single.nearest(Q, n_neighbors, recall):
+                found = Neighbors(*result)
+                if recall < 1 and (effort := single.effort(n_neighbors)):
+                    found.recall = effort.recall
+                return found
         query_set, is_single = as_query_set(
             contents, Q, n_neighbors, where, groups, query_groups, team
         )
-        keys, indices = nearest_in_contents(contents, query_set, n_neighbors, team)
+        seed = 0 if recall == 1 and rng is None else as_seed(rng)
+        answer = nearest_at_recall_in(contents, query_set, n_neighbors, recall, seed, team)
         contents.check_file(team)
-        return _neighbors(keys, indices, contents.metric, is_single)
+        return _neighbors(*answer, contents.metric, is_single)
 
     def query_radius(
         self,
@@ -312,9 +399,9 @@ class NeighborIndex:
         """Write the index to a file that `load` opens on any CPU, without building it again.
 
         The file is replaced in one step, so a save that fails leaves the old one whole. It may be
-        the file that this index, or another process, has loaded. Nothing of a removed row is
-        written, so the rows that were indexed with one are indexed again. An index whose metric
-        is a function can only be pickled. No suffix is added to `path`.
+        the file that this index, or another process, has loaded. A tuning is kept. Nothing of a
+        removed row is written, so the rows that were indexed with one are indexed again. An index
+        whose metric is a function can only be pickled. No suffix is added to `path`.
         """
         save_contents(self._contents, as_path(path), Team(workers, progress))
 
@@ -370,9 +457,23 @@ class NeighborIndex:
         self._hold(from_state(state))
 
 
-def _neighbors(keys: Array, indices: Array, metric: Metric, is_single: bool) -> Neighbors:
+def _listed_ids(contents: IndexContents, ids: ArrayLike, may_repeat: bool = False) -> Array:
+    """Return the ids that a user lists, or the living ones that a mask flags."""
+    chosen = as_choice_of_ids(ids, "ids", contents.n_ids, contents.n_living, may_have_grown=True, may_repeat=may_repeat)
+    if chosen.dtype != bool:
+        return chosen
+    living = contents.living_ids()
+    return living[chosen[living]]
+
+
+def _neighbors(
+    keys: Array, indices: Array, measured: Estimate | None, metric: Metric, is_single: bool
+) -> Neighbors:
     distances = metric.to_distances(keys)
-    return Neighbors(distances[0], indices[0]) if is_single else Neighbors(distances, indices)
+    found = Neighbors(distances[0], indices[0]) if is_single else Neighbors(distances, indices)
+    if measured is not None:
+        found.recall = measured
+    return found
 
 
 def nearest(
@@ -438,7 +539,7 @@ def nearest(
     shared = n_candidates is None  # reranking follows the indices of all of X and Q at once
     chosen, X = as_metric(metric), as_references(X, shared=shared)
     wanted = n_neighbors = neighbor_count(n_neighbors, X.shape[0], Q is None)
-    recall = 1 if recall is None else as_real(recall, "recall", 0, 1, "(]")
+    recall = as_recall(recall)
     seed = 0 if recall == 1 and rng is None else as_seed(rng)
     if n_candidates is not None:
         if recall < 1:
@@ -477,10 +578,7 @@ def nearest(
         chosen.check_underflow(X, "X", team)
         indices.sort(axis=1)
         keys, indices = best_candidates(X, query_set, indices, n_neighbors, chosen, team)
-    found = _neighbors(keys, indices, chosen, is_single)
-    if measured is not None:
-        found.recall = measured
-    return found
+    return _neighbors(keys, indices, measured, chosen, is_single)
 
 
 def rerank(
@@ -512,82 +610,3 @@ def rerank(
     lists = as_candidates(candidates, Q.shape[0], X.shape[0], n_neighbors)
     keys, indices = best_candidates(X, Q, lists, n_neighbors, chosen, team)
     return Neighbors(chosen.to_distances(keys), indices)
-
-
-def class_distances(
-    X: Matrix,
-    y: ArrayLike,
-    Q: Matrix | None = None,
-    *,
-    metric: str | Distance = "euclidean",
-    projection: Projection | None = None,
-    where: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    query_groups: ArrayLike | None = None,
-    workers: int | None = None,
-    progress: bool = False,
-) -> Array:
-    """Return each query's distance to the nearest row of each class, in `np.unique(y)` order.
-
-    The result has shape (m, n_classes). With `Q=None`, each row of X is measured against all the
-    other rows, so the only row of a class is at distance infinity from that class. So is a
-    query to which a filter denies all of a class. The other arguments are as in `nearest`.
-
-    Examples
-    --------
-    >>> class_distances([[0], [1], [5]], ["a", "a", "b"], [[2]])
-    array([[1., 3.]])
-    """
-    check_names(X, Q, y=y, where=where, groups=groups, query_groups=query_groups)
-    team, chosen, X = Team(workers, progress), as_metric(metric), as_references(X)
-    classes, codes = as_labels(y, X.shape[0])
-    if Q is not None:
-        Q = as_matrix(Q, "Q", shared=True)
-        check_room(Q, "Q", FLOAT64.itemsize * len(classes), "pass fewer queries at a time")
-    X, queries = searched_space(X, Q, projection, chosen, team)
-    filter = as_filter(where, groups, query_groups, X.shape[0], None if Q is None else Q.shape[0])
-    return nearest_of_each_class(X, codes, len(classes), queries, Q is None, team, filter, chosen)
-
-
-def nn_margin(
-    X: Matrix,
-    y: ArrayLike,
-    Q: Matrix | None = None,
-    *,
-    metric: str | Distance = "euclidean",
-    projection: Projection | None = None,
-    groups: ArrayLike | None = None,
-    query_groups: ArrayLike | None = None,
-    workers: int | None = None,
-    progress: bool = False,
-) -> Array:
-    """Return half the distance to the smaller label less half the distance to the larger one.
-
-    This is the nearest-neighbour margin of Kabán and Reeve (2024, eq. 36) for two classes; it is
-    positive where 1-NN predicts the larger label. The arguments are as in `class_distances`. The
-    margin is infinite for a query that may find only one class, and 0 if it may find neither.
-
-    Examples
-    --------
-    >>> nn_margin([[0], [4]], [-1, 1], [[3]])
-    array([1.])
-    """
-    check_names(X, Q, y=y, groups=groups, query_groups=query_groups)
-    X = as_references(X, shared=True)
-    n_classes = len(as_labels(y, X.shape[0])[0])
-    if n_classes != 2:
-        raise ValueError(
-            f"y must hold two classes, not {n_classes}; class_distances takes any number."
-        )
-    smaller, larger = class_distances(
-        X,
-        y,
-        Q,
-        metric=metric,
-        projection=projection,
-        groups=groups,
-        query_groups=query_groups,
-        workers=workers,
-        progress=progress,
-    ).T
-    return np.subtract(smaller, larger, out=np.zeros(len(larger)), where=smaller != larger) / 2

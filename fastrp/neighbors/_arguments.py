@@ -1,5 +1,6 @@
 """Checks of the arguments that the searches and the nets share."""
 
+import warnings
 from collections.abc import Set
 from typing import Any
 
@@ -28,12 +29,14 @@ from fastrp._core.inputs.sparse_copies import check_shared_values
 from fastrp._core.messages import quoted
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
-from fastrp._core.scalars import as_count
+from fastrp._core.scalars import Rng, as_count, as_real, as_seed
 from fastrp.neighbors._index.query import QuerySet, given_queries, own_queries
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.filters import NO_FILTER, Filter, places_among
 from fastrp.neighbors._search.chunked import ROW_OVERHEAD
+from fastrp.neighbors._serving.audit import least_sample
+from fastrp.neighbors._serving.tuning import Tuning
 from fastrp.projection import Projection
 
 NEIGHBOR_BYTES = 16  # an index and a distance
@@ -54,6 +57,11 @@ def check_names(
     check_column_names(column_names(Q), column_names(X), "Q", "X")
     check_row_order(X, "X", **for_each_row)
     check_row_order(Q, "Q", query_groups=query_groups, candidates=candidates)
+
+
+def as_recall(recall: float | None) -> float:
+    """Return a checked recall, which is 1 for an exact search."""
+    return 1 if recall is None else as_real(recall, "recall", 0, 1, "(]")
 
 
 def neighbor_count(n_neighbors: int, n: int, leave_one_out: bool) -> int:
@@ -119,18 +127,20 @@ def searched_space(
     return X, X if Q is None else Q
 
 
-def as_filter(where: Any, groups: Any, query_groups: Any, n: int, m: int | None) -> Filter:
+def as_filter(
+    where: Any, groups: Any, query_groups: Any, n: int, m: int | None, may_have_grown: bool = False
+) -> Filter:
     """Check a user's filter on the ids under n, for m queries or else for the rows themselves."""
     if where is None and groups is None and query_groups is None:
         return NO_FILTER
-    allowed = None if where is None else as_choice_of_ids(where, "where", n, n)
+    allowed = None if where is None else as_choice_of_ids(where, "where", n, n, may_have_grown)
     if allowed is not None and allowed.dtype != bool:
         ids, allowed = allowed, np.zeros(n, bool)
         allowed[ids] = True
     return Filter(allowed, *as_group_codes(groups, query_groups, n, m))
 
 
-def as_choice_of_ids(choice: Any, name: str, n: int, n_living: int) -> Array:
+def as_choice_of_ids(choice: Any, name: str, n: int, n_living: int, may_have_grown: bool, may_repeat: bool = False) -> Array:
     """Return our own copy of a mask over the ids under n, or of a list of them in int64."""
     chosen = np.array(to_numpy(list(choice) if isinstance(choice, Set) else choice, name))
     if chosen.dtype == object:  # as a pandas column may be
@@ -138,6 +148,12 @@ def as_choice_of_ids(choice: Any, name: str, n: int, n_living: int) -> Array:
     if chosen.ndim == 2 and chosen.shape[1] == 1:
         chosen = chosen[:, 0]
     if chosen.dtype == bool:
+        if may_have_grown and chosen.ndim == 1 and len(chosen) < n:
+            raise ValueError(
+                f"{name} is a mask of shape {chosen.shape}, but the ids run from 0 to {n - 1}, "
+                "removed ones included. A mask from before an add lacks the new rows; "
+                f"give it {n} values, or list the ids."
+            )
         if chosen.shape != (n,):
             raise ValueError(
                 f"{name} is a mask of shape {chosen.shape}, but the ids run from 0 to {n - 1}; "
@@ -151,7 +167,7 @@ def as_choice_of_ids(choice: Any, name: str, n: int, n_living: int) -> Array:
     for extreme in (int(chosen.min()), int(chosen.max())) if chosen.size else ():
         if not 0 <= extreme < n:
             raise ValueError(f"{name} holds {extreme}; use ids from 0 to {n - 1}.")
-    could_be_flags = chosen.size > 2 or chosen.size in (n, n_living)
+    could_be_flags = (chosen.size > 2 and not may_repeat) or chosen.size in (n, n_living)
     if could_be_flags and chosen.max(initial=0) <= 1 and chosen.size > len(np.unique(chosen)):
         raise ValueError(
             f"{name} holds only 0 and 1, with repeats, as flags do; for a mask use .astype(bool), "
@@ -233,6 +249,29 @@ def with_checked_rows(
     return grown._replace(column_names=contents.column_names or names)
 
 
+def as_tuning(
+    contents: IndexContents, recall: float, n_neighbors: int, Q: Matrix | None, rng: Rng, team: Team
+) -> Tuning:
+    """Check the arguments of `tune`, and return a tuning with our own copy of its sample."""
+    recall, count = as_real(recall, "recall", 0, 1, "(]"), as_count(n_neighbors, "n_neighbors")
+    tuning = Tuning(recall, count, as_seed(rng), uses_own_rows=Q is None, sample=None, efforts={})
+    if Q is None:
+        return tuning
+    check_column_names(column_names(Q), contents.column_names, "Q", "the index")
+    Q = as_matrix(as_point_rows(Q, "Q", contents.d)[0], "Q")
+    check_rows(checked_queries(Q, contents.d, team), "Q", 1)
+    size = min(Q.shape[0], tuning.sample_size)
+    chosen = np.random.default_rng(tuning.seed).choice(Q.shape[0], size, replace=False)
+    sample = Q[chosen] if isinstance(Q, np.ndarray) else Q.tocsr()[chosen]
+    if recall < 1 and size < least_sample(recall) <= tuning.sample_size:
+        warnings.warn(
+            f"Q has {size:,} rows, but it takes {least_sample(recall):,} to prove a recall of "
+            f"{recall:g}, so queries will be exact; pass about {tuning.sample_size:,}, or Q=None.",
+            stacklevel=3,
+        )
+    return tuning._replace(sample=sample)
+
+
 def as_query_set(
     contents: IndexContents,
     Q: Matrix | None,
@@ -245,7 +284,7 @@ def as_query_set(
     """Check an index's queries and their filter, and say whether Q was a single 1-D point."""
     contents.check_file(team)
     if Q is None:
-        filter = as_filter(where, groups, query_groups, contents.n_ids, None)
+        filter = as_filter(where, groups, query_groups, contents.n_ids, None, may_have_grown=True)
         return own_queries(contents, filter), False
     check_column_names(column_names(Q), contents.column_names, "Q", "the index")
     check_row_order(Q, "Q", query_groups=query_groups)
@@ -253,5 +292,5 @@ def as_query_set(
     Q = as_matrix(Q, "Q", shared=True)
     check_room(Q, "Q", NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
     Q = checked_queries(Q, contents.d, team)
-    filter = as_filter(where, groups, query_groups, contents.n_ids, Q.shape[0])
+    filter = as_filter(where, groups, query_groups, contents.n_ids, Q.shape[0], may_have_grown=True)
     return given_queries(Q, filter), is_single

@@ -1,7 +1,7 @@
 """The drivers of the searches. Each folder imports only those below it.
 
-approximate/ lists and links, for a search at a recall
 single/      one query at a time, with no Python on the way
+approximate/ lists and links, for a search at a recall
 per_class/   the nearest row of each of many classes
 codes/       the screen of integer codes
 float_tree/  the screen for few columns

@@ -2,39 +2,56 @@
 
 enum {
     DOUBLES = VECTOR_BYTES / 8,
-    ROWS_AHEAD = 8,    /* whose records are on their way from memory */
+    ROWS_TOGETHER = 4, /* that share each load of the query, and whose sums are added up as one */
+    ROWS_AHEAD = 16,   /* whose records are on their way from memory */
     MOST_INSERTED = 2, /* keys that go in one by one; more are merged sooner */
     SLACK = 1          /* spare keys, which cost less to merge than to leave out */
 };
 
+typedef VECTOR(int32_t, 16) four_words;
+
+/* The sums of the lanes of four vectors. */
+INLINE four_words totals_of_four(const vi32 *x) {
+    const vf32 a = (vf32)x[0], b = (vf32)x[1], c = (vf32)x[2], d = (vf32)x[3];
+    const vf64 ab = (vf64)((vi32)zip_low_f32(a, b) + (vi32)zip_high_f32(a, b));
+    const vf64 cd = (vf64)((vi32)zip_low_f32(c, d) + (vi32)zip_high_f32(c, d));
+    const vi32 pieces = (vi32)zip_low_f64(ab, cd) + (vi32)zip_high_f64(ab, cd);
+    four_words totals = {0};
+    UNROLL for (int at = 0; at < WORDS / 4; at++) totals += ((const four_words *)&pieces)[at];
+    return totals;
+}
+
 static void score_records(const int32_t *records, ptrdiff_t stride, const int32_t *rows, int count,
-                       int first, int words, const int32_t *query, int32_t weight, int32_t undo,
-                       int32_t *scores) {
+                          int first, int words, const int32_t *query, int32_t weight, int32_t undo,
+                          int32_t *scores) {
     const vi32 offset = SPLAT(vi32, (int32_t)0x80808080u); /* a leaf adds 128 to each byte */
-    for (int i = -ROWS_AHEAD; i < count; i++) {
-        if (i + ROWS_AHEAD < count) {
-            const char *later = (const char *)(records + rows[i + ROWS_AHEAD] * stride);
-            for (int at = 0; at < 4 * (first + words) + LINE - 4; at += LINE)
-                __builtin_prefetch(later + at);
+#ifndef SHORT_SUMS
+    undo *= UNSIGNED_BYTES;
+#endif
+    for (int i = 0, fetched = 0; i < count; i += ROWS_TOGETHER) {
+        for (; fetched < count && fetched < i + ROWS_AHEAD; fetched++) {
+            const char *later = (const char *)(records + rows[fetched] * stride);
+            for (int at = 0; at < 4 * (first + words); at += LINE) PREFETCH_FAR(later + at);
+            PREFETCH_FAR(later + 4 * (first + words) - 1);
         }
-        if (i < 0) continue;
-        const int32_t *record = records + rows[i] * stride;
-        vi32 sums = {0};
+        const int32_t *record[ROWS_TOGETHER];
+        vi32 sums[ROWS_TOGETHER] = {0};
+        UNROLL for (int r = 0; r < ROWS_TOGETHER; r++)
+            record[r] = records + rows[i + r < count ? i + r : i] * stride;
         for (int w = 0; w < words; w += WORDS) {
-            vi32 x = *(const vi32 *)(record + first + w) ^ offset, q = *(const vi32 *)(query + w);
+            const vi32 q = *(const vi32 *)(query + w);
+            UNROLL for (int r = 0; r < ROWS_TOGETHER; r++) {
+                const vi32 x = *(const vi32 *)(record[r] + first + w) ^ offset;
 #ifdef SHORT_SUMS
-            sums += madd(byte_pairs(x, q), SPLAT(vi32, 0x10001));
+                sums[r] += madd(byte_pairs(x, q), SPLAT(vi32, 0x10001));
 #else
-            ADD_BYTE_PRODUCTS(sums, x, q);
+                ADD_BYTE_PRODUCTS(sums[r], x, q);
 #endif
+            }
         }
-#ifdef SHORT_SUMS
-        int32_t product = undo;
-#else
-        int32_t product = undo * UNSIGNED_BYTES;
-#endif
-        UNROLL for (int lane = 0; lane < WORDS; lane++) product += sums[lane];
-        scores[i] = record[BIAS_WORD] + weight * product;
+        const four_words biases = {record[0][BIAS_WORD], record[1][BIAS_WORD], record[2][BIAS_WORD],
+                                   record[3][BIAS_WORD]};
+        *(four_words *)(scores + i) = biases + weight * (totals_of_four(sums) + undo);
     }
 }
 

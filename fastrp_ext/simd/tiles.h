@@ -258,10 +258,11 @@ typedef struct {
                       float *room, uint64_t *lanes);
     /* scores[i] = the bias of the record rows[i], plus `weight` times the product of its `words` of
      * bytes from `first` on with the query's. `undo` is as STAGE_UNDO, for all of those. Zeros pad
-     * the query to a whole vector, and a record may be read as far past its bytes. */
+     * the query to a whole vector, and a record may be read as far past its bytes. Up to three
+     * more scores are written after the last. */
     void (*score_records)(const int32_t *records, ptrdiff_t stride, const int32_t *rows, int count,
-                       int first, int words, const int32_t *query, int32_t weight, int32_t undo,
-                       int32_t *scores);
+                          int first, int words, const int32_t *query, int32_t weight, int32_t undo,
+                          int32_t *scores);
     /* Insert those `places` of LEAF rows that are among the best `count` into a query's ascending
      * keys, unless they are there already. The keys are padded to a multiple of KEY_BATCH, and the
      * word before them is 0 or 1. */

@@ -11,6 +11,7 @@ from numba.core.errors import TypingError
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from support import oracles
+from support.force_links import force_links
 from support.user_metrics import faulty
 
 import fastrp.jit
@@ -51,6 +52,29 @@ def test_after_the_first_query_no_python_runs(isa, metric, d, monkeypatch):
     monkeypatch.setattr(NeighborIndex, "query", None)
     for count in 1, 15, 16, 700:
         assert_array_equal(one_by_one(index, Q, count), oracles.nearest(X, Q, count, metric))
+
+
+@numba.njit(parallel=True)
+def query_at_a_recall(index, Q, count, recall):
+    ids = np.empty((len(Q), count), np.int64)
+    for i in numba.prange(len(Q)):
+        ids[i] = index.query(Q[i], count, recall=recall).indices
+    return ids
+
+
+def test_a_tuned_index_answers_at_its_recall_and_refuses_any_other(monkeypatch):
+    force_links(monkeypatch)
+    X, Q = np.split(np.random.default_rng(0).integers(-99, 99, (1100, 20)), [1000])
+    index = NeighborIndex(X)
+    index.tune(0.8, 5, rng=0)
+    index.remove([7])
+    for count, recall in (5, 0.8), (2, 0.7), (5, None):
+        found = query_at_a_recall(index, Q, count, recall)
+        assert_array_equal(found, index.query(Q, count, recall=recall).indices)
+        assert np.array_equal(found, index.query(Q, count).indices) == (recall is None)
+    for count, recall, message in (6, 0.8, "index.tune"), (5, 0.9, "index.tune"), (5, 0.0, "lie in"):
+        with pytest.raises(ValueError, match=message):
+            query_at_a_recall(index, Q, count, recall)
 
 
 def test_an_index_with_a_function_answers_and_fails_as_from_python():

@@ -9,10 +9,12 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
+from support.force_links import force_links
 from support.force_lists import force_lists
 
-from fastrp import Projection, learn
-from fastrp.learn import _searching
+from fastrp import Projection, learn, neighbors
+from fastrp.neighbors._approximate import search
+from fastrp.neighbors._index import at_recall
 
 RECALL = 0.6  # so low that many answers differ from the exact ones
 KINDS = [
@@ -28,19 +30,22 @@ y, ANSWERS = np.split(rng.integers(2, size=2600), [2000])
 
 @pytest.fixture
 def forced(monkeypatch):
+    """Every call is large enough for lists."""
     force_lists(monkeypatch)
+    monkeypatch.setattr(at_recall, "_QUERIES_AN_AUDITED", 0)
 
 
 @pytest.fixture
 def searched(monkeypatch):
-    """The rows of each call that an estimator makes to `nearest`."""
-    calls, nearest = [], _searching.nearest
+    """The rows of each search that may take lists."""
+    calls, nearest = [], search.nearest_at_recall
 
     def spy(rows, *arguments, **options):
-        calls.append(rows)
+        calls.extend([rows] * (options["recall"] < 1))
         return nearest(rows, *arguments, **options)
 
-    monkeypatch.setattr(_searching, "nearest", spy)
+    for module in neighbors, at_recall:
+        monkeypatch.setattr(module, "nearest_at_recall", spy)
     return calls
 
 
@@ -124,10 +129,27 @@ def test_what_lists_cannot_serve_goes_to_the_index(rows, parameters, forced, sea
     assert not searched
 
 
-def test_a_small_call_goes_to_the_index(searched):
-    model, exact = with_and_without_recall(learn.NearestNeighbors)
-    assert_array_equal(model.kneighbors(Q), exact.kneighbors(Q))
-    assert not searched
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_small_call_follows_the_links_that_fit_has_tuned(kind, searched, monkeypatch):
+    force_links(monkeypatch)
+    model, exact = with_and_without_recall(kind)
+    contents, last = model.index_._contents, exact.kneighbors(Q).distances[:, -1:]
+    found = model.kneighbors(Q)
+    assert RECALL <= np.mean(found.distances <= last) < 1 and found.recall.value >= RECALL
+    for same in model, pickle.loads(pickle.dumps(model)):
+        assert_array_equal(same.kneighbors(Q[:1]).indices, found.indices[:1])
+    assert_array_equal(model.kneighbors(Q, 9), exact.kneighbors(Q, 9))  # which it is not tuned for
+    assert_array_equal(model.kneighbors(X).indices[:, 0], np.arange(len(X)))
+    assert model.index_._contents is contents and not searched
+
+
+def test_fit_transform_or_a_new_recall_leaves_the_tuning_to_the_first_small_call(monkeypatch):
+    force_links(monkeypatch)
+    fitted, model = (learn.KNeighborsTransformer(recall=RECALL, random_state=0) for _ in range(2))
+    model.fit_transform(X)
+    assert model.index_._contents.tuning is None
+    assert_array_equal(model.transform(Q).indices, fitted.fit(X).transform(Q).indices)
+    assert model.set_params(recall=0.9).kneighbors(Q).recall.value >= 0.9
 
 
 def test_certificates_distortions_and_radius_queries_stay_exact(forced, searched):

@@ -114,6 +114,15 @@ def test_files_that_a_release_saved_are_searched_on_every_instruction_set(isa, f
         assert_answers(NeighborIndex.load(folder / f"{name}.npz"), Model(*indexes.CASES[name][:2]))
 
 
+@pytest.mark.parametrize("folder", FOLDERS[2:], ids=lambda folder: folder.name)
+def test_a_tuning_that_a_release_stored_keeps_its_recall(isa, folder):
+    X = indexes.table(300, 16)
+    Q, unpickled = X[::-1] * 0.5 + X * 0.4, pickle.loads((folder / "tuned.pickle").read_bytes())
+    for index in NeighborIndex.load(folder / "tuned.npz"), unpickled:
+        assert_answers(index, Model(X))
+        assert 0.8 <= Model(X).recall(index.query(Q, 3, recall=0.8), Q, 3) < 1
+
+
 @both_forms
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_changed_indexes_that_a_release_stored_can_be_changed_further(folder, name):

@@ -17,13 +17,13 @@ import fastrp.neighbors
 from fastrp import NeighborIndex
 from fastrp.neighbors._index.single_query import SingleQuerySearch
 from fastrp.neighbors._screens import brute_force
-from fastrp.neighbors._screens.codes import planning, tree
+from fastrp.neighbors._screens.codes import base, planning
 
 
 @pytest.fixture
 def only_single(monkeypatch):
     monkeypatch.setattr(fastrp.neighbors, "nearest_in_contents", None)
-    monkeypatch.setattr(tree, "_TOO_FAR", np.inf)  # as for compiled code
+    monkeypatch.setattr(base, "_TOO_FAR", np.inf)  # as for compiled code
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_a_long_query_can_be_stopped_and_the_next_one_works(workspaces, monkeypa
             raise KeyboardInterrupt
 
     stops, X = [], np.random.default_rng(0).integers(0, 256, (600_000, 16), np.uint8)
-    for module in tree, brute_force:
+    for module in base, brute_force:
         monkeypatch.setattr(module, "checkpoint", interrupt_once)
     index = NeighborIndex(X, metric="manhattan")
     with pytest.raises(KeyboardInterrupt):

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from support.force_links import force_links
 from support.force_screen import force, kind_of, two_kinds
 from support.index_model import Model, random_filter
-from support.oracles import METRICS, SHAPES, points
+from support.oracles import METRICS, SHAPES, dense, points
 
 from fastrp import NeighborIndex
 from fastrp.neighbors._index import segments
@@ -67,6 +68,8 @@ class Life:
     def search(self):
         rng, index, model = self.rng, self.index, self.model
         assert_array_equal(index.ids, model.ids)
+        some = rng.permutation(model.ids)[:20]
+        assert_array_equal(dense(index.rows(some)), model.X[some])
         assert index.shape == (len(index), self.d) == (len(model.ids), self.d)
         is_own = len(index) <= MOST_OWN_QUERIES and rng.random() < 0.25
         m = None if is_own else int(rng.choice([1, 5, 30]))
@@ -101,6 +104,50 @@ def test_a_life_in_trees(isa, case, in_bytes, tmp_path, monkeypatch):
     life = Life(rng, METRICS[case], False, 18, 800, tmp_path, rng.choice(["isotropic", "decaying"]))
     assert kind_of(life.index) == kind
     life.run(6)
+
+
+class TunedLife(Life):
+    """It is tuned now and then, and its searches at a recall must be sound and good enough."""
+
+    recall, count = 0.8, 4
+
+    def tune(self):
+        Q = self.fresh(500) if self.rng.random() < 0.5 else None
+        self.index.tune(self.recall, self.count, Q, rng=self.rng)
+
+    def fresh(self, m):
+        rows = self.usual[self.rng.integers(len(self.usual), size=m)]
+        return rows + self.rng.standard_normal(rows.shape, np.float32) * rows.std(axis=0) / 4
+
+    def change(self):
+        self.tune() if self.rng.random() < 0.2 else super().change()
+        self.n_linked += bool(self.index._contents.links())
+
+    def search(self):
+        super().search()
+        count = min(self.rng.choice([1, self.count]), len(self.index))
+        if count:
+            Q, filter = self.fresh(150), random_filter(self.rng, len(self.model.X), 150)
+            found = self.index.query(Q, count, recall=self.recall, **filter)
+            assert self.model.recall(found, Q, count, **filter) >= self.recall - 0.1  # of so few
+            alone = self.index.query(Q[0], count, recall=self.recall)
+            assert_array_equal(
+                alone, np.array(self.index.query(Q, count, recall=self.recall))[:, 0]
+            )
+
+
+@pytest.mark.filterwarnings("ignore:Removed rows took some links")
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("shape", ["isotropic", "duplicates"])
+def test_a_tuned_life(metric, shape, tmp_path, monkeypatch):
+    force_links(monkeypatch)
+    life = TunedLife(
+        np.random.default_rng(METRICS.index(metric)), metric, False, 17, 600, tmp_path, shape
+    )
+    life.n_linked = 0
+    life.tune()
+    life.run(14)
+    assert life.n_linked >= 3
 
 
 @pytest.mark.huge

@@ -74,6 +74,14 @@ def test_deduplicate_drops_the_copies():
     assert np.flatnonzero(found["is_kept"]).tolist() == list(range(2000))
 
 
+def test_serve_answers_from_other_processes_by_links(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    found = follow("serve")
+    assert 0.95 < found["measured"].value < 1 and 0.95 < found["recalls"].mean() < 1
+    assert found["audited"].recall is not found["served"].recall
+
+
 def test_coreset_covers_the_rows_better_than_a_random_sample():
     found = follow("coreset")
     X, pool = found["X"], found["pool"]

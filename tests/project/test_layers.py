@@ -17,7 +17,8 @@ CYTHON_LAYERS = [
     ["search.collect"],
     ["search.walk"],
     ["search.codes", "search.float_tree", "search.postings"],
-    ["search.approximate", "search.per_class", "search.single"],
+    ["search.approximate", "search.per_class"],
+    ["search.single"],
     ["nets"],
 ]
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import sparse
+from support.force_links import force_links
 from support.force_screen import force_screen, forced_index
 from support.index_model import Model
 
@@ -96,10 +97,19 @@ def changed(form):
 FORMS = {"changed_dense": np.asarray, "changed_sparse": sparse.csr_array}
 
 
+def tuned():
+    """Return an index with links, whose walks miss some rows."""
+    with pytest.MonkeyPatch.context() as patch:
+        force_links(patch)
+        index = NeighborIndex(table(300, 16).astype("i1"))
+        index.tune(0.8, 3, rng=0)
+    return index
+
+
 def names_in(folder, names):
     """Return those that a folder has a file of. It lacks the cases that were added after it."""
     stored = {file.stem for file in folder.glob("*.npz")}
-    assert stored and stored <= {*CASES, *FORMS}  # so that no file goes untested
+    assert stored and stored <= {*CASES, *FORMS, "tuned"}  # so that no file goes untested
     return [name for name in names if name in stored]
 
 
@@ -108,6 +118,8 @@ if __name__ == "__main__":
     folder.mkdir()
     for name in CASES:
         built(name).save(folder / f"{name}.npz")
+    tuned().save(folder / "tuned.npz")
+    (folder / "tuned.pickle").write_bytes(pickle.dumps(tuned()))
     for name, form in FORMS.items():
         changed(form)[0].save(folder / f"{name}.npz")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(changed(form)[0]))

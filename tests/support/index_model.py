@@ -43,6 +43,19 @@ class Model:
         assert_array_equal(found.indices, np.where(np.isinf(distances), -1, ids))
         assert_array_equal(found.distances, distances)
 
+    def recall(self, found, Q, count, **filter):
+        """Check that the rows are distinct, allowed, sorted and exactly measured, and score them."""
+        table = self.table(Q, **filter)
+        (distances, ids), best = found, oracles.best(table, count)[0]
+        assert_array_equal(ids < 0, np.isinf(best))
+        own = np.take_along_axis(table.distances, ids, 1)
+        assert_array_equal(distances, np.where(ids < 0, np.inf, own))
+        assert (distances[:, 1:] >= distances[:, :-1]).all() and np.isfinite(
+            distances[ids >= 0]
+        ).all()
+        assert ((np.diff(np.sort(ids)) > 0) | (np.sort(ids)[:, 1:] < 0)).all()
+        return np.mean(distances <= best[:, -1:])
+
     def assert_radius(self, graph, Q, radius, inclusive=False, sort=False, **filter):
         table = self.table(Q, **filter)
         inside = table.distances <= radius if inclusive else table.distances < radius

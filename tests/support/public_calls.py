@@ -46,6 +46,7 @@ SCALARS = {
 # What a callable needs instead, given the arrays. None leaves an argument at its default.
 EXCEPTIONS = {
     "Projection": lambda a: {"d": a["X"].shape[1], "kind": "sjlt"},
+    "NeighborIndex.tune": lambda a: {"recall": 0.25},
     "analyze": lambda a: {"k": 2},
     "compressive_distortion": lambda a: {"mimic": "least_squares", "loss": "absolute"},
     "distortion_bound": lambda a: {"mimic": "best"},
@@ -126,7 +127,7 @@ class Call:
                 result.fit(*(arrays(n, d)[name] for name in "Xy"))
         else:
             owner = _instance(self.name.rpartition(".")[0], n, d, "fit" not in self.method)
-            is_change = self.name in ("NeighborIndex.add", "NeighborIndex.remove")
+            is_change = self.name in ("NeighborIndex.add", "NeighborIndex.remove", "NeighborIndex.tune")
             owner = copy.copy(owner) if is_change else owner
             result = getattr(owner, self.method)(**arguments)
             result = owner if is_change else result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrp._core.estimate import Estimate
+from fastrp._core.estimate import Estimate, betting_lower_bound
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.duplicates import Copies
 from fastrp.neighbors._approximate.finder import Effort, Finder
@@ -73,4 +73,4 @@ class Sample:
 
 def lower_bound(recall: Estimate, risk: float) -> float:
     """Return a number that exceeds the mean recall of all the queries with a chance of `risk`."""
-    return recall.interval(1 - 2 * risk)[0]
+    return betting_lower_bound(recall.samples, risk)

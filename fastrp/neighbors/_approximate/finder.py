@@ -16,7 +16,7 @@ from fastrp._core.numerics.duplicates import Copies, first_copies
 from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Advance, checkpoint, no_progress
 from fastrp.neighbors._approximate import work
-from fastrp.neighbors._approximate.codes import make_fit_to_rank, plan_encoding
+from fastrp.neighbors._approximate.codes import RankedRows
 from fastrp.neighbors._approximate.lists import Lists, Router, Routes, all_of
 from fastrp.neighbors._results.best_so_far import BestSoFar
 from fastrp.neighbors._results.filters import Filter
@@ -31,6 +31,7 @@ from fastrp_ext.search.approximate.measuring import Measurer
 from fastrp_ext.search.codes.quantizer import ERROR
 
 LIST_ROWS = 256  # smaller lists waste fewer products, but take longer to route to and to visit
+_STAGE = 256  # coordinates, which keep a leaf's stage in the first-level cache
 _SPREAD_SHARE = 0.5  # of a list's spread that counts against it; all or none needs more lists
 _SPARE_CANDIDATES = 8  # beyond the neighbours and the query itself, for what rounding puts behind
 _MOST_ROUTED = 1 << 23  # pairs of a query and a list that are gathered, in about 200 MB
@@ -59,30 +60,28 @@ class Graph(NamedTuple):
     candidates: Candidates
 
 
-class Finder:
+class Finder(RankedRows):
     """Codes and lists of some rows, for queries that want `n_neighbors` each."""
 
     def __init__(
-        self, rows: Rows, filter: Filter, n_neighbors: int, is_graph: bool, rng: np.random.Generator
+        self,
+        rows: Rows,
+        filter: Filter,
+        n_neighbors: int,
+        is_graph: bool,
+        rng: np.random.Generator,
+        stage: int = _STAGE,
     ) -> None:
-        points = rows.points
-        if points.norms is not None:  # a row over the ceiling would get the best score of all
-            points = Points(points.matrix, points.norms, points.norms.max())
         copies, groups = _indexed_rows(rows, filter)
-        self.rows = rows = Rows(points, rows.metric, rows.team, copies)
+        super().__init__(rows, copies, stage, groups)
         self.team, self.n_neighbors = rows.team, n_neighbors
         self.n_candidates = n_neighbors + 1 + _SPARE_CANDIDATES
-        indexed = copies.distinct.astype(np.int32)
-        self.encoding = plan_encoding(rows, indexed)
-        encoder = Encoder(self.encoding, queries_share_steps=True)
-        records, norms = encoder.encode(rows.points, rows.metric.place, self.team, as_queries=True)
-        self.codes, self.outermost = Codes(encoder.quantizer, records, groups), float(norms.max())
-        self.bounding_biases = make_fit_to_rank(self.codes, rows)
+        indexed, records = copies.distinct.astype(np.int32), self.codes.records
         self._row_error = float(np.median(records[:: len(records) // _ERROR_SAMPLE + 1, ERROR]))
         n_nearest = N_FIRST_LISTS if is_graph else 1  # which saves routing the rows twice
         self.lists = Lists(self.codes, indexed, LIST_ROWS, rng, self.team, n_nearest)
         # Under the inner product a query favours long rows, of which a centre knows nothing.
-        favours_some = rows.metric.place(points).penalties is not None
+        favours_some = rows.metric.place(rows.points).penalties is not None
         self._means = self.lists.means(1 if favours_some else _SPREAD_SHARE, self.team)
         self._router = Router(self._means, rng, self.team) if favours_some else self.lists.router
         self._indexed, homes = indexed, self.lists.nearest.lists[:, 0]
@@ -124,7 +123,7 @@ class Finder:
             for reach in np.unique(np.sort(gaps)[ranks]).tolist()
         ]
 
-    def link(self, queries: Codes, reach: int | None) -> None:
+    def link(self, queries: Codes, reach: int | None) -> Graph:
         """Let all the rows, as these `queries`, meet their lists, and link each to its best."""
         order, members = self.order_of_rows(), self.lists.members
         first, unlisted = Routes.empty(len(queries), N_FIRST_LISTS), order[len(members) :]
@@ -142,10 +141,9 @@ class Finder:
             lambda span: links.link_forward(candidates, members[span]), len(members), seconds
         )
         ends = np.linspace(0, n, self.team.workers + 1).astype(int)  # each task reads all the keys
-        self.team.map(
-            partial(links.link_back, candidates, members), list(map(slice, ends, ends[1:]))
-        )
-        self.graph = Graph(links, candidates)
+        link_back = partial(links.link_back, candidates, members, checkpoint)
+        self.team.map(link_back, list(map(slice, ends, ends[1:])))
+        return Graph(links, candidates)
 
     def order_of_rows(self) -> Array:
         """Return all the rows, those of one list together, so that they share what they fetch."""

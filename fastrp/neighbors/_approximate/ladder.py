@@ -60,7 +60,7 @@ def ladder(
     if (rung := first_within(rungs, _LINK_GAIN * misses)) == len(rungs):
         return []
     linked, cost = rungs[rung]
-    finder.link(queries.encoded(finder, slice(None))[1], linked.reach)
+    finder.graph = finder.link(queries.encoded(finder, slice(None))[1], linked.reach)
     narrower = [Effort(None, math.ceil(share * n_candidates)) for share in _BREADTHS]
     return narrower + [effort for effort, _ in affordable(budget - cost)]
 

@@ -68,17 +68,21 @@ def may_be_approximate(
     X: Matrix, Q: Matrix | None, n_neighbors: int, metric: Metric, recall: float, filter: Filter
 ) -> bool:
     """Say whether lists are worth a try. If not, the search at this recall is the exact one."""
-    (n, d), m = X.shape, (X if Q is None else Q).shape[0]
+    n, m = X.shape[0], (X if Q is None else Q).shape[0]
     return (
         recall < 1
-        and metric.suits_lists
-        and isinstance(X, np.ndarray)
-        and _LEAST_COLUMNS <= d <= _MOST_COLUMNS
+        and suits_lists(X, metric)
         and n_neighbors <= _MOST_NEIGHBORS
         and max(n, m) <= _MOST_ROWS
         and _budget(X, m, n_neighbors, recall, filter) > 0
         and not seems_mostly_zeros(X, Q)
     )
+
+
+def suits_lists(X: Matrix, metric: Metric) -> bool:
+    """Say whether rows of this form can be ranked by their codes."""
+    is_in_reach = _LEAST_COLUMNS <= X.shape[1] <= _MOST_COLUMNS
+    return metric.suits_lists and isinstance(X, np.ndarray) and is_in_reach
 
 
 def _budget(

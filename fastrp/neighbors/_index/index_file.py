@@ -12,13 +12,16 @@ from scipy import sparse
 from fastrp._core.inputs.arrays import Array, Matrix, check_values
 from fastrp._core.numerics.duplicates import MAX_ROWS
 from fastrp._core.runtime.memory import spare_memory
-from fastrp._core.runtime.team import Team
+from fastrp._core.runtime.team import Advance, Team
 from fastrp._core.scalars import as_count, check_format
+from fastrp.neighbors._index.retuning import without_traces
 from fastrp.neighbors._index.segments import IndexContents, Segment
 from fastrp.neighbors._metrics import Metric, as_metric
 from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._screens.layouts import saved_screen, screen_fields
 from fastrp.neighbors._search.searcher import Searcher
+from fastrp.neighbors._serving.links import Links
+from fastrp.neighbors._serving.tuning import saved_tuning
 from fastrp.neighbors._storage.fields import (
     ANY,
     MOST_IDS,
@@ -33,7 +36,7 @@ from fastrp.neighbors._storage.fields import (
 from fastrp.neighbors._storage.npz import ArchiveReader, write_archive
 from fastrp.neighbors._storage.replacement import replacing
 
-_FORMAT = 2
+_FORMAT = 3
 _DENSE_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.float16, np.float32, np.float64)
 _ALWAYS_FITS = 1 << 26  # bytes; finding the spare memory takes longer than reading a small file
 
@@ -45,13 +48,16 @@ def save_contents(contents: IndexContents, path: Path, team: Team) -> None:
             f"metric={contents.metric.name} is a function, and a saved index holds no code; "
             "pickle the index instead."
         )
-    document = {
-        "format": _FORMAT,
-        "metric": contents.metric.name,
-        "n_columns": contents.d,
-        "column_names": contents.column_names,
-        "next_id": contents.n_ids,
-    }
+    contents.check_file(team)
+    with team.bar("Saving", contents.n_living) as advance, replacing(path) as file:
+        write_archive(file, as_document(contents, team, advance))
+        contents.check_file(team, in_full=True)  # so that no damage gets a valid checksum
+
+
+def as_document(contents: IndexContents, team: Team, advance: Advance) -> Fields:
+    """Return all that is saved. Its segments come from an iterator, which may build them."""
+    if contents.links() and contents.first_trace is not None:
+        contents = without_traces(contents, team)
 
     def segments() -> Iterator[Fields]:
         for segment in contents.segments_without_traces(team):
@@ -59,23 +65,32 @@ def save_contents(contents: IndexContents, path: Path, team: Team) -> None:
             advance(len(segment.ids))
             del segment  # before the next is built
 
-    contents.check_file(team)
-    with team.bar("Saving", contents.n_living) as advance, replacing(path) as file:
-        write_archive(file, document | {"segments": segments()})
-        contents.check_file(team, in_full=True)  # so that no damage gets a valid checksum
+    return {
+        "format": _FORMAT,
+        "metric": contents.metric.name,
+        "n_columns": contents.d,
+        "column_names": contents.column_names,
+        "next_id": contents.n_ids,
+        "tuning": contents.tuning and contents.tuning.fields(),
+        "segments": segments(),
+    }
 
 
 def _segment_fields(segment: Segment) -> Fields:
     points, ids = segment.searcher.points, segment.ids
-    X = points.matrix
-    if points.sparse:
-        X = {"data": X.data, "indices": X.indices, "indptr": X.indptr}
     return {
         "ids": {"start": ids.start, "stop": ids.stop} if isinstance(ids, range) else ids,
-        "points": X,
+        "points": sparse_fields(points.matrix) if points.sparse else points.matrix,
         "norms": points.norms,
+        "given": None if segment.given is None else sparse_fields(segment.given),
         "screen": screen_fields(segment.searcher.screen),
+        "links": segment.links and segment.links.fields(),
     }
+
+
+def sparse_fields(X: Matrix) -> Fields:
+    """Return the arrays of a CSR matrix."""
+    return {"data": X.data, "indices": X.indices, "indptr": X.indptr}
 
 
 def load_contents(path: Path, mapped: bool, team: Team) -> IndexContents:
@@ -95,7 +110,7 @@ def load_contents(path: Path, mapped: bool, team: Team) -> IndexContents:
         try:
             with refusing_damage(fault):
                 document, source = archive.document(team, mapped=mapped)
-                contents = _contents(document, team)._replace(file=source)
+                contents = from_document(document, team)._replace(file=source)
         except MemoryError:
             if mapped:
                 raise
@@ -104,7 +119,8 @@ def load_contents(path: Path, mapped: bool, team: Team) -> IndexContents:
     return contents
 
 
-def _contents(document: Fields, team: Team) -> IndexContents:
+def from_document(document: Fields, team: Team) -> IndexContents:
+    """Undo `as_document`, and check the result."""
     metric, d = as_metric(document["metric"]), as_count(document["n_columns"], "n_columns")
     n_ids = as_count(document["next_id"], "next_id", 0, MOST_IDS)
     segments = tuple(_segment(fields, metric, d, n_ids, team) for fields in document["segments"])
@@ -115,7 +131,17 @@ def _contents(document: Fields, team: Team) -> IndexContents:
         return IndexContents(
             metric, d, segments, n_ids, n_living, None, 0 if n_living < n_ids else None
         )
-    return IndexContents(metric, d, segments, n_ids, n_living, names_in(document, d))
+    tuning = saved_tuning(document["tuning"]) if document["format"] >= 3 else None
+    contents = IndexContents(
+        metric, d, segments, n_ids, n_living, names_in(document, d), tuning=tuning
+    )
+    n_linked = sum(fields.get("links") is not None for fields in document["segments"])
+    require(tuning or n_linked == 0, "links")
+    if tuning and not (n_linked and all(each.links for each in segments[:n_linked])):
+        # Any links are another release's, so the efforts say nothing.
+        segments = tuple(each._replace(links=None) for each in segments)
+        return contents._replace(segments=segments, tuning=tuning._replace(efforts={}))
+    return contents
 
 
 def _segment(fields: Fields, metric: Metric, d: int, n_ids: int, team: Team) -> Segment:
@@ -128,13 +154,16 @@ def _segment(fields: Fields, metric: Metric, d: int, n_ids: int, team: Team) -> 
         norms = array_in(fields, "norms", np.float64, n)
         require(norms.min() >= 0 and norms.max() < np.inf, "norms")
     if isinstance(fields["points"], dict):
-        X = _sparse_rows(fields["points"], n, d)
+        X = sparse_rows_in(fields["points"], n, d)
     else:
         X = array_in(fields, "points", _DENSE_TYPES, n, d)
+    given = None if fields.get("given") is None else sparse_rows_in(fields["given"], n, d)
     if screen := saved_screen(fields["screen"], X, norms, metric):
-        return Segment(Searcher(screen), ids, living)
+        links = Links.from_fields(fields.get("links"), screen)
+        return Segment(Searcher(screen), ids, living, given, links)
     check_values(X, "points", team)
-    return Segment(Searcher.build(Rows(metric.restore(X, norms), metric, team)), ids, living)
+    searcher = Searcher.build(Rows(metric.restore(X, norms), metric, team))
+    return Segment(searcher, ids, living, given)
 
 
 def _ids(fields: Fields, n_ids: int) -> range | Array:
@@ -145,7 +174,8 @@ def _ids(fields: Fields, n_ids: int) -> range | Array:
     return ids
 
 
-def _sparse_rows(fields: Fields, n: int, d: int) -> Matrix:
+def sparse_rows_in(fields: Fields, n: int, d: int) -> Matrix:
+    """Undo `sparse_fields`, and check the result."""
     data = array_in(fields, "data", (np.float32, np.float64), ANY)
     indices = array_in(fields, "indices", (np.int32, np.int64), len(data))
     indptr = array_in(fields, "indptr", (np.int32, np.int64), n + 1)

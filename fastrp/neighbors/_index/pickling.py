@@ -1,4 +1,8 @@
-"""An index as it is pickled: its living rows and their ids. Loading rebuilds the rest."""
+"""An index as it is pickled: its living rows and their ids. Loading rebuilds the rest.
+
+Links cannot be rebuilt, since their audit may need the user's sample. So an index that has any is
+pickled as the document that its file would hold.
+"""
 
 import zlib
 from typing import Any
@@ -8,42 +12,60 @@ from scipy import sparse
 
 from fastrp._core.inputs import arrays
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix
-from fastrp._core.runtime.team import Team
+from fastrp._core.runtime.team import Team, no_progress
 from fastrp._core.scalars import as_count, check_format
+from fastrp.neighbors._index.index_file import (
+    as_document,
+    from_document,
+    sparse_fields,
+    sparse_rows_in,
+)
 from fastrp.neighbors._index.segments import IndexContents, Segment
 from fastrp.neighbors._metrics import Metric, as_metric
 from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._search.searcher import Searcher
+from fastrp.neighbors._serving.tuning import saved_tuning
 from fastrp.neighbors._storage import fields
 from fastrp.neighbors._storage.fields import Fields
 from fastrp_ext.core.points import Points
 
-_FORMAT = 4
+_FORMAT = 5
 
 
 def to_state(contents: IndexContents) -> Fields:
-    """Return what is stored. The ids are left out while they are 0 to n - 1."""
+    """Return what is stored."""
     team = Team()
     contents.check_file(team)
-    if contents.segments:
-        points = contents.living_points(team)
+    if contents.links():
+        document = as_document(contents, team, no_progress)
+        state = {"format": _FORMAT, "document": document | {"segments": list(document["segments"])}}
     else:
-        points = Points(np.empty((0, contents.d)), np.empty(0))
+        state = _rows_state(contents, team)
+    state["crc32"] = _checksum(state)
+    contents.check_file(team, in_full=True)  # so that no damage gets a valid checksum
+    return state
+
+
+def _rows_state(contents: IndexContents, team: Team) -> Fields:
+    """The ids are left out while they are 0 to n - 1."""
+    if contents.segments:
+        points, _, _, given = contents.living_rows(team)
+    else:
+        points, given = Points(np.empty((0, contents.d)), np.empty(0)), None
     X = points.matrix
-    state = {
+    return {
         "format": _FORMAT,
         "metric": contents.metric.given,
         "shape": X.shape,
         "points": (X.data, X.indices, X.indptr) if points.sparse else X,
         "norms": points.norms,
+        "given": None if given is None else sparse_fields(given),
         "ids": None if points.n == contents.n_ids else contents.living_ids(),
         "next_id": contents.n_ids,
         "column_names": contents.column_names,
         "metric_signature": contents.metric.signature(points),
+        "tuning": contents.tuning and contents.tuning.fields(),
     }
-    state["crc32"] = _checksum(state)
-    contents.check_file(team, in_full=True)  # so that no damage gets a valid checksum
-    return state
 
 
 def _checksum(value: Any, crc: int = 0) -> int:
@@ -70,17 +92,30 @@ def from_state(state: Fields) -> IndexContents:
         has_checksum = state["format"] >= 4 or "crc32" in state
         if has_checksum and state["crc32"] != _checksum(state):
             raise ValueError("it does not match its checksum")
+        if "document" in state:
+            return from_document(_aligned(state["document"]), Team())
         state = _in_the_newest_format(state)
         metric, X = as_metric(state["metric"]), _checked_rows(state)
         (n, d), n_ids = X.shape, as_count(state["next_id"], "next_id", 0, fields.MOST_IDS)
         ids, norms = _checked_ids(state["ids"], n, n_ids), _checked_norms(state, metric, n)
-        empty = IndexContents(metric, d, n_ids=n_ids, column_names=fields.names_in(state, d))
+        given = state["given"] and sparse_rows_in(_aligned(state["given"]), n, d)
+        names, tuning = fields.names_in(state, d), saved_tuning(state["tuning"])
+        empty = IndexContents(metric, d, n_ids=n_ids, column_names=names, tuning=tuning)
     if state["metric_signature"]:
         metric.check_signature(Points(X), state["metric_signature"])
     if n == 0:
         return empty
     searcher = Searcher.build(Rows(metric.restore(X, norms), metric, Team()))
-    return empty._replace(segments=(Segment(searcher, ids),), n_living=n)
+    return empty._replace(segments=(Segment(searcher, ids, given=given),), n_living=n)
+
+
+def _aligned(value: Any) -> Any:
+    """Return a part of a state with its arrays aligned, as a pickle's own buffers may not be."""
+    if isinstance(value, dict):
+        return {key: _aligned(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_aligned, value))
+    return np.require(value, requirements=["C", "A"]) if isinstance(value, np.ndarray) else value
 
 
 def _checked_rows(state: Fields) -> Matrix:
@@ -122,4 +157,6 @@ def _in_the_newest_format(state: Fields) -> Fields:
         state = {**state, "ids": None, "next_id": as_count(state["shape"][0], "its rows")}
     if state["format"] <= 3:
         state = {**state, "column_names": None, "metric_signature": None}
+    if state["format"] <= 4:
+        state = {**state, "given": None, "tuning": None}
     return state

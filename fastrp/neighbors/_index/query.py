@@ -18,6 +18,8 @@ from fastrp.neighbors._screens.base import Queries, Rows, Workload
 from fastrp.neighbors._search.chunked import row_pieces
 from fastrp.neighbors._search.masking import filtered_searches
 from fastrp.neighbors._search.searcher import LastBatch, Searcher
+from fastrp.neighbors._serving.effort import Effort
+from fastrp.neighbors._serving.links import Links
 from fastrp_ext.core.points import Points
 
 
@@ -46,6 +48,7 @@ class SegmentView(NamedTuple):
     ids: range | Array
     filter: Filter  # over these rows
     share: float  # of the index's rows that it stands for, by which progress is counted
+    walk: tuple[Links, Array] | None = None  # links and levels, in place of an exact search
 
     def offset_and_ids(self) -> tuple[int, Array | None]:
         """Return the `offset` and `ids` by which a collector reports these rows."""
@@ -71,15 +74,22 @@ def own_queries(contents: IndexContents, filter: Filter) -> QuerySet:
 
 
 def views_of(
-    contents: IndexContents, query_set: QuerySet, n_neighbors: int, team: Team
+    contents: IndexContents,
+    query_set: QuerySet,
+    n_neighbors: int,
+    team: Team,
+    effort: Effort | None = None,
 ) -> Iterator[SegmentView]:
     """Yield the views in the order in which they must be searched."""
     for segment in contents.segments:
         searcher, share = segment.searcher, segment.n_living / contents.n_living
+        living = query_set.filter.of_rows(segment.places).within(segment.living)
+        if effort and segment.links and len(levels := effort.levels(living.allowed)):
+            yield SegmentView(searcher, segment.ids, living, share, (segment.links, levels))
+            continue
         if query_set.filter is NO_FILTER and segment.living is None:
             yield SegmentView(searcher, segment.ids, NO_FILTER, share)
             continue
-        living = query_set.filter.of_rows(segment.places).within(segment.living)
         X, m = searcher.points.matrix, query_set.m
         for filter, rows in filtered_searches(living, m, X, searcher.screen):
             if rows is None:
@@ -97,21 +107,28 @@ def views_of(
 
 
 def nearest_in_contents(
-    contents: IndexContents, query_set: QuerySet, n_neighbors: int, team: Team
+    contents: IndexContents,
+    query_set: QuerySet,
+    n_neighbors: int,
+    team: Team,
+    effort: Effort | None = None,
 ) -> tuple[Array, Array]:
-    """Return the keys and ids of each query's nearest rows."""
+    """Return the keys and ids of each query's nearest rows: exactly, or by links at an `effort`."""
     keys, indices = no_neighbors(query_set.m, n_neighbors)
     if query_set.living is not None and contents.metric.is_users_code:
         keys[~query_set.living] = -np.inf  # skip removed rows, on which the function may fail
     last = LastBatch()
     with team.bar("Searching", query_set.m) as advance:
-        for view in views_of(contents, query_set, n_neighbors, team):
+        for view in views_of(contents, query_set, n_neighbors, team, effort):
             offset, ids = view.offset_and_ids()
             best = BestSoFar(keys, indices, offset, query_set.own_ids, ids, view.filter)
             advance_view = partial(_advance_by_share, advance, view.share)
             for rows, Q in query_set.blocks:
                 block_best = best if len(query_set.blocks) == 1 else best.of_queries(rows)
-                if Q is view.searcher.points:
+                if view.walk:
+                    links, levels = view.walk
+                    links.merge_nearest(Q, block_best, levels, team, advance_view)
+                elif Q is view.searcher.points:
                     view.searcher.merge_nearest_others(block_best, team, advance_view)
                 else:
                     view.searcher.merge_nearest(Q, block_best, team, advance_view, last)

@@ -8,6 +8,7 @@ The rows lie in segments, each with a `Searcher` of its own. Ids ascend within a
 each to the next, so searching them in order sends ties to the lower id. The segments are all dense
 or all sparse, but their dtypes may differ. A removed row stays in its segment, masked, until the
 segment is next rebuilt. The latest dense rows wait in segments that are merely scanned.
+The first segments of a tuned index have links, and only `retuning` merges those.
 """
 
 from __future__ import annotations
@@ -38,6 +39,8 @@ from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._screens.scan import ScanScreen, scan_seconds
 from fastrp.neighbors._search.chunked import indexable_rows
 from fastrp.neighbors._search.searcher import Searcher
+from fastrp.neighbors._serving.links import Links
+from fastrp.neighbors._serving.tuning import Tuning
 from fastrp.neighbors._storage.mapped_file import MappedFile
 from fastrp_ext.core.points import Points
 
@@ -48,12 +51,23 @@ _MOST_SCANNING = 0.1  # the share by which scanning the waiting rows may lengthe
 _FREE_TO_WAIT = 128  # rows; so few are scanned about as soon as any index of them is entered
 
 
+class Unindexed(NamedTuple):
+    """A segment's rows, or new ones, without an index."""
+
+    points: Points
+    ids: range | Array
+    living: Array | None = None
+    given: Matrix | None = None
+
+
 class Segment(NamedTuple):
     """Some rows and their index. At least one of them is living."""
 
     searcher: Searcher
     ids: range | Array  # of the searcher's points, ascending: a range if consecutive, else int64
     living: Array | None = None  # bool, for each point; None if no row is removed
+    given: Matrix | None = None  # the metric's `changed_rows`
+    links: Links | None = None  # on the searcher's screen
 
     @property
     def n_living(self) -> int:
@@ -79,18 +93,21 @@ class Segment(NamedTuple):
         """Return the ids of some of the searcher's points."""
         return rows + self.ids.start if isinstance(self.ids, range) else self.ids[rows]
 
+    def rows_of(self, ids: Array) -> Array:
+        """Return the point that has each id, or -1 if it is removed or not in this segment."""
+        rows = ids - self.ids.start if isinstance(self.ids, range) else self.ids.searchsorted(ids)
+        rows = rows.clip(0, len(self.ids) - 1)
+        is_here = self.ids_of(rows) == ids
+        return np.where(is_here if self.living is None else is_here & self.living[rows], rows, -1)
+
+    def unindexed(self) -> Unindexed:
+        """Return its rows alone."""
+        return Unindexed(self.searcher.points, self.ids, self.living, self.given)
+
 
 def listed(ids: range | Array) -> Array:
     """Return a segment's ids as an array."""
     return np.arange(ids.start, ids.stop) if isinstance(ids, range) else ids
-
-
-class _Unindexed(NamedTuple):
-    """A segment's rows, or new ones, without an index."""
-
-    points: Points
-    ids: range | Array
-    living: Array | None = None
 
 
 class IndexContents(NamedTuple):
@@ -106,6 +123,22 @@ class IndexContents(NamedTuple):
     # segment's rows or of an earlier segment's, so none of the segments before that id holds any.
     first_trace: int | None = None
     file: MappedFile | None = None  # the mapped file that holds the segments' arrays, if any
+    tuning: Tuning | None = None  # which `retuning` must keep true after any change
+
+    def links(self) -> list[Links]:
+        """Return the links of those segments that have any."""
+        return [each.links for each in self.segments if each.links]
+
+    def has_removed_linked_rows(self) -> bool:
+        """Say whether a walk may meet a row that is removed."""
+        return any(each.links and each.living is not None for each in self.segments)
+
+    def most_merged(self, n_new: int = 0) -> int:
+        """Return the most rows that a merge may give, as a mapped index may exceed memory."""
+        if not (self.file and self.segments):
+            return MAX_ROWS
+        size = row_bytes(self.segments[-1].searcher.points.matrix)
+        return indexable_rows(self.n_living + n_new, size)
 
     def check_file(self, team: Team, *, in_full: bool = False) -> None:
         """Refuse to go on if the file is mapped and has changed. Call it before and after work."""
@@ -126,16 +159,16 @@ class IndexContents(NamedTuple):
             for rows in np.array_split(living, n_pieces):
                 is_taken = np.zeros(points.n, bool)
                 is_taken[rows] = True
-                piece = _Unindexed(points, segment.ids, is_taken)
-                yield _indexed(_joined([piece], self.metric, team), (), self.metric, team)
+                piece = segment.unindexed()._replace(living=is_taken)
+                yield _indexed(joined([piece], self.metric, team), (), self.metric, team)
 
     def living_ids(self) -> Array:
         """Return a new array of the ids of the rows that are not removed, ascending."""
         return np.concatenate([np.empty(0, np.int64), *(each.living_ids for each in self.segments)])
 
-    def living_points(self, team: Team) -> Points:
+    def living_rows(self, team: Team) -> Unindexed:
         """Return the rows that are not removed, in order of id. There must be some."""
-        return _joined([_rows_of(each) for each in self.segments], self.metric, team).points
+        return joined([each.unindexed() for each in self.segments], self.metric, team)
 
     def with_rows(self, X: Matrix, team: Team) -> IndexContents:
         """Return these contents and a copy of some checked rows, which get the next ids."""
@@ -144,21 +177,25 @@ class IndexContents(NamedTuple):
             raise ValueError(f"X makes {self.n_living + n} rows; at most {MAX_ROWS} fit one index.")
         if self.segments:
             X = _in_the_form_of(self.segments[0].searcher.points, X)
-        return self.with_points(self.metric.prepare(X, team, copy=True), team)
+        else:
+            X = row_block(X, 0, n, stored_type(X))
+        points = self.metric.prepare(X, team, copy=True)
+        return self.with_points(points, team, self.metric.changed_rows(X, points, team))
 
-    def with_points(self, points: Points, team: Team) -> IndexContents:
+    def with_points(self, points: Points, team: Team, given: Matrix | None = None) -> IndexContents:
         """Do `with_rows` for a prepared copy, which is dense if the segments are."""
-        new = _Unindexed(points, range(self.n_ids, self.n_ids + points.n))
+        new = Unindexed(points, range(self.n_ids, self.n_ids + points.n), given=given)
         sizes = [*(each.n_living for each in self.segments), points.n]
-        n_indexed = _n_indexed(self.segments)
+        n_indexed, n_linked = _n_indexed(self.segments), len(self.links())  # these come first
         n_waiting_rows = sum(sizes[n_indexed:])
-        most = indexable_rows(sum(sizes), row_bytes(points.matrix)) if self.file else MAX_ROWS
-        n_kept = _n_left_unmerged([*sizes[:n_indexed], n_waiting_rows], _FAN_IN, most)
+        most = self.most_merged(points.n)
+        mergeable = [*sizes[n_linked:n_indexed], n_waiting_rows]
+        n_kept = n_linked + n_left_unmerged(mergeable, _FAN_IN, most)
         may_wait = n_kept == n_indexed and _may_wait(n_waiting_rows, self.segments[:n_indexed])
         if may_wait:
-            n_kept += _n_left_unmerged(sizes[n_indexed:], _WAITING_FAN_IN, most)
+            n_kept += n_left_unmerged(sizes[n_indexed:], _WAITING_FAN_IN, most)
         kept = self.segments[:n_kept]
-        rows = _joined([*map(_rows_of, self.segments[n_kept:]), new], self.metric, team)
+        rows = joined([*map(Segment.unindexed, self.segments[n_kept:]), new], self.metric, team)
         last = _waiting(rows, self.metric) if may_wait else _indexed(rows, kept, self.metric, team)
         return self._replace(
             segments=(*kept, last), n_ids=self.n_ids + points.n, n_living=self.n_living + points.n
@@ -168,7 +205,7 @@ class IndexContents(NamedTuple):
         """Return these contents less some distinct, ascending ids, which must all be living."""
         firsts = [each.ids[0] for each in self.segments[1:]]
         if len(ids) and not self.segments:
-            raise _removed_already(ids[0])
+            raise removed_already(ids[0])
         ids_by_segment = np.split(ids, ids.searchsorted(firsts))
         # All are checked before any is rebuilt.
         marked = list(map(_marked, self.segments, ids_by_segment))
@@ -177,7 +214,7 @@ class IndexContents(NamedTuple):
             if segment.n_living >= (1 - _MOST_REMOVED) * len(segment.ids):
                 segments.append(segment)
             elif segment.n_living:
-                rows = _joined([_rows_of(segment)], self.metric, team)
+                rows = joined([segment.unindexed()], self.metric, team)
                 segments.append(_indexed(rows, segments, self.metric, team))
         traces = [*ids[:1].tolist(), *([] if self.first_trace is None else [self.first_trace])]
         return self._replace(
@@ -191,17 +228,15 @@ def _marked(segment: Segment, ids: Array) -> Segment:
     """Return a segment in which these ids are removed."""
     if len(ids) == 0:
         return segment
-    living, known = segment.living_mask.copy(), segment.ids
-    rows = ids - known.start if isinstance(known, range) else known.searchsorted(ids)
-    rows = rows.clip(0, len(known) - 1)
-    is_missing = (segment.ids_of(rows) != ids) | ~living[rows]
-    if is_missing.any():
-        raise _removed_already(ids[is_missing][0])
+    living, rows = segment.living_mask.copy(), segment.rows_of(ids)
+    if rows.min() < 0:
+        raise removed_already(ids[rows.argmin()])
     living[rows] = False
     return segment._replace(living=living)
 
 
-def _removed_already(missing: int) -> ValueError:
+def removed_already(missing: int) -> ValueError:
+    """Return the error for an id that is no longer in the index."""
     return ValueError(f"ids holds {missing}, which was removed already; index.ids lists the rest.")
 
 
@@ -228,12 +263,12 @@ def _may_wait(n: int, indexed: Sequence[Segment]) -> bool:
     return n <= _FREE_TO_WAIT or scanning <= _MOST_SCANNING * searching
 
 
-def _n_left_unmerged(sizes: list[int], fan_in: int, most: int) -> int:
+def n_left_unmerged(sizes: list[int], fan_in: int, most: int) -> int:
     """Return how many of the leading segments stay as they are; the others become one.
 
     A segment is merged once it and the later ones are `fan_in` times its size. So a row is copied
     only when its segment grows by that factor, and there are logarithmically many segments.
-    No merge gives more than `most` rows, since a mapped index may be larger than memory.
+    No merge gives more than `most` rows.
     """
     remaining = sum(sizes)
     for place, size in enumerate(sizes[:-1]):
@@ -243,53 +278,59 @@ def _n_left_unmerged(sizes: list[int], fan_in: int, most: int) -> int:
     return len(sizes) - 1
 
 
-def _rows_of(segment: Segment) -> _Unindexed:
-    return _Unindexed(segment.searcher.points, segment.ids, segment.living)
+def _waiting(rows: Unindexed, metric: Metric) -> Segment:
+    return Segment(Searcher(ScanScreen(rows.points, metric)), rows.ids, given=rows.given)
 
 
-def _waiting(rows: _Unindexed, metric: Metric) -> Segment:
-    return Segment(Searcher(ScanScreen(rows.points, metric)), rows.ids)
-
-
-def _indexed(rows: _Unindexed, older: Sequence[Segment], metric: Metric, team: Team) -> Segment:
+def _indexed(rows: Unindexed, older: Sequence[Segment], metric: Metric, team: Team) -> Segment:
     builder = older[-1].searcher.screen.builder_for(rows.points) if older else None
-    return Segment(Searcher.build(Rows(rows.points, metric, team), builder=builder), rows.ids)
+    searcher = Searcher.build(Rows(rows.points, metric, team), builder=builder)
+    return Segment(searcher, rows.ids, given=rows.given)
 
 
-def _joined(sources: Sequence[_Unindexed], metric: Metric, team: Team) -> _Unindexed:
+def joined(sources: Sequence[Unindexed], metric: Metric, team: Team) -> Unindexed:
     """Return the living rows of some sources together. Their prepared values do not change."""
     if len(sources) == 1 and sources[0].living is None:
         return sources[0]
 
-    def living(source: _Unindexed, values: Any) -> Any:
+    def living(source: Unindexed, values: Any) -> Any:
         return values if source.living is None else values[source.living]
 
     ids, norms = np.concatenate([living(source, listed(source.ids)) for source in sources]), None
     if metric.has_norms:
         norms = np.concatenate([living(source, source.points.norms) for source in sources])
-    dtype = _common_type([source.points.matrix.dtype for source in sources])
+    dtype = common_type([source.points.matrix.dtype for source in sources])
     if sources[0].points.sparse:
         X = sparse.vstack(
             [living(source, source.points.matrix) for source in sources], "csr", dtype
         )
     else:
         X = _stacked(sources, len(ids), dtype, team)
-    span = range(ids[0], ids[-1] + 1)
-    return _Unindexed(metric.restore(X, norms), span if len(span) == len(ids) else ids)
+    span, given = range(ids[0], ids[-1] + 1), None
+    if any(source.given is not None for source in sources):
+        given = sparse.vstack([living(source, _given(source)) for source in sources], "csr")
+    return Unindexed(metric.restore(X, norms), span if len(span) == len(ids) else ids, None, given)
 
 
-def _common_type(dtypes: list[np.dtype[Any]]) -> np.dtype[Any]:
+def _given(source: Unindexed) -> Matrix:
+    if source.given is not None:
+        return source.given
+    X = source.points.matrix
+    return X if source.points.sparse else sparse.csr_array(X.shape)
+
+
+def common_type(dtypes: list[np.dtype[Any]]) -> np.dtype[Any]:
     """Return a stored type that holds the values of all these."""
     if len(set(dtypes)) == 1:
         return dtypes[0]
     return FLOAT64 if FLOAT64 in dtypes else FLOAT32
 
 
-def _stacked(sources: Sequence[_Unindexed], n: int, dtype: np.dtype[Any], team: Team) -> Array:
+def _stacked(sources: Sequence[Unindexed], n: int, dtype: np.dtype[Any], team: Team) -> Array:
     """Copy n living dense rows into one array, with no other copy on the way."""
     X = allocate((n, sources[0].points.d), dtype, "remove rows, or keep several indexes")
     tasks, start = [], 0
-    for points, _, living in sources:
+    for points, _, living, _ in sources:
         rows = np.arange(points.n) if living is None else np.flatnonzero(living)
         for some in pieces(rows, points.matrix):
             taken = slice(some[0], some[-1] + 1) if living is None else some

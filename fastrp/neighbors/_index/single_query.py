@@ -13,11 +13,13 @@ import numpy as np
 from fastrp._core.inputs.arrays import LARGEST, Array, Matrix, contiguous, in_range, working_type
 from fastrp._core.inputs.exactness import is_wider_than_float64
 from fastrp._core.numerics.norms import LIFT, TINY
-from fastrp._core.runtime.team import Team
+from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._results.best_so_far import no_neighbors
 from fastrp.neighbors._results.filters import Filter
 from fastrp.neighbors._search.searcher import MANY_NEIGHBORS
+from fastrp.neighbors._serving.effort import Effort
+from fastrp_ext.search.approximate.link_walk import LinkWalk
 from fastrp_ext.search.collect.collectors import Nearest
 from fastrp_ext.search.collect.many_nearest import ManyNearest
 from fastrp_ext.search.single.search import SegmentWalk, Workspace, WorkspaceList
@@ -32,9 +34,17 @@ class SingleQuerySearch(WorkspaceList):
         is_dense = bool(contents.segments) and not contents.segments[0].searcher.points.sparse
         most = min(contents.n_living, _MOST_NEIGHBORS) if is_dense else 0
         super().__init__(contents.d, most, contents.file.watch if contents.file else None)
-        self.contents = contents
+        self.contents, self._is_filtered = contents, contents.has_removed_linked_rows()
+        if contents.tuning:
+            self.tuned_recall = contents.tuning.recall
+            self.tuned_neighbors = min(contents.tuning.n_neighbors, most + 1)
 
-    def nearest(self, Q: Matrix, n_neighbors: int) -> tuple[Array, Array] | None:
+    def effort(self, n_neighbors: int) -> Effort | None:
+        """Return the effort of a query that the tuning covers, or None if it is exact."""
+        tuning = self.contents.tuning
+        return tuning.effort(n_neighbors, self._is_filtered) if tuning else None
+
+    def nearest(self, Q: Matrix, n_neighbors: int, recall: float) -> tuple[Array, Array] | None:
         """Return the distances and ids for an `unwrapped` Q, if it is one sound, dense query."""
         if n_neighbors > self.most or not isinstance(Q, np.ndarray):
             return None
@@ -42,13 +52,19 @@ class SingleQuerySearch(WorkspaceList):
             return None
         if is_wider_than_float64(Q.dtype) and not in_range(Q):
             return None
-        result = self.search(contiguous(Q, working_type(Q)), n_neighbors)
+        result = self.search(contiguous(Q, working_type(Q)), n_neighbors, recall)
         return result if result is None or Q.ndim == 1 else (result[0][None], result[1][None])
 
-    def new_workspace(self, dtype: np.dtype[Any], k: int) -> Workspace:
+    def new_workspace(self, dtype: np.dtype[Any], k: int, follows_links: bool) -> Workspace:
         metric, is_few = self.contents.metric, k < MANY_NEIGHBORS
+        fewest, most = (1, MANY_NEIGHBORS - 1) if is_few else (MANY_NEIGHBORS, self.most)
+        effort = self.effort(k) if follows_links else None
+        if follows_links and k == self.tuned_neighbors:
+            fewest = most = k
+        elif follows_links:  # fewer neighbours have an effort of their own
+            most = min(most, self.tuned_neighbors - 1)
         query = metric.prepare(np.zeros((1, self.d), dtype), Team(1))
-        keys, indices = no_neighbors(1, MANY_NEIGHBORS - 1 if is_few else self.most)
+        keys, indices = no_neighbors(1, most)
         collector = partial(Nearest if is_few else ManyNearest, keys=keys, indices=indices)
         walks: list[SegmentWalk] = []
         shared: dict[Hashable, Any] = {}
@@ -61,7 +77,17 @@ class SingleQuerySearch(WorkspaceList):
                 ids=None if isinstance(segment.ids, range) else segment.ids,
                 filter=Filter(allowed=segment.living),
             )
-            walks.append(segment.searcher.screen.single_walk(new_collector, shared))
+            walk = segment.searcher.screen.single_walk(new_collector, shared)
+            if effort and segment.links and walk.encoder:
+                walk.link_walk = LinkWalk(
+                    segment.links.graph,
+                    new_collector(segment.searcher.screen.next_copy),
+                    walk.encoder.records,
+                    walk.encoder.relative_norms,
+                    effort.levels(segment.living),
+                    checkpoint,
+                )
+            walks.append(walk)
         for walk, following in pairwise(walks):
             walk.following = following
         return Workspace(
@@ -69,7 +95,8 @@ class SingleQuerySearch(WorkspaceList):
             keys=keys,
             indices=indices,
             size=dtype.itemsize,
-            fewest=1 if is_few else MANY_NEIGHBORS,
+            fewest=fewest,
+            follows_links=follows_links,
             largest=LARGEST,
             tiny=TINY if metric.lifts_tiny_rows else 0,
             lift=LIFT,

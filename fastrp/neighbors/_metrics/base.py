@@ -100,6 +100,10 @@ class Metric:
         """
         return Points(converted(X, stored_type(X), team, copy))
 
+    def changed_rows(self, X: Matrix, prepared: Points, team: Team) -> Matrix | None:
+        """Return a CSR copy of X without the rows that `prepare` left as they were, unless all."""
+        return None
+
     def prepare_queries(self, Q: Matrix, references: Points, team: Team) -> Points:
         """Return checked queries as the comparer reads them: sparse if the references are."""
         Q = row_block(Q, 0, Q.shape[0], working_type(Q))

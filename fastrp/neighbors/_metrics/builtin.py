@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import Array, Matrix, row_bytes
+from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_bytes
 from fastrp._core.numerics.norms import row_norms, unit_rows, without_tiny_rows
 from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics.base import Blanks, Metric, Placement
@@ -66,6 +66,14 @@ class Cosine(Metric):
             return Points(X, np.sign(row_norms(Points(X), team)))
         X, norms = without_tiny_rows(super().prepare(X, team, copy=copy), team)
         return Points(X, norms)
+
+    def changed_rows(self, X: Matrix, prepared: Points, team: Team) -> Matrix | None:
+        if prepared.sparse:
+            return X.copy()
+        if X.dtype != FLOAT64:
+            return None
+        is_lifted = row_norms(Points(X), team) != prepared.norms
+        return sparse.csr_array(X * is_lifted[:, None]) if is_lifted.any() else None
 
     def prepares_for_free(self, X: Matrix) -> bool:
         return False

@@ -5,10 +5,11 @@ from functools import partial
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Rows, ScreenBuilder, Workload
 from fastrp.neighbors._screens.brute_force import BruteForce
+from fastrp.neighbors._screens.codes.base import NARROW
 from fastrp.neighbors._screens.codes.encoding import Encoder
 from fastrp.neighbors._screens.codes.planning import Survey
 from fastrp.neighbors._screens.codes.sampling import sample_size
-from fastrp.neighbors._screens.codes.tree import NARROW, CodeTreeScreen
+from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
 from fastrp.neighbors._screens.float_tree import FloatTreeScreen
 from fastrp.neighbors._screens.postings import PostingsScreen
 from fastrp.neighbors._screens.scan import LEAST_SCANNED_PAIRS, ScanScreen

@@ -6,6 +6,7 @@ from fastrp._core.inputs.arrays import Array, Matrix, are_under
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.base import Screen
 from fastrp.neighbors._screens.brute_force import BruteForce
+from fastrp.neighbors._screens.codes.records import RecordScreen
 from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
 from fastrp.neighbors._screens.float_tree import FloatTreeScreen
 from fastrp.neighbors._screens.postings import PostingsScreen
@@ -18,6 +19,7 @@ SCREENS: list[type[Screen]] = [
     ScanScreen,
     FloatTreeScreen,
     CodeTreeScreen,
+    RecordScreen,
     PostingsScreen,
 ]
 

@@ -41,6 +41,12 @@ _QUERY_OVERHEAD = 80  # bytes for each query besides its coordinates
 _DENSE_BYTES, _SPARSE_BYTES = 6, 16  # for each value of a query: converted, and coded or indexed
 
 
+def collector_for(best: BestSoFar) -> NewCollector:
+    """Return what makes the collectors that merge rows into each query's best so far."""
+    kind = ManyNearest if best.keys.shape[1] >= MANY_NEIGHBORS else Nearest
+    return partial(kind, **best._asdict())
+
+
 class LastBatch:
     """The queries that one search encoded last. Its next segment can often use them as they are."""
 
@@ -137,13 +143,13 @@ class Searcher:
                 batch_best.keys[:, -1] = pilot._guess_limits(
                     queries, batch_best.keys.shape[1], sampled, team
                 )
-            self._merge(
+            self.merge(
                 queries, batch_best, team, batch_best.filter.active_queries(), after_tile=after_tile
             )
             if pilot:
                 short = np.flatnonzero(batch_best.indices[:, -1] < 0)
                 batch_best.keys[short], batch_best.indices[short] = np.inf, -1
-                self._merge(queries, batch_best, team, short)
+                self.merge(queries, batch_best, team, short)
 
     def merge_nearest_others(self, best: BestSoFar, team: Team, advance: Advance) -> None:
         """Do `merge_nearest` with its own rows as the queries. `best` excludes each one's id."""
@@ -160,7 +166,7 @@ class Searcher:
             copies = screen.next_copy[screen.next_copy >= 0].astype(np.int64)
             self.run(queries, partial(Nearest, **best._asdict()), team, copies)
 
-    def _merge(
+    def merge(
         self,
         queries: Queries,
         best: BestSoFar,
@@ -169,10 +175,9 @@ class Searcher:
         *,
         after_tile: Callable[[Array], Any] | None = None,
     ) -> None:
-        n_neighbors = best.keys.shape[1]
-        collector = ManyNearest if n_neighbors >= MANY_NEIGHBORS else Nearest
-        nearest, most = partial(collector, **best._asdict()), _TILE_NEIGHBORS // n_neighbors
-        self.run(queries, nearest, team, which, after_tile=after_tile, most=max(1, most))
+        """Do `merge_nearest` for one of the `batches`, or for `which` of its queries."""
+        most = max(1, _TILE_NEIGHBORS // best.keys.shape[1])
+        self.run(queries, collector_for(best), team, which, after_tile=after_tile, most=most)
 
     def _pilot(self, best: BestSoFar, team: Team) -> Searcher | None:
         """Return an index of a sample, if guessing each query's limit from it will pay.
@@ -198,7 +203,7 @@ class Searcher:
         expected = n_neighbors / _PILOT_SHARE
         rank = math.ceil(expected + _GUESS_DEVIATIONS * math.sqrt(expected))
         best = BestSoFar(*no_neighbors(queries.points.n, rank), filter=filter)
-        self._merge(queries, best, team)
+        self.merge(queries, best, team)
         return best.keys[:, -1]
 
     def deletable(self, queries: Queries, ids: Array) -> DeletableIndex:

@@ -9,7 +9,13 @@ from fastrp_ext.search.approximate.lists import Codes
 class Links:
     def __init__(self, homes: NDArray[np.uint16]) -> None: ...
     def link_forward(self, candidates: Candidates, rows: NDArray[np.int32]) -> None: ...
-    def link_back(self, candidates: Candidates, rows: NDArray[np.int32], span: slice) -> None: ...
+    def link_back(
+        self,
+        candidates: Candidates,
+        rows: NDArray[np.int32],
+        checkpoint: Callable[[], None],
+        span: slice,
+    ) -> None: ...
 
 class Explorer:
     def __init__(

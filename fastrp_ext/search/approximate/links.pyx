@@ -2,15 +2,16 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fastrp_ext.core.interrupts cimport Interrupts
-from fastrp_ext.core.isa cimport LEAF, STAGE_UNDO, UNEXPLORED, WEIGHT, screen_tiles
+from fastrp_ext.core.isa cimport LEAF, RUN_WORDS, UNEXPLORED, screen_tiles
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.approximate.candidates cimport (
     NO_ROW, Candidates, fetch_bytes, fetch_keys, keys_of, met_first, row_of,
 )
 from fastrp_ext.search.approximate.lists cimport Codes, outside_group
+from fastrp_ext.search.codes.records cimport Probe, probe_of, score_rows
 
 import numpy as np
 
@@ -50,12 +51,15 @@ cdef class Links:
                         self.targets[row, count], count = target, count + 1
                 self.degrees[row] = count
 
-    def link_back(self, Candidates candidates not None, const int32_t[::1] rows, span: slice):
+    def link_back(
+        self, Candidates candidates not None, const int32_t[::1] rows, checkpoint, span: slice
+    ):
         """Link the rows in a `span` to those of the `rows` that chose them, while there is room.
 
         Threads may do this for different spans at once.
         """
         cdef int32_t first = span.start, stop = span.stop, row, target
+        cdef Interrupts interrupts = Interrupts(checkpoint)
         cdef const int64_t* keys
         cdef Py_ssize_t at, j, count = min(FORWARD + 1, candidates.count)
         with nogil:
@@ -70,6 +74,7 @@ cdef class Links:
                 for j in range(count):
                     if first <= row_of(keys[j]) < stop and row_of(keys[j]) != row:
                         self._add(row_of(keys[j]), row)
+                interrupts.allow_after(count * ROW_CYCLES)
 
     cdef inline void _add(self, int32_t row, int32_t target) noexcept nogil:
         cdef int32_t* targets = &self.targets[row, 0]
@@ -89,7 +94,7 @@ cdef class Explorer:
     cdef Links links
     cdef Candidates candidates
     cdef Interrupts interrupts
-    cdef int breadth, first, words
+    cdef int breadth
     cdef Scratch code, fresh, scores  # the query's bytes; rows that it has yet to meet; theirs
     cdef int32_t seen[1 << SEEN_BITS]  # a row that is pushed out is merely scored again
 
@@ -100,10 +105,7 @@ cdef class Explorer:
         """A query follows the links of its first `breadth` candidates."""
         self.rows, self.links, self.queries, self.candidates = rows, links, queries, candidates
         self.breadth, self.interrupts = min(breadth, candidates.count), Interrupts(checkpoint)
-        self.first = rows.quantizer.stages[0].first
-        self.words = rows.quantizer.words - self.first
-        self.code = Scratch((self.words + LEAF) * sizeof(int32_t))
-        memset(self.code.data, 0, (self.words + LEAF) * sizeof(int32_t))
+        self.code = Scratch((rows.quantizer.words + RUN_WORDS) * sizeof(int32_t))
         self.fresh = Scratch((self.breadth * MOST_LINKS + LEAF) * sizeof(int32_t))
         self.scores = Scratch((self.breadth * MOST_LINKS + LEAF) * sizeof(int32_t))
 
@@ -131,26 +133,21 @@ cdef class Explorer:
         cdef const int32_t* record = &self.queries.record_of[query, 0]
         cdef int32_t* fresh = <int32_t*>self.fresh.data
         cdef int32_t* scores = <int32_t*>self.scores.data
-        cdef int32_t weight = record[self.rows.quantizer.stages[0].extra + WEIGHT], undo = 0
+        cdef Probe probe = probe_of(self.rows.quantizer, record, <int32_t*>self.code.data)
+        cdef Py_ssize_t stride = self.rows.quantizer.stride
         cdef uint64_t places
         cdef int count, j
-        for j in range(self.rows.quantizer.n_stages):
-            undo += record[self.rows.quantizer.stages[j].extra + STAGE_UNDO]
-        memcpy(self.code.data, record + self.first, self.words * sizeof(int32_t))
         memset(self.seen, -1, sizeof(self.seen))
         for j in range(self.candidates.count):
             self.seen[_place(row_of(keys[j]))] = row_of(keys[j])
         count = self._list_fresh(query)
         while count:
-            screen_tiles().score_records(
-                &self.rows.record_of[0, 0], self.rows.quantizer.stride, fresh, count, self.first,
-                self.words, <int32_t*>self.code.data, weight, undo, scores,
-            )
+            score_rows(&probe, &self.rows.record_of[0, 0], stride, fresh, count, scores)
             for j from 0 <= j < count by LEAF:
                 places = ~<uint64_t>0 >> max(0, j + LEAF - count)
                 places = outside_group(self.rows, fresh + j, places, self.queries, query)
                 screen_tiles().keep_best(scores + j, fresh + j, places, keys, self.candidates.count)
-            self.interrupts.allow_after(count * (ROW_CYCLES + self.words))
+            self.interrupts.allow_after(count * (ROW_CYCLES + probe.words))
             self._fetch_links(keys)
             count = self._list_fresh(query)
         return 0

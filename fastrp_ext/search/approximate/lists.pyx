@@ -10,7 +10,7 @@ from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.approximate.candidates cimport (
     LEAST_SCORE, Candidates, fetch_bytes, fetch_keys, keys_of, met_first, score_of,
 )
-from fastrp_ext.search.codes.tree cimport WORD_CYCLES
+from fastrp_ext.search.codes.tree cimport WORD_CYCLES, put_in_leaf
 
 import numpy as np
 
@@ -166,18 +166,15 @@ cdef class Meeting:
 
     cdef void _transpose(self, const int32_t* members, int count) noexcept nogil:
         """Lay rows out as leaves. The last row fills the spare places."""
-        cdef int first_bytes = self.rows.quantizer.stages[0].first, words = self.words, i, w
-        cdef const int32_t* record
+        cdef int first_bytes = self.rows.quantizer.stages[0].first, words = self.words, i
         cdef int32_t* column
         for i in range((count + LEAF - 1) // LEAF * LEAF):
             if i + AHEAD < count:
                 fetch_bytes(&self.rows.record_of[members[i + AHEAD], 0], 4 * words)
-            record = &self.rows.record_of[members[min(i, count - 1)], 0]
             column = <int32_t*>self.leaves.data + i // LEAF * LEAF * words + i % LEAF
-            for w in range(first_bytes):
-                column[w * LEAF] = record[w]
-            for w in range(first_bytes, words):
-                column[w * LEAF] = record[w] ^ <int32_t>0x80808080U  # adds 128 to each byte
+            put_in_leaf(
+                &self.rows.record_of[members[min(i, count - 1)], 0], column, first_bytes, words
+            )
 
     cdef void _meet_leaf(
         self, const int32_t* leaf, const int32_t* members, int n_members, const int32_t* visitors,

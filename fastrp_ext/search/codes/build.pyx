@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 from fastrp_ext.core.isa cimport BIAS_WORD, BOX, LEAF, prefetch
 from fastrp_ext.search.codes.quantizer cimport LONGEST_CODE, UNSCREENED, Quantizer
+from fastrp_ext.search.codes.tree cimport put_in_leaf
 from fastrp_ext.search.walk.nodes cimport Node, is_leaf, left_child, right_child, root, select_rank
 
 cdef enum:
@@ -122,10 +123,7 @@ cdef class TreeBuilder:
         for i in range(LEAF):
             row = self.rows[min(node.low * LEAF + i, len(self.rows) - 1)]  # the last one repeats
             record, head = &self.records[row, 0], self._head(row)
-            for j in range(self.first_bytes):
-                leaf[j * LEAF + i] = record[j]
-            for j in range(self.first_bytes, words):
-                leaf[j * LEAF + i] = record[j] ^ <int32_t>0x80808080U  # adds 128 to each byte
+            put_in_leaf(record, leaf + i, self.first_bytes, words)
             if record[BIAS_WORD] == UNSCREENED:
                 for j in range(BOX):
                     box[j], box[BOX + j] = -LONGEST_CODE, LONGEST_CODE

@@ -16,6 +16,22 @@ cdef class Tree:
     cdef const int64_t[::1] rows
     cdef const int32_t[:, :, ::1] leaves
     cdef const int16_t[:, ::1] boxes, splits
+    cdef Py_ssize_t room_words  # of scratch that `screen` needs
+    cdef int screen(
+        self, Py_ssize_t leaf, const QueryTable* table, const int32_t* slots, int count,
+        int32_t* kept, int32_t* scores, int32_t* room,
+    ) noexcept nogil
+
+
+cdef inline void put_in_leaf(
+    const int32_t* record, int32_t* column, int first_bytes, int words
+) noexcept nogil:
+    """Write a record down one column of a leaf. Its words from `first_bytes` on hold bytes."""
+    cdef int w
+    for w in range(first_bytes):
+        column[w * LEAF] = record[w]
+    for w in range(first_bytes, words):
+        column[w * LEAF] = record[w] ^ <int32_t>0x80808080U  # adds 128 to each byte
 
 
 cdef inline bint goes_right(Tree tree, Node node, const int32_t* record) noexcept nogil:

@@ -1,13 +1,10 @@
 """The screen for dense rows: their codes in leaves of LEAF points, under a k-d tree."""
 
-cimport cython
-
 from fastrp_ext.search.walk.nodes cimport is_leaf, left_child, right_child, root
 
 import numpy as np
 
 
-@cython.final
 cdef class Tree:
     """Reads the arrays that `fastrp.neighbors._screens.codes.tree.TreeArrays` describes."""
 
@@ -17,6 +14,13 @@ cdef class Tree:
         self.quantizer, self.ordered, self.outermost = quantizer, ordered, outermost
         self.rows, self.leaves, self.boxes, self.splits = rows, leaves, boxes, splits
         self.n_leaves = len(leaves)
+
+    cdef int screen(
+        self, Py_ssize_t leaf, const QueryTable* table, const int32_t* slots, int count,
+        int32_t* kept, int32_t* scores, int32_t* room,
+    ) noexcept nogil:
+        """Do what the `screen` tile does, afresh, for one leaf."""
+        return screen_leaf(self, leaf, True, table, slots, count, kept, scores)
 
     def homes(self, const int32_t[:, ::1] records, const int64_t[::1] queries):
         """Return the leaf into which each of the `queries` falls."""

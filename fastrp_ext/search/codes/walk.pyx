@@ -64,6 +64,7 @@ cdef class TreeWalk(Descent):
     cdef int32_t* box_limits
     cdef int32_t* n_waiting
     cdef Scratch waiting
+    cdef Scratch tree_room
     cdef int room  # for rows that wait, in each slot
     cdef int64_t box_credit  # the cycles that the boxes have lately saved, less what they took
     cdef DifferenceLeaf differences  # None until it is first needed
@@ -97,6 +98,7 @@ cdef class TreeWalk(Descent):
         self.table = QueryTable(self.records, self.stride, self.floors, self.lengths)
         self.room = WAITING_A_NEIGHBOR * collector.patience if tree.quantizer.bytes else 0
         self.waiting = Scratch(self.count * self.room * sizeof(Waiting))
+        self.tree_room = Scratch(tree.room_words * sizeof(int32_t))
         if self.count == 1 and not tree.ordered and not tree.quantizer.bytes:
             self.held = Scratch(HELD_LEAVES * LEAF * sizeof(int32_t))
 
@@ -158,7 +160,9 @@ cdef class TreeWalk(Descent):
         cdef int i
         if self.is_holding:
             return self._hold(leaf, slots, kept)
-        count = screen_leaf(self.tree, leaf, True, &self.table, slots, count, kept, self.scores)
+        count = self.tree.screen(
+            leaf, &self.table, slots, count, kept, self.scores, <int32_t*>self.tree_room.data
+        )
         self.futile //= 2
         for i in range(count):
             offered += self._offer_reaching(leaf, kept[i], places, self.scores + i * LEAF)

@@ -4,11 +4,14 @@ import numpy as np
 
 from fastrp_ext.aliases import Array, Float64s, Int64s
 from fastrp_ext.core.file_watch import FileWatch
+from fastrp_ext.search.approximate.link_walk import LinkWalk
 from fastrp_ext.search.single.encode import QueryEncoder
 from fastrp_ext.search.walk.descent import Descent
 
 class SegmentWalk:
     following: SegmentWalk | None
+    encoder: QueryEncoder | None
+    link_walk: LinkWalk | None
     def __init__(
         self,
         walk: Descent,
@@ -31,11 +34,14 @@ class Workspace:
         largest: float,
         tiny: float,
         lift: int,
+        follows_links: bool,
     ) -> None: ...
 
 class WorkspaceList:
     d: int
     most: int
+    tuned_neighbors: int
+    tuned_recall: float
     def __init__(self, d: int, most: int, watch: FileWatch | None) -> None: ...
-    def new_workspace(self, dtype: np.dtype[Any], k: int) -> Workspace: ...
-    def search(self, x: Array, k: int) -> tuple[Float64s, Int64s] | None: ...
+    def new_workspace(self, dtype: np.dtype[Any], k: int, follows_links: bool) -> Workspace: ...
+    def search(self, x: Array, k: int, recall: float) -> tuple[Float64s, Int64s] | None: ...

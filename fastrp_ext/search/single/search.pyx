@@ -12,6 +12,7 @@ from fastrp_ext.core.file_watch cimport FileWatch
 from fastrp_ext.core.isa cimport LINE, TYPE_F32, TYPE_F64, real_tiles
 from fastrp_ext.core.memory cimport ANY, Scratch, View, input_view, real
 from fastrp_ext.core.points cimport Points
+from fastrp_ext.search.approximate.link_walk cimport LinkWalk
 from fastrp_ext.search.metrics.comparers cimport Comparer
 from fastrp_ext.search.metrics.sums cimport exact_product
 from fastrp_ext.search.metrics.user_function cimport FunctionComparer
@@ -40,13 +41,15 @@ cdef class SegmentWalk:
 
     A query whose relative norm is over `far` takes the `far_walk`. One over `too_far` is declined,
     unless it comes from compiled code. The `encoder` may be None, or the previous segment's.
+    Any `link_walk` is tried first.
     """
 
     cdef Descent walk, far_walk
-    cdef QueryEncoder encoder
+    cdef readonly QueryEncoder encoder
     cdef FunctionComparer function  # the walk's comparer if that calls a user's function, or None
     cdef double far, too_far
     cdef public SegmentWalk following
+    cdef public LinkWalk link_walk
 
     def __init__(
         self, Descent walk not None, *, encoder=None, far_walk=None, double far=INFINITY,
@@ -63,7 +66,9 @@ cdef class SegmentWalk:
             self.encoder.encode()
         if self.function is not None:
             self.function.has_failed, self.function.is_interruptible = False, interruptible
-        if self.far_walk is not None and self.encoder.relative_norms[0] > self.far:
+        if self.link_walk is not None and not _run(self.link_walk, k, interruptible):
+            pass
+        elif self.far_walk is not None and self.encoder.relative_norms[0] > self.far:
             if interruptible and self.encoder.relative_norms[0] > self.too_far:
                 return False
             _run(self.far_walk, k, interruptible)
@@ -86,6 +91,7 @@ cdef int _raise_interruption(FunctionComparer function) except -1 with gil:
 
 
 cdef inline int _run(Descent walk, Py_ssize_t k, bint interruptible) except -1 nogil:
+    """Return how many queries the walk has declined."""
     walk.interrupts.cycles = 0 if interruptible else INT64_MIN  # or no check is ever due
     walk.collector.restart(k)
     return walk.run()
@@ -97,7 +103,7 @@ cdef class Workspace:
 
     The segments' walks share their comparers' Q, and their collectors' `keys` and `indices`. Each
     value of a query has `size` bytes, and none may exceed `largest`. If none reaches `tiny`, they
-    are multiplied by 2**`lift`.
+    are multiplied by 2**`lift`. It serves either exact queries, or those at a recall.
     """
 
     cdef SegmentWalk first
@@ -108,28 +114,31 @@ cdef class Workspace:
     cdef int lift
     # Other threads read the fields below, so the changing `is_busy` has its own cache line.
     cdef Py_ssize_t size, fewest, most
+    cdef bint follows_links
     cdef size_t last_user, older  # a thread's id, and the address of the list's next workspace
     cdef size_t* is_busy
     cdef Scratch line
 
     def __init__(
         self, SegmentWalk first not None, *, keys, indices, Py_ssize_t size, Py_ssize_t fewest,
-        double largest, double tiny, int lift,
+        double largest, double tiny, int lift, bint follows_links,
     ):
         self.first, self.comparer = first, first.walk.collector.comparer
         self.keys, self.indices = keys, indices
         self.largest, self.tiny, self.lift = largest, tiny, lift
         self.size, self.fewest, self.most = size, fewest, keys.shape[1]
-        self.line = Scratch(LINE)
+        self.line, self.follows_links = Scratch(LINE), follows_links
         self.is_busy = <size_t*>self.line.data
         self.is_busy[0], self.last_user = True, this_thread()
 
-    cdef inline bint take(self, Py_ssize_t size, Py_ssize_t k, bint only_if_own) noexcept nogil:
+    cdef inline bint take(
+        self, Py_ssize_t size, Py_ssize_t k, bint follows_links, bint only_if_own
+    ) noexcept nogil:
         """Mark the workspace as busy if it is free and suits the query, and say whether it did."""
         cdef bint is_own = load_shared(&self.last_user) == this_thread()
         if size != self.size or not self.fewest <= k <= self.most or (only_if_own and not is_own):
             return False
-        if not replace_shared(self.is_busy, False, True):
+        if follows_links != self.follows_links or not replace_shared(self.is_busy, False, True):
             return False
         if not is_own:
             store_shared(&self.last_user, this_thread())
@@ -186,9 +195,12 @@ cdef class WorkspaceList:
 
     Threads may share it. Each takes the workspace that it had last, which is still in its cache, or
     else any that is free. So there are as many of a kind as have ever been in use at once.
+    A tuning covers queries for up to `tuned_neighbors`, at up to the `tuned_recall`.
     """
 
     cdef readonly Py_ssize_t d, most
+    cdef public Py_ssize_t tuned_neighbors
+    cdef public double tuned_recall
     cdef size_t newest  # the address of a workspace, or 0
     cdef list workspaces
     cdef FileWatch watch  # over the file that the index has mapped, or None
@@ -199,47 +211,50 @@ cdef class WorkspaceList:
     cdef inline bint is_suspect(self) noexcept nogil:
         return self.watch is not None and self.watch.is_suspect()
 
-    def new_workspace(self, dtype, Py_ssize_t k):
+    cdef inline bint covers(self, Py_ssize_t k, double recall) noexcept nogil:
+        return recall == 1 or (0 < recall <= self.tuned_recall and k <= self.tuned_neighbors)
+
+    def new_workspace(self, dtype, Py_ssize_t k, bint follows_links):
         """Return a `Workspace` for queries of this type that want k neighbours."""
         raise NotImplementedError
 
-    def search(self, x, Py_ssize_t k):
+    def search(self, x, Py_ssize_t k, double recall):
         """Return the distances and the ids for an aligned x of float32 or float64.
 
         Returns None if a value of x is out of range, a key cannot be computed, a segment declines
-        the query, or a mapped file may have changed.
+        the query, no tuning covers it, or a mapped file may have changed.
         """
         cdef View query = input_view(x, ANY, 1, self.d)
         if not 1 <= k <= self.most or x.dtype.kind != "f" or query.size < 4:
             raise ValueError("The kernel cannot take this query.")
-        if self.is_suspect():
+        if self.is_suspect() or not self.covers(k, recall):
             return None
         distances, ids = np.empty(k), np.empty(k, _INT64)
         cdef double* distance = <double*>input_view(distances, ANY, 1, k).data
         cdef int64_t* id = <int64_t*>input_view(ids, ANY, 1, k).data
-        cdef void* taken = self._take(query.size, k)
-        cdef Workspace workspace = <Workspace>taken if taken else self._add(x.dtype, k)
+        cdef void* taken = self._take(query.size, k, recall < 1)
+        cdef Workspace workspace = <Workspace>taken if taken else self._add(x.dtype, k, recall)
         cdef bint worked
         with nogil:
             worked = workspace.answer(query.data, k, distance, id, True)
         return (distances, ids) if worked and not self.is_suspect() else None
 
-    cdef Workspace _add(self, dtype, Py_ssize_t k):
-        cdef Workspace workspace = <Workspace?>self.new_workspace(dtype, k)
+    cdef Workspace _add(self, dtype, Py_ssize_t k, double recall):
+        cdef Workspace workspace = <Workspace?>self.new_workspace(dtype, k, recall < 1)
         self.workspaces.append(workspace)
         while True:
             workspace.older = load_shared(&self.newest)
             if replace_shared(&self.newest, workspace.older, <size_t><void*>workspace):
                 return workspace
 
-    cdef void* _take(self, Py_ssize_t size, Py_ssize_t k) noexcept nogil:
+    cdef void* _take(self, Py_ssize_t size, Py_ssize_t k, bint follows_links) noexcept nogil:
         """Return a workspace that is now busy, or NULL if none is free."""
         cdef void* each
         cdef int attempt
         for attempt in range(2):
             each = <void*>load_shared(&self.newest)
             while each:
-                if (<Workspace>each).take(size, k, attempt == 0):
+                if (<Workspace>each).take(size, k, follows_links, attempt == 0):
                     return each
                 each = <void*>(<Workspace>each).older
         return NULL
@@ -249,8 +264,8 @@ cdef object _INT64 = np.dtype(np.int64)
 
 
 cdef api int query_one(
-    void* search, const char* x, Py_ssize_t d, Py_ssize_t size, Py_ssize_t k, double* distances,
-    int64_t* ids,
+    void* search, const char* x, Py_ssize_t d, Py_ssize_t size, Py_ssize_t k, double recall,
+    double* distances, int64_t* ids,
 ) noexcept nogil:
     """Run `WorkspaceList.search` for compiled code, and say whether that worked.
 
@@ -258,9 +273,9 @@ cdef api int query_one(
     """
     if d != (<WorkspaceList>search).d or k > (<WorkspaceList>search).most:
         return False
-    if (<WorkspaceList>search).is_suspect():
+    if (<WorkspaceList>search).is_suspect() or not (<WorkspaceList>search).covers(k, recall):
         return False
-    cdef void* workspace = (<WorkspaceList>search)._take(size, k)
+    cdef void* workspace = (<WorkspaceList>search)._take(size, k, recall < 1)
     if workspace == NULL or not (<Workspace>workspace).answer(x, k, distances, ids, False):
         return False
     return not (<WorkspaceList>search).is_suspect()

@@ -1,46 +1,35 @@
 """The screen for dense rows: their integer codes, in the leaves of a k-d tree."""
 
 import math
-from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastrp._core.inputs.arrays import FLOAT32, Array, are_under
-from fastrp._core.runtime.costs import COPY_VALUE, in_seconds
+from fastrp._core.inputs.arrays import Array, are_under
+from fastrp._core.runtime.costs import COPY_VALUE
 from fastrp._core.runtime.memory import aligned_empty
 from fastrp._core.runtime.team import Advance, Team, checkpoint
 from fastrp._core.scalars import as_real
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens import costs
-from fastrp.neighbors._screens.base import Queries, Rows, Screen, ScreenBuilder, Workload
+from fastrp.neighbors._screens.base import Queries, Rows, ScreenBuilder, Workload
+from fastrp.neighbors._screens.codes.base import CodeScreen
 from fastrp.neighbors._screens.codes.encoding import Encoder, saved_encoding
 from fastrp.neighbors._screens.codes.planning import Survey
 from fastrp.neighbors._screens.codes.reuse import reused_encoder
 from fastrp.neighbors._screens.codes.self_join import hold_tournament, tournament_pays
 from fastrp.neighbors._screens.kd_tree import by_home, grow_on_threads
-from fastrp.neighbors._screens.scan import ScanScreen
 from fastrp.neighbors._storage.fields import Fields, array_in, distinct_rows_in, require
 from fastrp_ext.core.geometry import BOX, LEAF
 from fastrp_ext.core.points import Points
 from fastrp_ext.nets.deletable import DeletableIndex, DeletableTree
 from fastrp_ext.search.codes.build import TreeBuilder
-from fastrp_ext.search.codes.gaps import GapCloser
 from fastrp_ext.search.codes.self_join import PairWalk
 from fastrp_ext.search.codes.tree import Tree
-from fastrp_ext.search.codes.walk import TreeWalk
 from fastrp_ext.search.collect.collectors import Collector
 from fastrp_ext.search.metrics.comparers import Comparer
-from fastrp_ext.search.single.encode import QueryEncoder
-from fastrp_ext.search.single.search import SegmentWalk
-from fastrp_ext.search.walk.brute_force import RowWalk
 
-NARROW = 8  # columns, up to which boxes save more than a scan would, for any query
-_FAR_OUTSIDE = 8  # times the radius of the ball; codes say little about a query beyond that
-# Past so many radii, float32 sums of differences cannot tell the rows apart, and each is measured
-# again. A scan's products still can, and over so many values that repays setting it up.
-_TOO_FAR, _VALUES_TO_SCAN = 3e4, 1 << 18
 _VISITED_IN_NO_ORDER = 0.5  # share of the leaves; under it, the tree brings the near rows first
 
 
@@ -54,8 +43,8 @@ class TreeArrays(NamedTuple):
     outermost: float  # at least the relative norm of every row
 
 
-class CodeTreeScreen(Screen):
-    """Rules rows out by the distance between their codes, and whole nodes by their boxes."""
+class CodeTreeScreen(CodeScreen):
+    """Also rules whole nodes out by their boxes."""
 
     layout = "code tree 1"
 
@@ -67,12 +56,9 @@ class CodeTreeScreen(Screen):
         encoder: Encoder,
         arrays: TreeArrays,
     ) -> None:
-        super().__init__(points, metric, next_copy)
-        self.encoder, self.encoding, self.arrays = encoder, encoder.encoding, arrays
+        super().__init__(points, metric, next_copy, encoder, len(arrays.rows))
+        self.arrays = arrays
         self.tree = Tree(encoder.quantizer, ordered=self.encoding.ordered, **arrays._asdict())
-        self.query_seconds = in_seconds(
-            len(arrays.rows) * self.encoding.pair_cost + costs.CODE_QUERY
-        )
 
     @classmethod
     def build(cls, rows: Rows, encoder: Encoder | None = None) -> Self:
@@ -121,49 +107,10 @@ class CodeTreeScreen(Screen):
         require(are_under(arrays.splits[:, 0], BOX), "splits")
         return cls(points, metric, next_copy, encoder, arrays)
 
-    @property
-    def query_key(self) -> Hashable:
-        return self.encoder, self.points.norm_ceiling
-
-    def encode(self, points: Points, team: Team) -> Queries:
-        place = partial(self.metric.place_queries, references=self.points)
-        return Queries(points, *self.encoder.encode(points, place, team, as_queries=True))
-
-    def route(self, queries: Queries, chosen: Array) -> list[tuple[Screen, Array]]:
-        """Send the queries that lie far outside the ball to a scan."""
-        assert queries.relative_norms is not None
-        is_far = queries.relative_norms[chosen] > _FAR_OUTSIDE
-        if self.points.d <= NARROW or not is_far.any():
-            return [(self, chosen)]
-        scan = ScanScreen(self.points, self.metric, self.next_copy)
-        return [(scan, chosen[is_far]), (self, chosen[~is_far])]
-
     def arrange(self, queries: Queries, chosen: Array, team: Team) -> Array:
         if not self.tree.ordered:
             return chosen
         return by_home(partial(self.tree.homes, queries.records), self.tree.n_leaves, chosen, team)
-
-    def walk(self, collector: Collector, queries: Queries) -> None:
-        TreeWalk(self.tree, collector, queries.records, queries.relative_norms, checkpoint).walk()
-
-    def single_walk(
-        self, new_collector: Callable[[Array | None], Collector], shared: dict[Hashable, Any]
-    ) -> SegmentWalk:
-        collector, gaps = new_collector(self.next_copy), self.encoding.gaps
-        if self.query_key not in shared:
-            closer = GapCloser(**gaps._asdict()) if gaps else None
-            shared[self.query_key] = QueryEncoder(
-                self.encoder.quantizer, collector.comparer, closer, self.encoding.axes
-            )
-        encoder, X, q = shared[self.query_key], self.points.matrix, collector.comparer.Q.matrix
-        are_float32 = max(X.itemsize, q.itemsize) <= FLOAT32.itemsize
-        return SegmentWalk(
-            TreeWalk(self.tree, collector, encoder.records, encoder.relative_norms, checkpoint),
-            encoder=encoder,
-            far_walk=RowWalk(new_collector(None), checkpoint) if self.points.d > NARROW else None,
-            far=_FAR_OUTSIDE,
-            too_far=_TOO_FAR if are_float32 and X.size >= _VALUES_TO_SCAN else math.inf,
-        )
 
     def self_join_pays(self, n_neighbors: int) -> bool:
         return self.metric.places_alike and tournament_pays(

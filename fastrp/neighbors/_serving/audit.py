@@ -1,0 +1,161 @@
+"""Finds the least effort that a sample of queries proves to be enough.
+
+One walk for each query notes the slack at which it meets each of its true neighbours. That gives
+its recall at every slack, and more slack never lowers a recall, so the slacks share one risk.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrp._core.estimate import Estimate
+from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.runtime.team import Team, checkpoint
+from fastrp.neighbors._approximate.audit import lower_bound
+from fastrp.neighbors._approximate.ladder import RISK
+from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
+from fastrp.neighbors._search.searcher import Searcher
+from fastrp.neighbors._serving.effort import MOST_LEVELS, Effort
+from fastrp.neighbors._serving.links import USUAL_MET, Links
+from fastrp_ext.search.approximate.best_first import MOST_SLACK, BestFirst
+
+_SLACK_STEP = 4  # which adds about 3% to a walk
+# A further level spares exact searches, but every query pays for the slack that it needs. So it is
+# taken only if that is at most so many times as much, and so much more.
+_LEVEL_PRICE, _FREE_SLACK = 1.4, 100
+
+
+def least_sample(recall: float) -> int:
+    """Return the fewest queries that can prove a recall, if none of them misses a row."""
+    return math.ceil(math.log(RISK) / math.log(recall))
+
+
+class _Meetings(NamedTuple):
+    """Each query's true nearest rows in one segment."""
+
+    keys: Array  # (m, width)
+    slacks: Array  # (m, levels, width): the least at which each level's walk meets each row
+
+
+class Audit:
+    """What the walks of some queries meet at any slack.
+
+    `own_rows` has for each segment the row that each query is and must do without, or else -1.
+    """
+
+    def __init__(
+        self,
+        linked: Sequence[Links],
+        Q: Matrix,
+        own_rows: Sequence[Array],
+        n_neighbors: int,
+        team: Team,
+        *,
+        for_filters: bool,
+    ) -> None:
+        self._m, self._n_neighbors = Q.shape[0], n_neighbors
+        depths, _, spares = Effort(n_neighbors, MOST_LEVELS if for_filters else 1).levels().T.copy()
+        # Among so many, a query has met all that the last level needs, or missed a row for each.
+        width = 2 * n_neighbors + int(spares[-1]) if for_filters else n_neighbors
+        self._segments = [
+            _meetings(links, Q, own, depths, width, team)
+            for links, own in zip(linked, own_rows, strict=True)
+        ]
+
+    def least_effort(self, recall: float, *, is_filtered: bool, is_fewer: bool) -> Effort | None:
+        """Return one that holds under any filter or under none, or None if no slack is enough.
+
+        It is for the audit's number of neighbours or, if `is_fewer`, for every smaller number.
+        """
+        k = self._n_neighbors
+        counts = np.arange(1, k) if is_fewer else np.array([k])
+        slacks = range(0, MOST_SLACK + 1, _SLACK_STEP)
+        if not is_filtered:
+            return self._least(self._missed, 1, slacks, counts, recall, RISK)
+        best, missed, risk = None, self._missed_under_any_filter, RISK / MOST_LEVELS
+        for n_levels in range(1, MOST_LEVELS + 1):
+            if not (effort := self._least(missed, n_levels, slacks, counts, recall, risk)):
+                break
+            best, most = effort, min(int(_LEVEL_PRICE * effort.slack) + _FREE_SLACK, MOST_SLACK)
+            slacks = range(effort.slack, most + 1, _SLACK_STEP)
+        return best
+
+    def _least(
+        self,
+        missed: Callable[[Effort, Array], Array],
+        n_levels: int,
+        slacks: range,
+        counts: Array,
+        recall: float,
+        risk: float,
+    ) -> Effort | None:
+        def at(slack: int) -> Effort:
+            effort = Effort(self._n_neighbors, n_levels, slack)
+            losses = (missed(effort, counts) / counts).max(axis=1).clip(max=1)
+            return effort._replace(recall=Estimate(1 - losses, limits=(0, 1)))
+
+        def passes(slack: int) -> bool:
+            return lower_bound(at(slack).recall, risk) >= recall
+
+        rung = bisect.bisect_left(slacks, True, key=passes)
+        return at(slacks[rung]) if rung < len(slacks) else None
+
+    def _missed(self, effort: Effort, counts: Array) -> Array:
+        """Count for each query the rows that it misses, of its true nearest so many."""
+        k = self._n_neighbors
+        is_missed = np.hstack([each.slacks[:, 0, :k] > effort.slack for each in self._segments])
+        if len(self._segments) > 1:
+            keys = np.hstack([each.keys[:, :k] for each in self._segments])
+            is_missed = np.take_along_axis(is_missed, keys.argsort(axis=1, kind="stable"), axis=1)
+        return is_missed.cumsum(axis=1)[:, counts - 1]
+
+    def _missed_under_any_filter(self, effort: Effort, counts: Array) -> Array:
+        """Bound those counts, for the worst filter and whichever level a query then stops at."""
+        total = np.zeros((self._m, len(counts)), int)
+        for segment in self._segments:
+            worst = np.zeros_like(total)
+            for level, (_, slack, spare) in enumerate(effort.levels()):
+                is_missed = segment.slacks[:, level] > slack
+                some = np.flatnonzero(is_missed.any(axis=1))
+                worst[some] = np.maximum(
+                    worst[some], _missed_before(is_missed[some], counts + spare)
+                )
+            total += worst
+        return total
+
+
+def _missed_before(is_missed: Array, ranks: Array) -> Array:
+    """Count the missed rows that are nearer than the met row of each rank, from 1 up."""
+    n_missed = is_missed.sum(axis=1, keepdims=True)
+    places = is_missed.argsort(axis=1, kind="stable")[:, ranks - 1]  # the met rows come first
+    return np.where(ranks + n_missed <= is_missed.shape[1], places - (ranks - 1), n_missed)
+
+
+def _meetings(
+    links: Links, Q: Matrix, own_rows: Array, depths: Array, width: int, team: Team
+) -> _Meetings:
+    searcher, nodes, m = Searcher(links.screen), links.nodes_of_rows(), Q.shape[0]
+    truth = BestSoFar(*no_neighbors(m, width), excluded=own_rows)
+    searcher.merge_nearest(Q, truth, team)
+    wanted = np.where(truth.indices < 0, -1, nodes[truth.indices])
+    # A row's node stays where it has a copy, since that would then take its place.
+    is_absent = (own_rows >= 0) & (np.bincount(nodes)[nodes[own_rows]] == 1)
+    absent = np.where(is_absent, nodes[own_rows], links.entry)
+    slacks = np.empty((m, len(depths), width), np.int16)
+    for rows, queries in searcher.batches(Q, team):
+
+        def tile(span: slice, rows: slice = rows, records: Array | None = queries.records) -> None:
+            assert records is not None
+            some = slice(rows.start + span.start, rows.start + span.stop)
+            slacks[some] = BestFirst(links.graph).slacks_to_meet(
+                records[span], absent[some], depths, wanted[some], checkpoint
+            )
+
+        count = queries.points.n
+        team.split(tile, count, count * len(depths) * USUAL_MET * links.node_seconds)
+    return _Meetings(truth.keys, slacks)

@@ -1,0 +1,190 @@
+"""A walk along links, always from the nearest node that is still unexplored.
+
+A node's *gap* is about half its code's squared distance from the query's. The walk ends when no
+unexplored node's gap is within a *slack* of that of the nearest `depth` so far. Nothing else depends
+on the depth or the slack, so a walk with more slack meets all that one with less does.
+"""
+
+cimport cython
+from libc.stdint cimport INT32_MAX, int16_t
+from libc.string cimport memmove, memset
+
+from fastrp_ext.core.interrupts cimport Interrupts
+from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD, LEAF, UNEXPLORED, prefetch
+from fastrp_ext.search.approximate.candidates cimport fetch_bytes, row_of
+from fastrp_ext.search.codes.records cimport RUN_WORDS, probe_of, score_rows
+
+import numpy as np
+
+cdef enum:
+    SLACK_UNIT = 1024  # a slack of s admits gaps up to 1 + s / SLACK_UNIT times as large
+    _MOST_SLACK = 1024
+    _MOST_POOLED = 2048  # nodes, which bounds the time of a query that nothing is near
+    MOST_MET = 1 << 16  # nodes; few walks that explore a whole pool meet half as many
+    _MOST_DEGREE = 512  # links of one node, from all the layers
+    AHEAD = 2  # nodes whose links are fetched early
+
+MOST_SLACK, MOST_POOLED, MOST_DEGREE = _MOST_SLACK, _MOST_POOLED, _MOST_DEGREE
+
+
+@cython.final
+cdef class LinkGraph:
+    """Node i is the tree's record i, and links to targets[starts[i] : starts[i + 1]]."""
+
+    def __init__(self, RecordTree tree not None, *, starts, targets, entry):
+        self.tree, self.starts, self.targets, self.entry = tree, starts, targets, entry
+
+
+@cython.final
+cdef class BestFirst:
+    """One thread's walks. Call `start`, and then `explore` for as long as `advance` says so."""
+
+    def __init__(self, LinkGraph graph not None):
+        cdef Py_ssize_t n = len(graph.tree.rows), size = (n // 64 + 1) * sizeof(uint64_t)
+        self.graph, self.most_met = graph, min(n, MOST_MET)
+        cdef Py_ssize_t room = self.most_met + _MOST_DEGREE + LEAF
+        self.code = Scratch((graph.tree.quantizer.words + RUN_WORDS) * sizeof(int32_t))
+        self.seen_owner, self.met_owner = Scratch(size), Scratch(3 * room * sizeof(int32_t))
+        self.pool_owner = Scratch((_MOST_POOLED + 1) * sizeof(int64_t))
+        self.seen, self.pool = <uint64_t*>self.seen_owner.data, <int64_t*>self.pool_owner.data
+        self.met = <int32_t*>self.met_owner.data
+        self.scores, self.errors = self.met + room, self.met + 2 * room
+        memset(self.seen, 0, size)
+
+    cdef void start(self, const int32_t* record, int depth, int slack, int32_t absent) noexcept nogil:
+        """Begin a query's walk. The `absent` node, unless it is the entry, is never met."""
+        cdef int i
+        for i in range(self.n_met):
+            self.seen[self.met[i] >> 6] = 0
+        self.seen[self.absent >> 6] = 0
+        self.probe = probe_of(self.graph.tree.quantizer, record, <int32_t*>self.code.data)
+        self.offset = <int64_t>record[ERROR_WORD] * record[ERROR_WORD] - record[BIAS_WORD]
+        self.depth, self.slack, self.absent = depth, slack, absent
+        self.n_met = self.n_pooled = self.cursor = 0
+        self.met[0] = self.graph.entry
+        _see(self, absent)
+        _see(self, self.graph.entry)
+        self._meet(1)
+
+    cdef bint advance(self) noexcept nogil:
+        """Move the cursor to the nearest unexplored node, and say whether there is one to explore."""
+        while self.cursor < self.n_pooled and not self.pool[self.cursor] & UNEXPLORED:
+            self.cursor += 1
+        return self.cursor < self.n_pooled and self.n_met < self.most_met
+
+    cdef void explore(self) noexcept nogil:
+        """Meet the nodes that the one at the cursor links to."""
+        cdef int32_t node = row_of(self.pool[self.cursor]), target
+        cdef const int32_t* targets = &self.graph.targets[0]
+        cdef int32_t* fresh = self.met + self.n_met
+        cdef int count = 0
+        cdef int64_t link
+        self.pool[self.cursor] ^= UNEXPLORED
+        for link in range(self.graph.starts[node], self.graph.starts[node + 1]):
+            target = fresh[count] = targets[link]
+            count += not is_seen(self, target)
+            _see(self, target)
+        self._fetch_ahead()
+        self._meet(count)
+
+    cdef void _fetch_ahead(self) noexcept nogil:
+        """Fetch the links of the nodes that are likely to be explored next."""
+        cdef const int64_t* start
+        cdef int n_fetched = 0, at = self.cursor + 1
+        while at < self.n_pooled and n_fetched < AHEAD:
+            if self.pool[at] & UNEXPLORED:
+                start = &self.graph.starts[row_of(self.pool[at])]
+                fetch_bytes(&self.graph.targets[start[0]], (start[1] - start[0]) * sizeof(int32_t))
+                n_fetched += 1
+            at += 1
+
+    cdef void _meet(self, int count) noexcept nogil:
+        """Score the next so many nodes of `met`, and pool those that are within the slack."""
+        cdef const int32_t* records = &self.graph.tree.records[0, 0]
+        cdef Py_ssize_t words = self.graph.tree.quantizer.words
+        cdef int first = self.n_met, n_near = 0, i
+        cdef int64_t gap, error, most = _most_gap(self)
+        cdef int64_t near[_MOST_DEGREE + 1]
+        score_rows(&self.probe, records, words, self.met + first, count, self.scores + first)
+        self.n_met += count
+        for i in range(first, first + count):  # with no branch, since none could be predicted
+            error = self.errors[i] = records[self.met[i] * words + ERROR_WORD]
+            gap = min(max(self.offset - self.scores[i] + error * error, 1), INT32_MAX)
+            near[n_near] = gap << 32 | <int64_t>self.met[i] << 1 | UNEXPLORED
+            n_near += gap <= most
+        for i in range(n_near):
+            if near[i] >> 32 <= most:
+                prefetch(&self.graph.starts[row_of(near[i])])
+                _pool(self, near[i])
+                most = _most_gap(self)
+        while self.pool[self.n_pooled - 1] >> 32 > most:
+            self.n_pooled -= 1
+
+    def slacks_to_meet(
+        self, const int32_t[:, ::1] records, const int32_t[::1] absent, const int32_t[::1] depths,
+        const int32_t[:, ::1] wanted, checkpoint,
+    ):
+        """Return the least slack at which each query, at each depth, meets each `wanted` node.
+
+        That is MOST_SLACK + 1 for a node that it never meets, and 0 for the node -1. The `depths`
+        ascend.
+        """
+        cdef Interrupts interrupts = Interrupts(checkpoint)
+        unmet = np.where(np.less(wanted, 0), 0, _MOST_SLACK + 1).astype(np.int16)
+        result = np.repeat(unmet[:, None], len(depths), axis=1)
+        cdef int16_t[:, :, ::1] slacks = result
+        cdef int16_t[::1] so_far = np.empty(len(depths), np.int16)
+        cdef Py_ssize_t query
+        with nogil:
+            for query in range(len(wanted)):
+                self.start(&records[query, 0], depths[len(depths) - 1], _MOST_SLACK, absent[query])
+                so_far[:] = 0
+                _note_slacks(self, depths, wanted[query], so_far, slacks[query])
+                interrupts.allow_after(self.n_met * NODE_CYCLES)
+        return result
+
+
+cdef void _note_slacks(
+    BestFirst walk, const int32_t[::1] depths, const int32_t[::1] wanted, int16_t[::1] so_far,
+    int16_t[:, ::1] slacks,
+) noexcept nogil:
+    """Walk until all the wanted nodes are met, and note the slack that each depth needs so far."""
+    cdef int last = len(depths) - 1, first = 0, level, j  # the nodes before the `first` are met
+    cdef int64_t gap, anchor, needed
+    while True:
+        for j in range(first, len(wanted)):
+            if slacks[last, j] > _MOST_SLACK and is_seen(walk, wanted[j]):
+                for level in range(last + 1):
+                    slacks[level, j] = so_far[level]
+        while first < len(wanted) and slacks[last, first] <= _MOST_SLACK:
+            first += 1
+        if first == len(wanted) or not walk.advance():
+            return
+        for level in range(last + 1):
+            if walk.cursor >= depths[level]:
+                gap, anchor = walk.pool[walk.cursor] >> 32, walk.pool[depths[level] - 1] >> 32
+                needed = ((gap - anchor) * SLACK_UNIT + anchor - 1) // anchor
+                so_far[level] = max(so_far[level], min(needed, _MOST_SLACK + 1))
+        walk.explore()
+
+
+cdef inline void _see(BestFirst walk, int32_t node) noexcept nogil:
+    walk.seen[node >> 6] |= <uint64_t>1 << (node & 63)
+
+
+cdef inline int64_t _most_gap(BestFirst walk) noexcept nogil:
+    if walk.n_pooled < walk.depth:
+        return INT32_MAX
+    cdef int64_t anchor = walk.pool[walk.depth - 1] >> 32
+    return anchor + anchor * walk.slack // SLACK_UNIT
+
+
+cdef inline void _pool(BestFirst walk, int64_t key) noexcept nogil:
+    """Insert a key. The search for its place has no branch that could be mispredicted."""
+    cdef int at = 0, left = walk.n_pooled + 1, half
+    while left > 1:
+        half = left // 2
+        at, left = at + half * (walk.pool[at + half - 1] < key), left - half
+    memmove(walk.pool + at + 1, walk.pool + at, (walk.n_pooled - at) * sizeof(int64_t))
+    walk.pool[at] = key
+    walk.n_pooled, walk.cursor = min(walk.n_pooled + 1, _MOST_POOLED), min(walk.cursor, at)
