@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
         "installed, run: python -m pip install -e ."
     ) from error
 
+from fastrp._core.bits import Bits
 from fastrp._core.estimate import Estimate
 from fastrp._core.former_paths import restore_former_paths
 from fastrp._core.info import info
@@ -52,6 +53,7 @@ _LAZY_NAMES: dict[str, str] = {
 }
 
 __all__ = [
+    "Bits",
     "DistanceRatios",
     "Estimate",
     "FlipRate",

@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
+from fastrp._core.bits import Bits
+from fastrp._core.inputs.bit_rows import as_bits
 from fastrp._core.inputs.arrays import Matrix, as_array, as_matrix, check_rows, check_values
 from fastrp._core.inputs.column_names import check_column_names, column_names
 from fastrp._core.inputs.containers import is_sparse_frame, to_numpy
@@ -62,11 +64,14 @@ class Estimator(BaseEstimator):
         return tags
 
 
-def estimator_rows(estimator: Any, X: Any, *, reset: bool = False) -> Matrix:
-    """Return X as `as_estimator_matrix` does, after recording or checking its columns and names."""
+def estimator_rows(estimator: Any, X: Any, *, reset: bool = False, bits: bool = False) -> Matrix:
+    """Return X as `as_estimator_matrix` does or as `bits`, and record or check its columns."""
     if not reset:
         check_is_fitted(estimator)
-    rows = as_estimator_matrix(X)
+    rows = X if bits and isinstance(X, Bits) else as_estimator_matrix(X)
+    if bits:
+        rows = as_bits(rows, "X")
+        check_rows(as_matrix(rows.packed, "X"), "X", 1)
     check_room(rows, "X", 8)  # every estimator gives or keeps at least a float64 for each row
     has_names = getattr(X, "shape", None) == rows.shape  # unlike a table's one column of vectors
     validate_data(estimator, X if has_names else rows, reset=reset, skip_check_array=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.harness.race import Row
 
-_SUBJECTS = "ASPNEGFWCLJ"  # the first letters of the numbered rows, in the table's order
+_SUBJECTS = "ASBPNEGFWCLJ"  # the first letters of the numbered rows, in the table's order
 
 
 class Record:

@@ -40,6 +40,7 @@ HEADLINES = [
     Headline("The same, on a built index", "E1", "Glosses, cosine, query"),
     Headline("The same, one query and no index", "E5", "Glosses, 1 query"),
     Headline("10-NN, 5,000 queries in 500,000 SIFT vectors", "E3", "SIFT as uint8, with"),
+    Headline("10-NN, 5,000 queries in 112,659 sketches of 512 bits", "B1", "Glosses, 512"),
     Headline("1-NN, all of Fashion-MNIST", "N4", "1-NN, Fashion, with", is_in_readme=True),
     Headline("1-NN graph of a million projected images", "N6", is_in_readme=True),
     Headline("1-NN, 5,000 queries in 100,000×128 noise", "N2"),

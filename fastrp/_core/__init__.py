@@ -5,6 +5,7 @@ info          `info`, which reports the instruction set and the threads
 numerics/     products, norms, copies and blocks of rows
 seeds         from a seed to the variates of a random matrix
 inputs/       checks and conversions of arrays, tables and labels
+bits          `Bits`, rows of packed bits
 runtime/      threads, memory and costs
 scalars       checks of scalar arguments
 messages      parts of error messages
@@ -13,6 +14,7 @@ version       the version
 """
 
 __all__ = [
+    "bits",
     "estimate",
     "former_paths",
     "info",

@@ -59,7 +59,8 @@ def nearest(
     X, Q : Dask or local arrays of shapes (n, d) and (m, d)
         With `Q=None`, each row of X is searched against all the other rows.
     n_neighbors : int, from 1 to n
-    metric : {"euclidean", "cosine", "inner_product", "manhattan"}, or a function
+    metric : str, or a function
+        As for `fastrp.NeighborIndex`. `Bits` may wrap a Dask array.
     projection : Projection, optional
         Search among `projection(X)` for `projection(Q)`.
     where : Dask or local boolean mask of shape (n,), or a list of rows, optional
@@ -87,7 +88,7 @@ def nearest(
     chosen = as_metric(metric)
     check_row_order(X, "X", where=where, groups=groups)
     check_row_order(Q, "Q", query_groups=query_groups)
-    X, Q = chunked_space(X, Q, projection)
+    chosen, X, Q = chunked_space(X, Q, projection, chosen)
     count = neighbor_count(n_neighbors, X.shape[0], Q is None)
     _check_keep_indexes(keep_indexes)
     filter = Filter(allowed_rows(where, X), *group_codes(groups, query_groups, X, Q))
@@ -117,7 +118,7 @@ def class_distances(
     """
     chosen = as_metric(metric)
     check_row_order(X, "X", y=y)
-    X, Q = chunked_space(X, Q, projection)
+    chosen, X, Q = chunked_space(X, Q, projection, chosen)
     classes, codes = label_codes(y, X.chunks[0], "y")
     _check_keep_indexes(keep_indexes)
     return class_distances_graph(X, codes, len(classes), Q, chosen, keep_indexes)

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
+from fastrp._core.bits import Bits, stored_rows
 from fastrp._core.inputs import dask_arrays
 from fastrp._core.inputs.arrays import Array, Matrix, as_matrix, check_rows, unwrapped, working_type
 from fastrp._core.inputs.column_names import check_column_names, column_names
@@ -19,21 +20,27 @@ from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
 from fastrp.dask import _tasks as tasks
 from fastrp.neighbors._arguments import as_filter, as_group_codes, searched_space
-from fastrp.neighbors._metrics import EUCLIDEAN
+from fastrp.neighbors._metrics import Metric
 from fastrp.projection import Projection
 
 
 def chunked_space(
-    X: Matrix, Q: Matrix | None, projection: Projection | None
-) -> tuple[Lazy, Lazy | None]:
-    """Return X and Q in chunks of whole rows, which are checked and projected as they are read."""
+    X: Matrix, Q: Matrix | None, projection: Projection | None, metric: Metric
+) -> tuple[Metric, Lazy, Lazy | None]:
+    """Return the metric for X and Q, and those in chunks of whole rows.
+
+    They are checked and projected as they are read.
+    """
     dask_arrays.refuse_query_planning()
     Q_names, X_names = (column_names(getattr(each, "_meta", each)) for each in (Q, X))
     check_column_names(Q_names, X_names, "Q", "X")
+    if metric.counts_bits:
+        metric, X = _packed(X, "X", metric)
+        Q = None if Q is None else _packed(Q, "Q", metric)[1]
     X, Q = _chunked(X, "X"), None if Q is None else _chunked(Q, "Q")
     check_rows(X, "X", 1)
     no_queries = None if Q is None else dask_arrays.stand_in(Q, "Q")
-    searched_space(dask_arrays.stand_in(X, "X"), no_queries, projection, EUCLIDEAN, Team(1))
+    searched_space(dask_arrays.stand_in(X, "X"), no_queries, projection, metric, Team(1))
 
     def checked(A: Lazy, name: str) -> Lazy:
         A = dask_arrays.whole_rows(A, A.shape[1])
@@ -44,7 +51,7 @@ def chunked_space(
         chunks = A.chunks[0], projection.shape[:1]
         return A.map_blocks(task, chunks=chunks, meta=np.empty((0, 0), dtype))
 
-    return checked(X, "X"), None if Q is None else checked(Q, "Q")
+    return metric, checked(X, "X"), None if Q is None else checked(Q, "Q")
 
 
 def label_codes(y: Any, chunks: tuple[int, ...], name: str) -> tuple[Array, Lazy]:
@@ -92,6 +99,17 @@ def group_codes(groups: Any, query_groups: Any, X: Lazy, Q: Lazy | None) -> tupl
         places.map_blocks(partial(np.take, table), meta=np.empty(0, np.int64))
         for table, places in zip(tables, (codes, query_codes), strict=True)
     )
+
+
+def _packed(X: Any, name: str, metric: Metric) -> tuple[Metric, Matrix]:
+    """Do `metric.read` for bits, lazily if they lie in a Dask collection."""
+    if not dask.is_dask_collection(stored_rows(X)):
+        return metric.read(X, name)
+    rows, n_bits = _chunked(stored_rows(X), name), X.shape[1] if isinstance(X, Bits) else None
+    metric, n_bytes = metric.for_columns(n_bits or rows.shape[1], name)
+    rows, task = dask_arrays.whole_rows(rows, rows.shape[1]), partial(tasks.pack, name, n_bits)
+    chunks, meta = (rows.chunks[0], (n_bytes,)), np.empty((0, 0), np.uint8)
+    return metric, rows.map_blocks(task, chunks=chunks, meta=meta)
 
 
 def _chunked(X: Matrix, name: str) -> Lazy:

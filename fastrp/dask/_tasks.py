@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastrp._core.bits import Bits
+from fastrp._core.inputs.bit_rows import as_bits
 from fastrp._core.inputs.arrays import (
     Array,
     Matrix,
@@ -53,6 +55,12 @@ def check(
         block = R(block, dtype=dtype, workers=1)
         check_values(block, f"projection({name})")
         return block
+
+
+def pack(name: str, n_bits: int | None, block: Matrix, block_info: Any = None) -> Array:
+    """Return one chunk's bytes, from rows of 0 and 1 or else from the words that hold `n_bits`."""
+    with rows_from(first_row(block_info)):
+        return as_bits(block if n_bits is None else Bits(block, n_bits), name).packed
 
 
 def check_partition(name: str, declared: ColumnNames, frame: Any) -> Any:

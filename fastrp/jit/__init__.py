@@ -1,6 +1,6 @@
 """What Numba code sees of fastrp. `fastrp_ext.numba_hook` says when `register` is called.
 
-- `_projection`, `_index` and `_flips` each teach Numba one public class or function.
+- `_projection`, `_index`, `_bits` and `_flips` each teach Numba one public class or function.
 - `_calls` lets compiled code call a kernel, or Python for whatever the kernel declines.
 - `_handles` lends a Python object to compiled code.
 - `_errors` carries Python's exception out through compiled code.

@@ -10,6 +10,7 @@ from numba.np.numpy_support import as_dtype
 
 from fastrp._core.inputs.arrays import Array, working_type
 from fastrp._core.inputs.exactness import EXACT_INTEGERS, is_wider_than_float64
+from fastrp.jit._bits import BitsType
 from fastrp.jit._calls import in_python, is_row, kernel
 from fastrp.jit._errors import Loan
 from fastrp.jit._handles import HandleType, register_handle
@@ -26,17 +27,17 @@ class NeighborIndexType(HandleType):
 
 def _lend(index: NeighborIndex) -> Loan:
     single = index._single_query
-    return Loan(index, single, (single.contents.n_living, single.contents.d))
+    return Loan(index, single, (single.contents.n_living, single.contents.n_columns))
 
 
 def _query_declined(
-    loan: Loan, x: Array, n_neighbors: int, recall: float, distances: Array, ids: Array
+    loan: Loan, x: Any, n_neighbors: int, recall: float, distances: Array, ids: Array
 ) -> None:
     """Check and answer a query that the kernel declined, which gives it any workspace it lacks."""
     distances[:], ids[:] = np.nan, -1
     as_passed = NeighborIndex.__new__(NeighborIndex)
     as_passed._single_query = loan.native
-    query = x if len(x) == loan.shape[1] else x[None]  # so that the error is about its length
+    query = x[None] if isinstance(x, np.ndarray) and len(x) != loan.shape[1] else x  # for its error
     distances[:], ids[:] = as_passed.query(query, n_neighbors, recall=recall, workers=1)
 
 
@@ -66,18 +67,30 @@ def _as_float(recall: Any) -> float:
     return np.float64(recall)
 
 
+def _query_bits(index: Any, Q: Any, n_neighbors: Any = 1, recall: Any = None) -> Any:
+    (distances, ids), wanted, packed = _results(index, n_neighbors), _as_float(recall), Q.packed
+    fits = Q.shape[0] == index.shape[1]
+    if not (fits and _query_one(index, packed, len(packed), 1, n_neighbors, wanted, distances, ids)):
+        _query_in_python(index, Q, n_neighbors, wanted, distances, ids)
+    return Neighbors(distances, ids)
+
+
 @overload_method(NeighborIndexType, "query")
 def _compile_query(index: Any, Q: Any, n_neighbors: Any = 1, recall: Any = None) -> Any:
-    if not is_row(Q) or not isinstance(n_neighbors, int | types.Integer | types.Omitted):
+    is_bits = isinstance(Q, BitsType) and Q.ndim == 1
+    if not (is_bits or is_row(Q)) or not isinstance(n_neighbors, int | types.Integer | types.Omitted):
         raise TypingError(
-            "In compiled code, index.query takes only a 1-D array of real numbers and an integer, "
-            f"not ({Q}, {n_neighbors}); search for one row at a time, or call it from Python."
+            "In compiled code, index.query takes only a 1-D array of real numbers, or one point of "
+            f"Bits, and an integer, not ({Q}, {n_neighbors}); search for one row at a time, or "
+            "call it from Python."
         )
     if not (
         recall is None
         or isinstance(recall, types.Float | types.Integer | types.NoneType | types.Omitted)
     ):
         raise TypingError(f"In compiled code, recall must be a number or None, not {recall}.")
+    if is_bits:
+        return _query_bits
     working = working_type(np.empty(0, as_dtype(Q.dtype)))
     size, is_wide = working.itemsize, is_wider_than_float64(as_dtype(Q.dtype))
 

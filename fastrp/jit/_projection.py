@@ -1,4 +1,4 @@
-"""`R(x)` in compiled code."""
+"""`R(x)` and `R.signs(x)` in compiled code."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
-from numba.extending import overload
+from numba.extending import overload, overload_method
 from numba.np.numpy_support import as_dtype
 
 from fastrp._core.inputs.arrays import FLOAT32, FLOAT64, SAFE_SQUARES, Array, working_type
 from fastrp._core.runtime.team import Team
+from fastrp.jit._bits import new_bits
 from fastrp.jit._calls import in_python, is_row, kernel
 from fastrp.jit._errors import Loan
 from fastrp.jit._handles import HandleType, register_handle
@@ -87,3 +88,21 @@ def _compile_project(R: Any, x: Any) -> Any:
         return _project(R, row)
 
     return in_place if x.is_c_contig and x.aligned and type_number >= 0 else from_copy
+
+
+@overload_method(ProjectionType, "signs")
+def _compile_signs(R: Any, X: Any) -> Any:
+    if not is_row(X):
+        raise TypingError(
+            f"In compiled code, R.signs takes only a 1-D array of real numbers, not {X}; "
+            "take one row at a time, or call it from Python."
+        )
+
+    def signs(R: Any, X: Any) -> Any:
+        y = R(X)
+        packed = np.zeros((len(y) + 7) // 8, np.uint8)
+        for j in range(len(y)):
+            packed[j >> 3] |= (y[j] > 0) * (128 >> (j & 7))
+        return new_bits(packed, len(y))
+
+    return signs

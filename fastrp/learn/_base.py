@@ -18,6 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fastrp import bounds
+from fastrp._core.bits import stored_rows
 from fastrp._core.estimate import Estimate
 from fastrp._core.inputs.arrays import Array, Matrix, as_points, check_values
 from fastrp._core.inputs.column_names import check_row_order
@@ -50,6 +51,7 @@ class Learner(Estimator):
 
     _projects: ClassVar[bool] = True  # whether `n_components` asks for a projection of the rows
     _searches: ClassVar[bool] = False  # whether the projected rows go to a neighbour search
+    _takes_bits = False  # whether it was fitted under a metric on bits, so that its rows are `Bits`
 
     @property
     def _workers(self) -> int:
@@ -59,17 +61,23 @@ class Learner(Estimator):
     def _kind_options(self) -> dict[str, Any]:
         return {"kind": self.kind, "density": self.density, "nonzeros": self.nonzeros}
 
-    def _start(self, X: Matrix, y: Any) -> tuple[Matrix, np.random.Generator]:
+    def _start(self, X: Matrix, y: Any, *, bits: bool = False) -> tuple[Matrix, np.random.Generator]:
         """Begin a fit: choose the projection, and return the projected rows and a generator."""
         check_row_order(X, y=y)
-        X, seed = estimator_rows(self, X, reset=True), estimator_seed(self.random_state)
+        if bits and self.n_components is not None:
+            raise ValueError(
+                "This metric takes bits, which n_components does not give; leave it None, and "
+                "pass Projection(d, k).signs(X)."
+            )
+        self._takes_bits = bits
+        X, seed = estimator_rows(self, X, reset=True, bits=bits), estimator_seed(self.random_state)
         d, k = X.shape[1], self.n_components
         k = None if k is None else as_count(k, "n_components", 1, MAX_K)
         check_kind(d, k or MAX_K, **self._kind_options)
         self.projection_: Projection | None = None
         if k is not None and self._projects:
             self.projection_ = Projection(d, k, **self._kind_options, rng=seed)
-        self._remember(X)
+        self._remember(stored_rows(X))
         return self._project(X), np.random.default_rng(seed)
 
     def _remember(self, X: Matrix) -> None:
@@ -77,7 +85,7 @@ class Learner(Estimator):
 
     def _rows(self, X: Matrix) -> Matrix:
         """Check new rows and project them."""
-        return self._project(estimator_rows(self, X))
+        return self._project(estimator_rows(self, X, bits=self._takes_bits))
 
     def _project(self, X: Matrix) -> Matrix:
         if self.projection_ is not None:
@@ -87,7 +95,7 @@ class Learner(Estimator):
             return Z
         if sparse.issparse(X):
             return as_points(X, "X")
-        check_values(X, "X", Team(self._workers))
+        check_values(stored_rows(X), "X", Team(self._workers))
         return X
 
     def _require_targets(self, y: Any) -> None:
@@ -104,6 +112,8 @@ class Learner(Estimator):
 
     def _dimensions(self, k: Any) -> Any:
         """Return the k at which to measure the distortion: the one given, or `n_components`."""
+        if self._takes_bits:
+            raise ValueError("A projection of bits gives no bits, so this metric has no distortion.")
         if k is None and self.n_components is None:
             raise ValueError("n_components is None, so pass k, the dimension to measure at.")
         return self.n_components if k is None else k
@@ -144,7 +154,7 @@ class Predictor(Learner):
         mimic, n_trials, rng
             As for `compressive_distortion`.
         """
-        X, k = estimator_rows(self, X), self._dimensions(k)
+        k, X = self._dimensions(k), estimator_rows(self, X)
         options: dict[str, Any] = {"mimic": mimic, "n_trials": n_trials, "rng": rng}
         options |= {"loss": self._loss, "workers": self._workers, **self._kind_options}
         return compressive_distortion(self._model(), X, k, **options)
@@ -234,7 +244,7 @@ class Classifier(ClassifierMixin, Predictor):
         options: dict[str, Any] = {"delta": delta, "n_choices": as_count(n_choices, "n_choices")}
         if X is not None and y is not None:
             check_row_order(X, y=y)
-            found = self._held_out_bounds(estimator_rows(self, X), y, **options)
+            found = self._held_out_bounds(estimator_rows(self, X, bits=self._takes_bits), y, **options)
         elif X is not None or y is not None:
             raise ValueError("A hold-out certificate needs both X and y.")
         elif self._evidence is None:
@@ -261,7 +271,7 @@ class Classifier(ClassifierMixin, Predictor):
             names = quoted(self.classes_.tolist())
             raise ValueError(f"y holds none of the classes {names}; pass such labels.")
         is_new = self._is_first_copy(Z) & ~self._is_stored(Z)
-        if not is_new.any() or any(matches(X, digest, team) for digest in self._digests):
+        if not is_new.any() or any(matches(stored_rows(X), digest, team) for digest in self._digests):
             raise ValueError(
                 "The rows of X were used in fitting, so they cannot certify the model; pass "
                 "held-out rows. If they are new draws that happen to repeat the training rows, "
@@ -272,7 +282,7 @@ class Classifier(ClassifierMixin, Predictor):
 
     def _is_first_copy(self, Z: Matrix) -> Array:
         """Flag the rows that equal no earlier row."""
-        return first_copies(Z, Team(self._workers)) == np.arange(Z.shape[0])
+        return first_copies(stored_rows(Z), Team(self._workers)) == np.arange(Z.shape[0])
 
     def _is_stored(self, Z: Matrix) -> Array:
         """Flag the projected rows that are at distance 0 from a row that the model keeps."""

@@ -267,7 +267,7 @@ class KNeighborsTransformer(_MigratesMetric, GraphTransformer, KNeighborsBase):
 
         k is `n_components` by default, and a sequence gives a list. Each trial is one search.
         """
-        X, k = estimator_rows(self, X), self._dimensions(k)
+        k, X = self._dimensions(k), estimator_rows(self, X)
         n_trials = as_count(n_trials, "n_trials", 1, MAX_TRIALS)
         seeds = trial_seeds(as_seed(rng), Purpose.DISTORTION, n_trials).tolist()
 

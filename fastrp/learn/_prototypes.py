@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from fastrp import bounds
+from fastrp._core.bits import stored_rows
 from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp._core.inputs.column_names import check_row_order
 from fastrp._core.numerics.duplicates import first_copies
@@ -43,8 +44,9 @@ class _Prototypes(Classifier):
 
     def _begin(self, X: Matrix, y: Any) -> tuple[Matrix, Array, np.random.Generator, _Options]:
         """Return the projected rows, their classes, a generator and each search's keywords."""
-        options = {"metric": as_net_metric(self.metric), "workers": self._workers}
-        Z, rng = self._start(X, y)
+        metric = as_net_metric(self.metric)
+        options = {"metric": metric, "workers": self._workers}
+        Z, rng = self._start(X, y, bits=metric.counts_bits)
         self._curve: dict[str, Array] | None = None
         return Z, self._encode(y, Z.shape[0]), rng, options
 
@@ -94,7 +96,8 @@ class _Validation:
     def __init__(
         self, Z: Matrix, codes: Array, groups: Any, rng: np.random.Generator, options: _Options
     ) -> None:
-        held, kept = hold_out(row_units(Z, groups, Team(options["workers"])), rng, _MOST_HELD)
+        units = row_units(stored_rows(Z), groups, Team(options["workers"]))
+        held, kept = hold_out(units, rng, _MOST_HELD)
         kept.sort()
         self.order = np.concatenate([kept, held])
         if len(held) == 0:
@@ -133,7 +136,7 @@ class MarginNearestNeighbor(_Prototypes):
     margin : float or "auto"
         "auto" compares a dozen margins, 0 among them, on a held-out quarter of the rows (at most
         5,000), and then fits all the rows with the best.
-    metric : "euclidean", "cosine", "manhattan", or a function as `fastrp.gamma_net` takes
+    metric : a name or a function, as `fastrp.gamma_net` takes
     n_components, kind, density, nonzeros, random_state, n_jobs
         See `fastrp.learn`.
 
@@ -205,7 +208,7 @@ class GammaNetClassifier(_Prototypes):
         5,000), and takes the widest within a standard error of the best. "certificate" builds the
         nets on a sixth of the rows and takes the least `bounds.split_compression`: a far smaller
         net, which is less accurate but has a much stronger certificate.
-    metric : "euclidean", "cosine", "manhattan", or a function as `fastrp.gamma_net` takes
+    metric : a name or a function, as `fastrp.gamma_net` takes
     n_components, kind, density, nonzeros, random_state, n_jobs
         See `fastrp.learn`.
 
@@ -288,7 +291,7 @@ class GammaNetClassifier(_Prototypes):
         # The bound needs a split that ignores the values, so equal rows may fall on both sides.
         # The count without copies leaves out every row that equals one of the placing rows.
         placing = np.sort(rng.permutation(len(codes))[: math.ceil(len(codes) / 6)])
-        first = first_copies(Z, Team(self._workers))
+        first = first_copies(stored_rows(Z), Team(self._workers))
         is_new = (first == np.arange(len(codes))) & ~np.isin(first, first[placing])
         P, least = Z[placing], math.inf
 

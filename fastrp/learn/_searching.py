@@ -79,7 +79,7 @@ class NeighborsBase(Learner):
         """
         metric = estimator_metric(self.metric, self.p, self.metric_params)
         self._check_parameters(metric)
-        Z, rng = self._start(X, y)
+        Z, rng = self._start(X, y, bits=metric.counts_bits)
         self._search_seed = int(rng.integers(2**63))
         self._remember_targets(y, Z.shape[0])
         self.index_ = NeighborIndex(Z, metric=cast(Any, metric), workers=self._workers)

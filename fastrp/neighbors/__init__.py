@@ -30,6 +30,7 @@ from scipy import sparse
 
 from fastrp._core.estimate import Estimate
 from fastrp._core.inputs.arrays import Array, Matrix, as_matrix, unwrapped
+from fastrp._core.inputs.bit_rows import as_bits
 from fastrp._core.inputs.column_names import check_column_names, column_names
 from fastrp._core.messages import quoted
 from fastrp._core.runtime.memory import check_room
@@ -48,6 +49,7 @@ from fastrp.neighbors._arguments import (
     as_tuning,
     check_names,
     neighbor_count,
+    read_points,
     searched_space,
     with_checked_rows,
 )
@@ -61,7 +63,7 @@ from fastrp.neighbors._index.rows import rows_with_ids
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._index.single_query import SingleQuerySearch
 from fastrp.neighbors._metrics import Distance, Metric, as_metric
-from fastrp.neighbors._search.rerank import best_candidates
+from fastrp.neighbors._search.rerank import best_candidates, check_candidates
 from fastrp.neighbors._search.searcher import Searcher
 from fastrp.neighbors._storage.replacement import FilePath, as_path
 from fastrp.projection import Projection
@@ -110,7 +112,8 @@ class NeighborIndex:
     ----------
     X : array_like or sparse matrix of shape (n, d)
         It may have no rows.
-    metric : {"euclidean", "cosine", "inner_product", "manhattan"}, or a function
+    metric : {"euclidean", "cosine", "inner_product", "manhattan", "hamming", "jaccard"}
+        Or a function. The last two names are SciPy's, and take `Bits` or rows of 0 and 1.
         The cosine distance is 1 - cos; a zero row is at distance 1 from every row.
         Under "inner_product" the distance is -x·q, so the largest products come first.
         A function(x, q) of two dense float64 rows is compiled by Numba, and must return a finite
@@ -136,7 +139,8 @@ class NeighborIndex:
         progress: bool = False,
     ) -> None:
         team, names = Team(workers, progress), column_names(X)
-        chosen, X = as_metric(metric), as_matrix(X, "X")
+        chosen, X = as_metric(metric).read(X, "X")
+        X = as_matrix(X, "X")
         empty = IndexContents(chosen, X.shape[1], column_names=names)
         self._hold(with_checked_rows(empty, X, names, team) if X.shape[0] else empty)
 
@@ -180,7 +184,7 @@ class NeighborIndex:
     @property
     def shape(self) -> tuple[int, int]:
         """The number of living rows, and of columns."""
-        return len(self), self._contents.d
+        return len(self), self._contents.n_columns
 
     @property
     def metric(self) -> str | Distance:
@@ -197,7 +201,7 @@ class NeighborIndex:
         """Return a copy of the rows with these ids, or of those that a mask over the ids flags.
 
         They have the values that were given, in the form and type in which the index keeps them.
-        A single id gives a 1-D row.
+        Bits come as `Bits`. A single id gives a 1-D row.
 
         Examples
         --------
@@ -209,7 +213,7 @@ class NeighborIndex:
         contents.check_file(team)
         found = rows_with_ids(contents, _listed_ids(contents, ids, may_repeat=True))
         contents.check_file(team)
-        return found.reshape(-1) if isinstance(ids, Integral) else found
+        return contents.metric.as_given(found.reshape(-1) if isinstance(ids, Integral) else found)
 
     def add(self, X: Matrix, *, workers: int | None = None, progress: bool = False) -> Array:
         """Copy the rows of X into the index, and return their ids. A 1-D X is one row.
@@ -224,7 +228,7 @@ class NeighborIndex:
         array([2, 3])
         """
         team, d, names = Team(workers, progress), self._contents.d, column_names(X)
-        X = as_matrix(as_point_rows(X, "X", d)[0], "X")
+        X = as_matrix(as_point_rows(self._contents.metric.read(X, "X")[1], "X", d)[0], "X")
         if X.shape[1] != d:
             raise ValueError(
                 f"X has {X.shape[1]} columns but the index has {d}; "
@@ -340,8 +344,8 @@ class NeighborIndex:
         is_filtered = where is not None or groups is not None or query_groups is not None
         if Q is not None and not is_filtered and not progress:
             check_column_names(column_names(Q), contents.column_names, "Q", "the index")
-            Q = unwrapped(Q, "Q")
-            if result := single.nearest(Q, n_neighbors, recall):
+            Q = as_bits(Q, "Q") if contents.metric.counts_bits else unwrapped(Q, "Q")
+            if result := single.nearest(contents.metric.read(Q, "Q")[1], n_neighbors, recall):
                 found = Neighbors(*result)
                 if recall < 1 and (effort := single.effort(n_neighbors)):
                     found.recall = effort.recall
@@ -510,7 +514,7 @@ def nearest(
         whatever the data. Distances are exact, and so is the search where that is quicker.
     rng : int, Generator or None
         Seeds a search at a recall. With a seed, the result is the same on any number of threads.
-    metric : {"euclidean", "cosine", "inner_product", "manhattan"}, or a function
+    metric : str, or a function
         See `NeighborIndex`.
     projection : Projection, optional
         Search among `projection(X)` for `projection(Q)`.
@@ -537,7 +541,8 @@ def nearest(
     team = Team(workers, progress)
     check_names(X, Q, where=where, groups=groups, query_groups=query_groups)
     shared = n_candidates is None  # reranking follows the indices of all of X and Q at once
-    chosen, X = as_metric(metric), as_references(X, shared=shared)
+    chosen, X, Q = read_points(as_metric(metric), X, Q)
+    X = as_references(X, shared=shared)
     wanted = n_neighbors = neighbor_count(n_neighbors, X.shape[0], Q is None)
     recall = as_recall(recall)
     seed = 0 if recall == 1 and rng is None else as_seed(rng)
@@ -594,7 +599,8 @@ def rerank(
     """Find the best of each query's candidate rows of X, exactly as `nearest` ranks them.
 
     `candidates` is an integer array of shape (m, c), such as an approximate search gives. Repeats
-    count once, and -1 stands for no candidate. Takes O(m c d) time.
+    count once, and -1 stands for no candidate. Takes O(m c d) time. Of a large dense X it reads
+    only those rows, so X may be a memory map larger than memory.
 
     Examples
     --------
@@ -603,10 +609,12 @@ def rerank(
     """
     team = Team(workers, progress)
     check_names(X, Q, candidates=candidates)
-    chosen, X, Q = as_metric(metric), as_references(X), as_matrix(Q, "Q")
+    chosen, X, Q = read_points(as_metric(metric), X, Q)
+    X, Q = as_references(X), as_matrix(Q, "Q")
     n_neighbors = neighbor_count(n_neighbors, X.shape[0], False)
     check_room(Q, "Q", NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
-    X, Q = searched_space(X, Q, None, chosen, team)
+    X, Q = searched_space(X, Q, None, chosen, team, check_references=False)
     lists = as_candidates(candidates, Q.shape[0], X.shape[0], n_neighbors)
+    check_candidates(X, lists, chosen, team)
     keys, indices = best_candidates(X, Q, lists, n_neighbors, chosen, team)
     return Neighbors(chosen.to_distances(keys), indices)

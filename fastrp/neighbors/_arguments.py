@@ -50,6 +50,12 @@ def as_references(X: Matrix, *, shared: bool = False) -> Matrix:
     return X
 
 
+def read_points(metric: Metric, X: Any, Q: Any) -> tuple[Metric, Matrix, Matrix]:
+    """Return the metric for a user's points, and X and any Q as it has `read` them."""
+    metric, X = metric.read(X, "X")
+    return metric, X, None if Q is None else metric.read(Q, "Q")[1]
+
+
 def check_names(
     X: Any, Q: Any, *, query_groups: Any = None, candidates: Any = None, **for_each_row: Any
 ) -> None:
@@ -108,6 +114,11 @@ def searched_space(
     """
     Q = None if Q is None else checked_queries(Q, X.shape[1], team)
     if projection is not None:
+        if metric.counts_bits:
+            raise ValueError(
+                f"metric={metric.name!r} takes bits, which a projection does not give; drop "
+                "projection=, and pass projection.signs(X)."
+            )
         if not isinstance(projection, Projection):
             raise TypeError(
                 f"projection must be a Projection or None, not {type(projection).__name__}; "
@@ -258,7 +269,7 @@ def as_tuning(
     if Q is None:
         return tuning
     check_column_names(column_names(Q), contents.column_names, "Q", "the index")
-    Q = as_matrix(as_point_rows(Q, "Q", contents.d)[0], "Q")
+    Q = as_matrix(as_point_rows(contents.metric.read(Q, "Q")[1], "Q", contents.d)[0], "Q")
     check_rows(checked_queries(Q, contents.d, team), "Q", 1)
     size = min(Q.shape[0], tuning.sample_size)
     chosen = np.random.default_rng(tuning.seed).choice(Q.shape[0], size, replace=False)
@@ -288,7 +299,7 @@ def as_query_set(
         return own_queries(contents, filter), False
     check_column_names(column_names(Q), contents.column_names, "Q", "the index")
     check_row_order(Q, "Q", query_groups=query_groups)
-    Q, is_single = as_point_rows(Q, "Q", contents.d)
+    Q, is_single = as_point_rows(contents.metric.read(Q, "Q")[1], "Q", contents.d)
     Q = as_matrix(Q, "Q", shared=True)
     check_room(Q, "Q", NEIGHBOR_BYTES * n_neighbors, "pass fewer queries at a time")
     Q = checked_queries(Q, contents.d, team)

@@ -9,7 +9,7 @@ from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_matrix
 from fastrp._core.inputs.labels import as_labels
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
-from fastrp.neighbors._arguments import as_filter, as_references, check_names, searched_space
+from fastrp.neighbors._arguments import as_filter, as_references, check_names, read_points, searched_space
 from fastrp.neighbors._metrics import Distance, as_metric
 from fastrp.neighbors._search.per_class import nearest_of_each_class
 from fastrp.projection import Projection
@@ -40,7 +40,8 @@ def class_distances(
     array([[1., 3.]])
     """
     check_names(X, Q, y=y, where=where, groups=groups, query_groups=query_groups)
-    team, chosen, X = Team(workers, progress), as_metric(metric), as_references(X)
+    team, (chosen, X, Q) = Team(workers, progress), read_points(as_metric(metric), X, Q)
+    X = as_references(X)
     classes, codes = as_labels(y, X.shape[0])
     if Q is not None:
         Q = as_matrix(Q, "Q", shared=True)
@@ -74,6 +75,7 @@ def nn_margin(
     array([1.])
     """
     check_names(X, Q, y=y, groups=groups, query_groups=query_groups)
+    chosen, X = as_metric(metric).read(X, "X")
     X = as_references(X, shared=True)
     n_classes = len(as_labels(y, X.shape[0])[0])
     if n_classes != 2:
@@ -81,7 +83,7 @@ def nn_margin(
             f"y must hold two classes, not {n_classes}; class_distances takes any number."
         )
     smaller, larger = class_distances(
-        X,
+        chosen.as_given(X),
         y,
         Q,
         metric=metric,

@@ -105,7 +105,7 @@ def gamma_net(
     X : array_like or sparse matrix of shape (n, d)
     gamma : positive float, or a sequence of them
         A sequence gives a list of nets, for which X is checked, projected and encoded once.
-    metric : {"euclidean", "cosine", "manhattan"}, or a function
+    metric : {"euclidean", "cosine", "manhattan", "hamming", "jaccard"}, or a function
         Under the cosine a zero row is at distance 1 from every other row, zero or not. Like any
         member, one that joins is assigned to itself, at distance 0. A function is as for
         `NeighborIndex`, but must also be symmetric, never negative, and 0 between equal rows.
@@ -125,6 +125,7 @@ def gamma_net(
     """
     team, chosen = Team(workers, progress), as_net_metric(metric)
     bounds = [_gamma_bound(each, chosen) for each in _scales(gamma)]
+    chosen, X = chosen.read(X, "X")
     X = as_references(X)
     if _is_sequence(gamma):
         check_room(X, "X", _NET_BYTES * len(bounds), "pass fewer gammas at a time")
@@ -174,6 +175,7 @@ def farthest_first(
     Traversal(order=array([3, 1, 2]), radii=array([6., 6., 1.]))
     """
     team, chosen = Team(workers, progress), as_net_metric(metric)
+    chosen, X = chosen.read(X, "X")
     X = as_references(X)
     total = X.shape[0]
     wanted = total if n is None else as_count(n, "n", 1, total)
@@ -233,6 +235,7 @@ def separated_subset(
     """
     team, chosen = Team(workers, progress), as_net_metric(metric)
     check_row_order(X, y=y)
+    chosen, X = chosen.read(X, "X")
     X = as_references(X)
     classes, codes = as_labels(y, X.shape[0])
     many, given = _is_sequence(separation), _scales(separation)

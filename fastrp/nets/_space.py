@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fastrp._core.inputs.arrays import Array, Matrix, working_type
+from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp._core.numerics.duplicates import Copies
 from fastrp._core.runtime.cached_property import cached_property
 from fastrp._core.runtime.memory import check_room
@@ -29,7 +29,7 @@ class Space:
     def __init__(
         self, X: Matrix, metric: Metric, projection: Projection | None, team: Team
     ) -> None:
-        copies = _CODE_SHARE + (X.dtype != working_type(X)) if projection is None else 0
+        copies = _CODE_SHARE + (X.dtype != metric.query_type(X)) if projection is None else 0
         check_room(X, "X", _ROW_OVERHEAD + copies * metric.prepared_bytes(X))
         self.metric, self.team = metric, team
         self.points = metric.prepare(searched_space(X, None, projection, metric, team)[0], team)

@@ -6,6 +6,7 @@ The products:
 - `_dense` takes dense rows. It follows a `_plan`, which picks one of the `_methods` and cuts R into
   blocks of columns, by the table in `_costs`. `_row` is the short way for a single row.
 - `_sparse` takes sparse rows, or leaves them to `_column_order` if the result is smaller than R.
+- `_signs` keeps only the signs of a product.
 - `_sparse_image` gives a sparse result, `_adjoint` computes Y @ R, and `_lazy` takes Dask arrays.
 
 The matrix itself:
@@ -27,6 +28,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from fastrp._core.bits import Bits
 from fastrp._core.inputs import arrays
 from fastrp._core.inputs.arrays import FLOAT32, Array, Matrix
 from fastrp._core.inputs.sparse_copies import snapshot
@@ -34,7 +36,7 @@ from fastrp._core.runtime.memory import allocate, check_room
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count, as_seed, check_format
 from fastrp._core.seeds import MatrixSpec, projection_spec
-from fastrp.projection import _adjoint, _forward, _matrices, _row
+from fastrp.projection import _adjoint, _forward, _matrices, _row, _signs
 from fastrp.projection._checks import Wording
 from fastrp_ext.numba_hook import numba_type
 
@@ -46,6 +48,7 @@ __all__ = ["Projection", "project"]
 _FORMAT = 2  # of a pickle
 _LARGEST_SEED = 2**64 - 1
 _ROWS_OF_X = Wording("X")
+_SIGNS_OF_X = Wording("X", way_to_float64="convert X to float64")
 _COLUMNS_OF_A = Wording("A", "column", way_to_float64="convert A to float64")
 
 
@@ -168,6 +171,34 @@ class Projection:
         if X.shape[0]:
             _forward.multiply(self._spec, X, Y, team, _ROWS_OF_X)
         return (Y[0] if is_vector else Y) if out is None else out
+
+    def signs(self, X: Matrix, *, workers: int | None = None, progress: bool = False) -> Bits:
+        """Return a sketch of each row: the k bits of `R(X) > 0`, without holding `R(X)`.
+
+        Under the Gaussian kind, each bit of two rows differs independently, with a chance of their
+        angle over π. So search the sketches with `metric="hamming"`.
+
+        Parameters
+        ----------
+        X, workers, progress
+            As for a call. One point gives one point, and a Dask array gives lazy bits.
+
+        Examples
+        --------
+        >>> bits = Projection(1000, 512, rng=0).signs(np.ones((5, 1000)))
+        >>> bits.shape, bits.packed.shape
+        ((5, 512), (5, 64))
+        """
+        team = Team(workers, progress)
+        if _is_dask_array(X):
+            from fastrp.projection._lazy import signs_lazily
+
+            return Bits(signs_lazily(self, X), self._spec.k)
+        if type(X) is np.ndarray and (y := _row.project_quickly(self._spec, X, team)) is not None:
+            return Bits(np.packbits(y > 0, axis=-1), self._spec.k)
+        X, is_vector = _as_rows(X, "X", self._spec.d)
+        packed = _signs.packed_signs(self._spec, X, team, _SIGNS_OF_X)
+        return Bits(packed[0] if is_vector else packed, self._spec.k)
 
     def __matmul__(self, A: Matrix) -> Array:
         """Return R @ A as a dense array: a sketch of the d rows of A in k rows.

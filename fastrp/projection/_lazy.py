@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,15 +28,31 @@ def project_lazily(R: Projection, X: Lazy, dtype: DTypeLike | None, out: Any) ->
             "out cannot take the lazy projection of a Dask array; "
             "drop it, and write the result with R(X).store(out) or R(X).to_zarr(path)."
         )
+    chosen = R(dask_arrays.stand_in(X[None] if X.ndim == 1 else X, "X", R.shape[1]), dtype=dtype).dtype
+    return _by_chunks(partial(R, dtype=chosen, workers=1), X, R.shape, chosen)
+
+
+def signs_lazily(R: Projection, X: Lazy) -> Lazy:
+    """Return `R.signs(X).packed` for a Dask array."""
+    dask_arrays.refuse_query_planning()
+    none = R.signs(dask_arrays.stand_in(X[None] if X.ndim == 1 else X, "X", R.shape[1])).packed
+    return _by_chunks(partial(_packed_signs, R), X, (none.shape[1], R.shape[1]), none.dtype)
+
+
+def _packed_signs(R: Projection, block: Matrix) -> Array:
+    return R.signs(block, workers=1).packed
+
+
+def _by_chunks(
+    function: Callable[[Matrix], Array], X: Lazy, shape: tuple[int, int], dtype: DTypeLike
+) -> Lazy:
+    """Apply a function from rows of shape[1] columns to rows of shape[0], or to a single row."""
     if X.ndim == 1:
-        return project_lazily(R, X[None], dtype, None)[0]
-    k, d = R.shape
-    chosen = R(dask_arrays.stand_in(X, "X", d), dtype=dtype).dtype
-    task = partial(_project_chunk, R, chosen)
-    X = dask_arrays.whole_rows(X, d)
+        return _by_chunks(function, X[None], shape, dtype)[0]
+    X = dask_arrays.whole_rows(X, shape[1])
     starts = _first_rows(X) if math.isnan(X.shape[0]) else None
-    meta = np.empty((0, 0), chosen)
-    return da.map_blocks(task, X, starts, chunks=(X.chunks[0], (k,)), meta=meta)
+    task, meta = partial(_project_chunk, function), np.empty((0, 0), dtype)
+    return da.map_blocks(task, X, starts, chunks=(X.chunks[0], shape[:1]), meta=meta)
 
 
 def _first_rows(X: Lazy) -> Lazy:
@@ -49,8 +66,8 @@ def _row_count(block: Matrix) -> Array:
 
 
 def _project_chunk(
-    R: Projection, dtype: DTypeLike, block: Matrix, start: Array | None, block_info: Any = None
+    function: Callable[[Matrix], Array], block: Matrix, start: Array | None, block_info: Any = None
 ) -> Array:
-    """Project one chunk, on one thread. `start` gives its first row where the graph cannot."""
+    """Project one chunk. `start` gives its first row where the graph cannot."""
     with rows_from(dask_arrays.first_row(block_info) if start is None else start.item()):
-        return R(block, dtype=dtype, workers=1)
+        return function(block)

@@ -13,6 +13,7 @@ Each file imports only files that are listed below it, and `_run` imports `Repor
     _options         `Option`, and the costs of a method
     _comparison      the least k at which each method meets the target
     _reductions      each method as a function to measure, and as source to advise
+    _compact         those of them that keep fewer bytes, and not fewer columns
     _principal       PCA
     _sweep           one trial of the named kind, whose worst distortion `_pairs` finds
     _linear          the linear model and its flips, and the mistakes of it and of 1-NN
@@ -52,11 +53,11 @@ class Report(Findings):
     Attributes
     ----------
     options : dict of str to `Option` or None
-        For "none", "pca", "first_columns" and each kind of `Projection`: the method at the least k
-        that meets the target, or None if no k tried does.
+        For "none", "pca", "first_columns", each kind of `Projection`, "sign_bits", "int8" and
+        "float16": the method at the least k that meets the target, or None if no k tried does.
     recalls : dict of str to a list of floats, one for each k
-        Each method's recall among `n_searched` rows. It is None where the method cannot give k
-        columns.
+        The recall among `n_searched` rows of each method that drops columns. It is None where the
+        method cannot give k columns.
     n_searched : int
         The rows among which `recalls` counts neighbours. `options` counts them among all the rows.
     k : list of int
@@ -80,6 +81,7 @@ class Report(Findings):
         That of the `n_paired_rows`.
     margins : ndarray or None
         The held-out rows' normalised margins under the uncompressed linear model, in [-1, 1].
+        None without labels or for over 256 classes, for which there is no "flip_rate" either.
     shape : (int, int)
         That of X.
     dtype : str
@@ -111,10 +113,10 @@ class Report(Findings):
 
     @property
     def advice(self) -> Option | None:
-        """The `Option` to take, which is the one that meets the target with the least k.
+        """The `Option` to take, which is the one that meets the target in the fewest bytes.
 
         It must save a quarter of the memory; if none does, its `method` is "none". A tie goes to
-        the least memory, and then to the fewest operations.
+        the fewest operations.
         """
         return _advice.advice(self)
 
@@ -159,7 +161,7 @@ class Report(Findings):
         Parameters
         ----------
         axes : sequence or grid of matplotlib axes, optional
-            Six with labels, or three without. By default a new figure is made.
+            Six if there are `margins`, and else three. By default a new figure is made.
 
         Returns
         -------

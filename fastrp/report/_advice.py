@@ -1,6 +1,7 @@
 """Which of the options to take, and why."""
 
 from fastrp._core.seeds import KINDS
+from fastrp.report._compact import COMPACT_METHODS
 from fastrp.report._findings import Findings
 from fastrp.report._options import Option
 from fastrp.report._recall import neighbor_count
@@ -13,7 +14,7 @@ from fastrp.report._recommendation import (
 
 WORTHWHILE = 0.75  # the most of the data's memory that a reduction may take and still be advised
 _DEFAULT_RECALL = 0.9
-_NAMES = {"pca": "PCA", "first_columns": "first columns", "none": "no reduction"}
+_NAMES = {"pca": "PCA", "first_columns": "first columns", "sign_bits": "sign bits", "none": "no reduction"}
 
 
 def labels_decide(report: Findings) -> bool:
@@ -29,7 +30,7 @@ def recall_target(report: Findings) -> float | None:
 
 
 def advice(report: Findings) -> Option | None:
-    """Return the option with the least k among those that save memory."""
+    """Return the option with the fewest bytes, if that saves enough."""
     options = report.options
     if options is None:
         return None
@@ -40,8 +41,8 @@ def advice(report: Findings) -> Option | None:
     return min(saving, key=_rank, default=unreduced)
 
 
-def _rank(option: Option) -> tuple[int, int, int]:
-    return option.k, option.memory, option.fit_operations + option.transform_operations
+def _rank(option: Option) -> tuple[int, int]:
+    return option.memory, option.fit_operations + option.transform_operations
 
 
 def name(method: str) -> str:
@@ -55,6 +56,9 @@ def headline(option: Option) -> str:
         "none": "do not reduce this data",
         "pca": f"use PCA with k = {option.k}",
         "first_columns": f"keep the first {option.k} columns",
+        "sign_bits": f"search {option.k} sign bits a row, and rerank",
+        "int8": "round it to int8",
+        "float16": "round it to float16",
     }
     return words.get(option.method, f'use a "{option.method}" projection with k = {option.k}')
 
@@ -94,8 +98,8 @@ def reason_for_advice(report: Findings) -> str:
     if chosen is unreduced:
         return " ".join([*sentences, _why_no_reduction(report, options, unreduced)])
     sentences += [
-        f"In float32, this takes {byte_size(chosen.memory)} in place of "
-        f"{byte_size(unreduced.memory)}.",
+        f"This takes {byte_size(chosen.memory)} in place of {byte_size(unreduced.memory)}.",
+        *["Reranking needs the rows too, but they may stay on disk."] * (chosen.method == "sign_bits"),
         _work(chosen, unreduced),
         _rivals(report, options, chosen),
     ]
@@ -106,7 +110,7 @@ def _why_no_reduction(
     report: Findings, options: dict[str, Option | None], unreduced: Option
 ) -> str:
     form = " as a sparse matrix" * (unreduced.search_operations < report.shape[0] * report.shape[1])
-    held = f"In float32 the data takes {byte_size(unreduced.memory)}{form}"
+    held = f"The data takes {byte_size(unreduced.memory)}{form}"
     others = [each for each in options.values() if each and each is not unreduced]
     if not others:
         return (
@@ -132,6 +136,12 @@ def _work(chosen: Option, unreduced: Option) -> str:
 
 
 def _rivals(report: Findings, options: dict[str, Option | None], chosen: Option) -> str:
+    if chosen.method in COMPACT_METHODS:
+        others = [each for each in options.values() if each and each.method not in ("none", *COMPACT_METHODS)]
+        if not others:
+            return "No method that drops columns meets the target."
+        best = min(others, key=_rank)
+        return f"To drop columns instead, {headline(best)}, which takes {byte_size(best.memory)}."
     if chosen.method not in KINDS:
         ks = [each.k for each in map(options.get, KINDS) if each]
         if chosen.k in ks:

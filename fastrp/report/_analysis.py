@@ -45,17 +45,18 @@ def analyze(
 ) -> Report:
     """Advise how to reduce this data: by which method, to how many dimensions, or not at all.
 
-    Compares the five kinds of random projection, PCA and keeping the first k columns, on rows that
-    had no part in fitting them. It advises the one that meets the target with the fewest columns,
-    if that saves memory. It also measures one `kind` in detail, beside the bounds of the theory.
-    Models are fitted on a sample of large data, and the report says so.
+    Compares the five kinds of random projection, PCA, keeping the first k columns, sign bits with
+    reranking, int8 and float16, on rows that had no part in fitting them. It advises the one that
+    meets the target in the fewest bytes, if that saves memory. It also measures one `kind` in
+    detail, beside the bounds of the theory. Models are fitted on a sample of large data, and the
+    report says so.
 
     Parameters
     ----------
     X : array_like or sparse matrix of shape (n, d)
         At least 8 rows.
     y : array_like of shape (n,), optional
-        Labels of 2 to 256 classes; bin a numeric target first. With them, the target is that
+        Labels of two or more classes; bin a numeric target first. With them, the target is that
         neither a linear model's error nor that of 1-NN rises by more than `tolerance`.
     groups : array_like of shape (n,), optional
         A label for each row, such as its patient, if rows come in related sets. Every figure is
@@ -116,6 +117,8 @@ def analyze(
     if recall is not None:
         recall = as_real(recall, "recall", 0, 1, "(]")
     settings = Settings(ks, kind_options, as_metric(metric), team, seed, groups is not None)
+    if settings.metric.counts_bits:
+        raise ValueError(f"metric={metric!r} takes bits, which no reduction keeps; use another.")
     settings.metric.prepare(X[:1], team)  # refuses rows that it cannot measure
     return Run(X, y, groups, settings, n_trials).report(
         given, eps if y is None else tolerance, recall

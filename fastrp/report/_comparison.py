@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastrp._core.bits import Bits
 from fastrp._core.estimate import Estimate
 from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp.report._compact import n_candidates
 from fastrp.report._linear import mistakes
-from fastrp.report._recall import Queries, neighbor_count, search, shares_found
+from fastrp.report._recall import Queries, for_bits, neighbor_count, reranked, search, shares_found
 from fastrp.report._reductions import Reductions
 from fastrp.report._settings import Settings
 from fastrp.report._splits import Split, unit_means
 
-# Standard errors by which an option must meet the target. All seven methods are scored on the same
-# rows, and the luckiest of seven is on average 1.35 standard errors better than it really is.
+# Standard errors by which an option must meet the target. All ten methods are scored on the same
+# rows, and the luckiest of ten is on average 1.5 standard errors better than it really is.
 _MARGIN = 1.5
 _CLEAR_MARGIN = 3  # standard errors from the tolerance, at which more splits would change nothing
 _FEWEST_SPLITS = 2  # before a verdict, since the rows of one split share its fitted models
@@ -75,22 +77,35 @@ class Comparison:
                 continue
             recall = self._recall(method, k, self.searched)
             recalls.append(recall.value)
-            if passed or not self._is_enough(recall):
-                continue
-            rises = self._tolerable_rises(method, k)
-            if rises is None:
-                continue
-            if self.whole is not self.searched:  # recall falls as rows are added
-                recall = self._recall(method, k, self.whole)
-            if self._is_enough(recall):
-                passed = Passed(k, recall.value, rises)
+            passed = passed or self._passed(method, k, recall)
         return passed, recalls
+
+    def least_compact(self, method: str) -> Passed | None:
+        """Return a method that keeps fewer bytes, at the least size that meets the target."""
+        if method == "sign_bits" and self.recall is None:
+            return None  # they make a search, which only a recall among all the rows can judge
+        for k in self.reductions.compact_sizes(method):
+            recall = None if self.recall is None else self._recall(method, k, self.searched)
+            if passed := self._passed(method, k, recall):
+                return passed
+        return None
+
+    def _passed(self, method: str, k: int, recall: Estimate | None) -> Passed | None:
+        """Finish the test at one k, given the recall among the searched rows if that is known."""
+        if recall is not None and not self._is_enough(recall):
+            return None
+        if (rises := self._tolerable_rises(method, k)) is None:
+            return None
+        if recall is None or self.whole is not self.searched:  # recall falls as rows are added
+            recall = self._recall(method, k, self.whole)
+        return Passed(k, recall.value, rises) if self._is_enough(recall) else None
 
     def _is_enough(self, recall: Estimate) -> bool:
         return self.recall is None or recall.value - _MARGIN * recall.stderr >= self.recall
 
     def _recall(self, method: str, k: int, queries: Queries) -> Estimate:
-        recall = queries.recall(self.reductions.function(method, k))
+        count = n_candidates(self.whole.n_rows) if method == "sign_bits" else 0
+        recall = queries.recall(self.reductions.function(method, k), count)
         if method != "pca" or queries.sampled_share == 0:
             return recall
         gain = queries.sampled_share * self._gain_on_seen_rows(k)
@@ -108,6 +123,15 @@ class Comparison:
     def _neighbors(self, Z: Matrix, split: Split) -> Array:
         count = neighbor_count(len(split.kept))
         return search(Z[split.kept], Z[split.held], count, self.settings).indices
+
+    def _nearest(self, Z: Matrix, split: Split) -> Array:
+        """Return each held-out row's nearest kept row: by the reduced rows, or by reranking."""
+        kept, held, settings = split.kept, split.held, self.settings
+        if not isinstance(Z, Bits):
+            return search(Z[kept], Z[held], 1, settings).indices
+        count = min(n_candidates(self.whole.n_rows), len(kept))
+        lists = search(Z[kept], Z[held], count, for_bits(settings)).indices
+        return reranked(self.sample[kept], self.sample[held], lists, 1, settings)
 
     def _tolerable_rises(self, method: str, k: int) -> dict[str, float] | None:
         """Return the mean rise of each model's error, or None if one is too large.
@@ -132,8 +156,9 @@ class Comparison:
         for split, before in zip(labels.splits, labels.mistakes, strict=True):
             if refits:
                 Z = self.reductions.function(method, k, split.kept)(self.sample)
-            found = search(Z[split.kept], Z[split.held], 1, self.settings).indices
-            _, after = mistakes(Z, labels.codes, split, found, self.settings.team)
+            features = np.asarray(Z) if isinstance(Z, Bits) else Z
+            found = self._nearest(Z, split)
+            _, after = mistakes(features, labels.codes, split, found, self.settings.team)
             for name, wrong in after.items():
                 changes[name].append(wrong.astype(float) - before[name])
             units.append(split.held_units)

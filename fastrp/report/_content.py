@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastrp.report import _advice
-from fastrp.report._advice import WORTHWHILE, byte_size, operations
+from fastrp.report._advice import byte_size, operations
 from fastrp.report._findings import Findings
 from fastrp.report._layout import Block, Code, Heading, Sentences, Table
 from fastrp.report._options import Option
@@ -72,12 +72,6 @@ def _caveats(report: Findings) -> list[str]:
         caveats.append(
             f"The errors are those of models fitted on a sample of {report.n_rows:,} rows."
         )
-    held, advice = n * report.shape[1] * np.dtype(report.dtype).itemsize, _advice.advice(report)
-    keeps_type = ("none", "first_columns")
-    if advice is not None and advice.method not in keeps_type and advice.memory > WORTHWHILE * held:
-        caveats.append(
-            f"As {report.dtype}, X takes only {byte_size(held)}, so it gains little or no room."
-        )
     if independent_units(report) < _FEW_UNITS:
         caveats.append(f"With {sample_size_text(report)}, another sample could get other advice.")
     return caveats
@@ -107,7 +101,8 @@ def _options(report: Findings) -> Table:
 def _costs_key(report: Findings) -> str:
     rises = "Linear and 1-NN are the rises in error, in points. " * _advice.labels_decide(report)
     return (
-        f"A dash means that no k tried does. {rises}Memory is in float32. Time is counted in "
+        f"A dash means that no k tried does. {rises}Sign bits are tried only for a target recall, and their k counts bits. "
+        "Time is counted in "
         "operations, of which a core does some ten billion a second; a search is one query against "
         "every row."
     )

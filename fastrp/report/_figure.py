@@ -26,6 +26,8 @@ def draw(report: Findings, axes: Any = None) -> Figure:
     panels = [_distances, _neighbors, _spectrum]
     if report.margins is not None:
         panels = [_errors, _distances, _neighbors, _spectrum, _margins, _flips]
+    elif report.uncompressed:
+        panels = [_errors, _neighbors, _spectrum]
     if axes is None:
         rows = len(panels) // 3
         figure, axes = pyplot.subplots(
@@ -117,7 +119,7 @@ def _neighbors(report: Findings, ax: Axes) -> None:
         ax.plot(report.k, np.array(recalls, float), ".-", ms=4, color=color, lw=width, label=label)
     if (target := _advice.recall_target(report)) is not None:
         ax.axhline(target, color="gray", ls=":", label="target")
-    if advice.method != "none":
+    if advice.method in report.recalls:
         label = "advice, among all rows"
         ax.plot(advice.k, advice.recall, "*", ms=13, color="C2", clip_on=False, label=label)
     title = f"Neighbours among {report.n_searched:,} rows"

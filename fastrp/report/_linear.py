@@ -37,15 +37,18 @@ class Ridge:
     def __init__(self, X: Matrix, codes: Array, n_classes: int, team: Team) -> None:
         n, d = X.shape
         self.priors, self._team = np.bincount(codes, minlength=n_classes) / n, team
-        Y = (codes[:, None] == np.arange(n_classes)) - self.priors
         X, origin, unit = near_origin(X, shifts=True)
         self.mean, self.weights = origin + unit * X.mean(axis=0), np.zeros((d, n_classes))
         values, vectors = eigh(centred_gram(X, team), driver="evd")
         values = values.clip(0)
         if values[-1] == 0:  # the rows are all equal
             return
-        targets = product(vectors.T, product(X.T, Y, team) if d < n else Y, team)
-        total, squares = np.square(Y).sum(), np.square(targets).sum(axis=1)
+        # Sparse, since there may be thousands of classes. The targets are these less the priors.
+        members = sparse.csr_array((np.ones(n), (codes, np.arange(n))), (n_classes, n))
+        sums, totals = (members @ X, X.sum(axis=0)) if d < n else (members, np.ones(n))
+        sums = sums.toarray() if sparse.issparse(sums) else sums
+        targets = product(vectors.T, sums.T - np.outer(totals, self.priors), team)
+        total, squares = n * (1 - np.square(self.priors).sum()), np.square(targets).sum(axis=1)
 
         def risk(penalty: float) -> float:
             damped = values + penalty

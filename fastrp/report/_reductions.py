@@ -20,6 +20,9 @@ from fastrp._core.seeds import KINDS, MAX_D
 from fastrp.neighbors import nearest
 from fastrp.projection._checks import Wording
 from fastrp.projection._forward import multiply_without_warning
+from fastrp.projection import Projection
+from fastrp.report import _compact
+from fastrp.report._compact import COMPACT_METHODS
 from fastrp.report._principal import PrincipalAxes
 from fastrp.report._settings import Settings
 
@@ -40,17 +43,19 @@ _IMPORTS = {
 class Reductions:
     """The methods as they apply to X, which the user holds as `given`. PCA is fitted on `rows`.
 
-    `for_models` says that classifiers will be scored on the reduced rows.
+    `for_models` says that classifiers will be scored on the reduced rows, and `is_sparse` that X is
+    best held sparse.
     """
 
     def __init__(
-        self, given: Any, X: Matrix, rows: Array, settings: Settings, *, for_models: bool
+        self, given: Any, X: Matrix, rows: Array, settings: Settings, *, for_models: bool, is_sparse: bool
     ) -> None:
         self._X, self._rows, self._settings, self._for_models = X, rows, settings, for_models
         self._array_source = _array_source(given, X)
         self._is_frame = hasattr(given, "columns") and not hasattr(given, "column_names")
         values = X.data if sparse.issparse(X) else X
-        is_huge = max(float(values.max()), -float(values.min())) > _LARGEST_FOR_FLOAT32
+        self._largest, self._is_sparse = max(float(values.max()), -float(values.min())), is_sparse
+        is_huge = self._largest > _LARGEST_FOR_FLOAT32
         self._dtype = FLOAT64 if is_huge else working_type(X)  # of the reduced rows
         self._axes: dict[bytes, PrincipalAxes] = {}  # by the rows that they were fitted on
 
@@ -67,21 +72,37 @@ class Reductions:
             return d <= MAX_D
         return k < (min(d, n_fitted) if method == "pca" else d)
 
+    def compact_sizes(self, method: str) -> list[int]:
+        """Return the bits or the columns at which to try a method that keeps fewer bytes."""
+        (n, d), size = self._X.shape, self._X.dtype.itemsize
+        if method == "float16":
+            return [d] * (not self._is_sparse and size > 2 and self._largest <= _compact.LARGEST_HALF)
+        if self._settings.metric.is_users_code:  # whose distances need not survive a new scale
+            return []
+        if method == "int8":
+            return [d] * (not self._is_sparse and size > 1)
+        return _compact.bit_counts(n, d) if d <= MAX_D and self._dtype == working_type(self._X) else []
+
+    def keeps_type(self, method: str) -> bool:
+        """Say whether a method's rows have the type of X."""
+        return method == "first_columns" and not self._needs_float64(method)
+
     def centre(self, method: str) -> int | None:
         """Return the row to subtract from all, if rounding would otherwise blur their distances."""
-        if method == "first_columns" or not self._settings.metric.ignores_shifts:
+        if method in ("first_columns", *COMPACT_METHODS) or not self._settings.metric.ignores_shifts:
             return None
         rounding = self._offset * float(np.finfo(FLOAT64 if method == "pca" else self._dtype).eps)
         return self._centre if rounding > _MOST_ROUNDING * self._spread else None
 
     def _normalizes(self, method: str) -> bool:
         """The cosine ignores the rows' lengths, but PCA and a linear model do not."""
-        return self._settings.metric.ignores_lengths and (method == "pca" or self._for_models)
+        needs_one_scale = method in ("pca", "int8") or self._for_models
+        return self._settings.metric.ignores_lengths and needs_one_scale
 
     def _needs_float64(self, method: str) -> bool:
         overflows = method in KINDS and self._dtype != working_type(self._X)
         is_changed = self._normalizes(method) or self.centre(method) is not None
-        return method == "pca" or overflows or is_changed
+        return method != "sign_bits" and (method in ("pca", *COMPACT_METHODS) or overflows or is_changed)
 
     def _prepared(self, method: str, rows: Matrix) -> Matrix:
         if not self._needs_float64(method):
@@ -112,6 +133,8 @@ class Reductions:
 
     def function(self, method: str, k: int, fitted: Array | None = None) -> Reduce:
         """Return what `code` does to rows; or would do, with PCA `fitted` on part of the sample."""
+        if method in COMPACT_METHODS:
+            return self._compact_function(method, k)
         if method == "first_columns":
             reduce = partial(_first_columns, k=k)
         elif method == "pca":
@@ -126,6 +149,8 @@ class Reductions:
         """Return source that sets Z to the reduced rows of X."""
         prepares = self._needs_float64(method)
         lines = self._prepare_source(method) if prepares else []
+        if method in COMPACT_METHODS:
+            return _with_imports([*lines, *self._compact_source(method, k)])
         if method == "first_columns":
             rows = "prepare(X)" if prepares else self._array_source
             reduced = f"{rows}[:, :{k}].copy()"  # a view would keep all of X in memory
@@ -137,6 +162,40 @@ class Reductions:
             reduced = "R(prepare(X))" if prepares else "R(X)"
         narrows = prepares and self._dtype != FLOAT64
         return _with_imports([*lines, f"Z = {reduced}" + ".astype(np.float32)" * narrows])
+
+    def _compact_function(self, method: str, k: int) -> Reduce:
+        def prepared(rows: Matrix) -> Matrix:
+            rows = self._prepared(method, rows)
+            return rows.toarray() if sparse.issparse(rows) else rows
+
+        sample, is_centred = self._X[self._rows], self._centres_compact()
+        if method == "float16":
+            return lambda rows: prepared(rows).astype(np.float16)
+        if method == "int8":
+            scale = _compact.byte_scale(prepared(sample), is_centred)
+            return lambda rows: _compact.as_int8(prepared(rows), *scale)
+        mean = sample.astype(FLOAT64).mean(axis=0) if is_centred else None
+        R = Projection(self._X.shape[1], k, rng=0)
+        return partial(_compact.sign_bits, R=R, mean=mean, workers=self._settings.team.workers)
+
+    def _compact_source(self, method: str, k: int) -> list[str]:
+        (n, d), is_centred, array = self._X.shape, self._centres_compact(), self._array_source
+        rows = "prepare(X)" + ".toarray()" * sparse.issparse(self._X)
+        draw = f"[{self._draw_source()}]" * (len(self._rows) < n)
+        if method == "float16":
+            return [f"Z = {rows}.astype(np.float16)"]
+        if method == "int8":
+            return [f"sample = {rows}{draw}", *_compact.int8_source(rows, is_centred)]
+        R, metric = Projection(d, k, rng=0), self._settings.metric.name
+        return _compact.sign_bits_source(array, array + draw if is_centred else None, R, n, metric)
+
+    def _centres_compact(self) -> bool:
+        return self._settings.metric.ignores_shifts and not self._is_sparse
+
+    def _draw_source(self) -> str:
+        """Return an expression that repeats the draw of the sample."""
+        n, n_rows = self._X.shape[0], len(self._rows)
+        return f"np.random.default_rng({self._settings.seed}).choice({n}, {n_rows}, replace=False)"
 
     def unreduced_code(self, as_sparse: bool) -> str:
         """Return source that sets Z to all of X."""
@@ -164,11 +223,9 @@ class Reductions:
             model = f'PCA({k}, svd_solver="arpack", random_state=0)'
         else:
             model = f'PCA({k}, svd_solver="full")'
-        n, n_rows = self._X.shape[0], len(self._rows)
-        if n_rows == n:
+        if len(self._rows) == self._X.shape[0]:
             return [f"pca = {model}.fit(prepare(X))"]
-        draw = f"np.random.default_rng({self._settings.seed}).choice({n}, {n_rows}, replace=False)"
-        return [f"sample = {draw}", f"pca = {model}.fit(prepare(X)[sample])"]
+        return [f"sample = {self._draw_source()}", f"pca = {model}.fit(prepare(X)[sample])"]
 
     def _projected(self, rows: Matrix, kind: str, k: int) -> Array:
         spec = self._settings.spec(kind, rows.shape[1], k)

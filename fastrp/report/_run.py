@@ -18,6 +18,7 @@ from fastrp._core.runtime.team import Advance, Team
 from fastrp.projection import Projection
 from fastrp.report import Report, _sample
 from fastrp.report._advice import labels_decide, recall_target
+from fastrp.report._compact import COMPACT_METHODS
 from fastrp.report._comparison import Comparison, Labels, splits_for_pca
 from fastrp.report._linear import centred_gram
 from fastrp.report._notes import notes_on
@@ -50,9 +51,10 @@ class Run:
     ) -> None:
         self._X, self._settings = X, settings
         self._rng = np.random.default_rng(settings.seed)
-        n, n_rows = X.shape[0], _sample.sample_size(X, settings.metric)
+        n, labels = X.shape[0], None if y is None else _sample.class_labels(y, X.shape[0])
+        n_rows = _sample.sample_size(X, settings.metric, len(labels[0]) if labels else 1)
         self._rows = self._rng.choice(n, n_rows, replace=False)  # PCA's code repeats this draw
-        self._codes = None if y is None else _sample.class_codes(y, n, self._rows)
+        self._codes = _sample.sampled_codes(*labels, self._rows) if labels else None
         self._all_units = row_units(X, groups, settings.team)
         self._units = _sample.sampled_units(self._all_units, self._rows, settings.has_groups)
         default = min(max(_FEWEST_TRIALS, _ROWS_IN_ALL_TRIALS // n_rows), _MOST_TRIALS)
@@ -63,7 +65,7 @@ class Run:
 
     def report(self, given: Any, tolerance: float, recall: float | None) -> Report:
         """Do all the work. `given` is X in the user's own container."""
-        steps = (self._n_trials + len(METHODS)) * len(self._settings.ks)
+        steps = (self._n_trials + len(METHODS) + len(COMPACT_METHODS)) * len(self._settings.ks)
         with self._settings.team.bar("Analyzing", steps) as advance:
             report = replace(self._swept(tolerance, advance), recall=recall)
             return self._compared(replace(report, notes=notes_on(report)), given, advance)
@@ -83,7 +85,7 @@ class Run:
             split = Split(units, self._rng)
             trial = Trial(sample, codes, split, settings)
             errors.append({name: split.mean(wrong) for name, wrong in trial.mistakes.items()})
-            if codes is not None:
+            if trial.margins is not None:
                 margins.append(trial.margins)
             if len(self._splits) < self._n_compared:
                 self._splits.append(split)
@@ -144,23 +146,27 @@ class Run:
         whole = searched = self._queries(None)
         if n_searched < n:
             searched = self._queries(self._rng.choice(n, n_searched, replace=False))
-        reductions = Reductions(given, X, rows, settings, for_models=labels is not None)
+        size = Size.of(n, sample, settings.metric)
+        reductions = Reductions(given, X, rows, settings, for_models=labels is not None, is_sparse=size.is_sparse)
         splits = splits_for_pca(self._units, self._rng)
         comparison = Comparison(
             reductions, settings, sample, splits, searched, whole, target, labels
         )
 
-        size = Size.of(n, sample, settings.metric)
         code = reductions.unreduced_code(size.is_sparse)
         rises = dict.fromkeys(report.uncompressed, 0.0) if labels else {}
-        options: dict[str, Option | None] = dict.fromkeys(["none", *METHODS])
+        options: dict[str, Option | None] = dict.fromkeys(["none", *METHODS, *COMPACT_METHODS])
         options["none"] = make_option("none", size.d, 1.0, rises, code, size, settings)
         recalls = {}
-        for method in METHODS:
-            passed, recalls[method] = comparison.compare(method)
+        for method in *METHODS, *COMPACT_METHODS:
+            if method in METHODS:
+                passed, recalls[method] = comparison.compare(method)
+            else:
+                passed = comparison.least_compact(method)
             if passed:
                 code = reductions.code(method, passed.k)
-                options[method] = make_option(method, *passed, code, size, settings)
+                as_held = size if reductions.keeps_type(method) else size.in_float32()
+                options[method] = make_option(method, *passed, code, as_held, settings)
             advance(len(settings.ks))
         notes = list(report.notes)
         if (centre := reductions.centre(report.kind)) is not None:

@@ -16,13 +16,14 @@ from fastrp._core.numerics.used_columns import without_empty_columns
 from fastrp.neighbors._metrics import Metric
 
 LONGEST_GRAM = 2048  # the side of the largest matrix that is decomposed, in cubic time
-_MOST_CLASSES = 256  # more distinct values suggest a numeric target
+_MOST_FRACTIONS = 256  # more distinct ones suggest a numeric target
 _ALIKE_COLUMNS = ("gaussian", "sign", "sjlt")  # kinds that draw each column alike, whatever d is
 
 # The size of the sample, which bounds a trial's time and memory whatever n is.
 _MOST_ROWS = 10_000
 _MOST_SCANNED_ROWS = 3000  # under a metric that must measure every pair
 _MOST_VALUES = 1 << 24  # that the sample stores: 128 MiB in float64
+_MOST_SCORES = 16_000_000  # pairs of a row and a class; a sample has no more classes than rows
 _FEWEST_SAMPLED = 200  # rows, however long they are, so that 50 are tested on
 _PAIRED_ROWS = 1000  # all their pairs are measured for each projection, in quadratic time
 
@@ -32,13 +33,14 @@ _MOST_SEARCHED_VALUES = 1 << 26  # 256 MiB in float32
 _SPARSE_ENTRY_VALUES = 8  # the room that a sparse entry takes in float64, with its index and a copy
 
 
-def sample_size(X: Matrix, metric: Metric) -> int:
+def sample_size(X: Matrix, metric: Metric, n_classes: int) -> int:
     """Return how many rows a trial splits."""
     n, d = X.shape
     rows_for_search = _MOST_ROWS if metric.screens_pay(_MOST_ROWS, d) else _MOST_SCANNED_ROWS
     rows_for_gram = _MOST_ROWS if d <= LONGEST_GRAM else LONGEST_GRAM  # it has the shorter side
     rows_for_memory = max(_FEWEST_SAMPLED, _MOST_VALUES // max(1, X.size // n))
-    return min(n, rows_for_search, rows_for_gram, rows_for_memory)
+    rows_for_scores = max(math.isqrt(_MOST_SCORES), _MOST_SCORES // n_classes)
+    return min(n, rows_for_search, rows_for_gram, rows_for_memory, rows_for_scores)
 
 
 def searched_size(X: Matrix, metric: Metric) -> int:
@@ -50,14 +52,20 @@ def searched_size(X: Matrix, metric: Metric) -> int:
     return min(n, _MOST_SEARCHED_ROWS, _MOST_SEARCHED_VALUES // max(stored, 1))
 
 
-def class_codes(y: ArrayLike, n: int, rows: Array) -> Array:
-    """Return the classes of the sampled rows, numbered from 0."""
+def class_labels(y: ArrayLike, n: int) -> tuple[Array, Array]:
+    """Return the classes and each row's place among them, unless y seems to be a numeric target."""
     classes, codes = as_labels(y, n)
-    if len(classes) > min(_MOST_CLASSES, n // 2):
+    has_fractions = classes.dtype.kind == "f" and bool((classes % 1).any())
+    if len(classes) > (min(_MOST_FRACTIONS, n // 2) if has_fractions else n // 2):
         raise ValueError(
             f"y has {len(classes):,} distinct values in {n:,} rows, too many for class labels "
-            f"(at most {_MOST_CLASSES}, and two rows each); bin it, or leave it out."
+            f"(two rows each, and at most {_MOST_FRACTIONS} fractions); bin it, or leave it out."
         )
+    return classes, codes
+
+
+def sampled_codes(classes: Array, codes: Array, rows: Array) -> Array:
+    """Return the classes of the sampled rows, numbered from 0."""
     present, codes = np.unique(codes[rows], return_inverse=True)
     if len(present) < 2:
         raise ValueError(

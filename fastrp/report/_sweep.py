@@ -8,6 +8,8 @@ from fastrp.report._recall import neighbor_count, search, shares_found
 from fastrp.report._settings import Settings
 from fastrp.report._splits import Split
 
+_MOST_FLIPPED_CLASSES = 256  # flips take the angle of each row to every boundary between two
+
 
 class Trial:
     """The true neighbours and the unreduced models of one split, to measure projections against."""
@@ -16,10 +18,12 @@ class Trial:
         self._X, self._codes, self._split, self._settings = X, codes, split, settings
         self._truth = self._neighbors(X)
         self.mistakes: dict[str, Array] = {}
+        self.margins: Array | None = None
         if codes is not None:
             model, self.mistakes = mistakes(X, codes, split, self._truth, settings.team)
-            self._flips = Flips(model, X[split.held], settings.team)
-            self.margins = self._flips.margins(codes[split.held])
+            if codes.max() < _MOST_FLIPPED_CLASSES:
+                self._flips = Flips(model, X[split.held], settings.team)
+                self.margins = self._flips.margins(codes[split.held])
 
     def _neighbors(self, Z: Matrix) -> Array:
         held, kept = self._split.held, self._split.kept
@@ -47,6 +51,7 @@ class Trial:
             for name, wrong in mistakes(Z, self._codes, split, found, team)[1].items():
                 results[name] = split.mean(wrong)
                 results[f"independent_{name}"] = split.one_per_unit(wrong).mean()
+        if self.margins is not None:
             results["flip_rate"] = split.mean(self._flips.flipped(R, Z[split.held]))
             if R.kind == "gaussian":
                 results["flip_bound"] = split.mean(self._flips.chances(R.shape[0]))

@@ -30,6 +30,7 @@ cdef extern from "tiles.h" nogil:
         MOST_KEYS
         BEST_SCORE
         UNEXPLORED
+        BIT_BLOCK
         TRIAL_BATCH
         BIAS_WORD
         ERROR_WORD
@@ -131,6 +132,9 @@ cdef extern from "tiles.h" nogil:
         int64_t squares
         int32_t undo
 
+    ctypedef struct HalfByte:
+        uint16_t offset, value
+
     ctypedef struct Tiles:
         RealTiles f32, f64
         void (*unpack)(const char*, int, ptrdiff_t, ptrdiff_t, float*) noexcept nogil
@@ -151,6 +155,12 @@ cdef extern from "tiles.h" nogil:
         void (*leaf_gaps)(const double*, const double*, ptrdiff_t, double*) noexcept nogil
         void (*leaf_products)(const double*, const double*, ptrdiff_t, double*) noexcept nogil
         void (*leaf_manhattan)(const double*, const double*, ptrdiff_t, double*) noexcept nogil
+        void (*spread_bits)(const uint8_t*, ptrdiff_t, int, uint8_t*) noexcept nogil
+        void (*add_overlaps)(const uint8_t*, const HalfByte*, int, int, int16_t*) noexcept nogil
+        int (*flag_near)(const int16_t*, const int16_t*, int16_t, uint16_t, uint8_t*) noexcept nogil
+        void (*count_bits)(
+            const uint8_t*, ptrdiff_t, ptrdiff_t, int, const uint8_t*, int32_t*, int32_t*
+        ) noexcept nogil
 
     ctypedef struct ScreenTiles:
         int (*screen)(

@@ -4,6 +4,7 @@ single/      one query at a time, with no Python on the way
 approximate/ lists and links, for a search at a recall
 per_class/   the nearest row of each of many classes
 codes/       the screen of integer codes
+bits/        the screen for packed bits
 float_tree/  the screen for few columns
 postings/    the screen for sparse rows
 walk/        what all walks share, and those that need no index
@@ -17,6 +18,7 @@ position in a screen's own order, or in one leaf. To offer a row is to pass it t
 
 __all__ = [
     "approximate",
+    "bits",
     "codes",
     "collect",
     "float_tree",

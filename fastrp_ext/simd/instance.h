@@ -53,12 +53,14 @@ const ScreenTiles SCREEN_TILES = {
 #define R(name) name##_f64
 #include "real_tiles.h"
 
+#include "bit_tiles.h"
 #include "code_tiles.h"
 #include "leaf_tiles.h"
 
 const Tiles TILES = {
     REAL_TILES(_f32, float, TYPE_F32), REAL_TILES(_f64, double, TYPE_F64), unpack, words, normals,
     centre_row, narrow_row, least_step, round_bytes, leaf_gaps, leaf_products, leaf_manhattan,
+    spread_bits, add_overlaps, flag_near, count_bits,
 };
 #endif
 

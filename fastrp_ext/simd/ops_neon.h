@@ -11,6 +11,10 @@ INLINE vf32 zip_low_f32(vf32 a, vf32 b) { return vzip1q_f32(a, b); }
 INLINE vf64 zip_low_f64(vf64 a, vf64 b) { return vzip1q_f64(a, b); }
 INLINE vf32 zip_high_f32(vf32 a, vf32 b) { return vzip2q_f32(a, b); }
 INLINE vf64 zip_high_f64(vf64 a, vf64 b) { return vzip2q_f64(a, b); }
+INLINE vu8 zip_low_u8(vu8 a, vu8 b) { return vzip1q_u8(a, b); }
+INLINE vu8 zip_high_u8(vu8 a, vu8 b) { return vzip2q_u8(a, b); }
+#define HAS_LOOK_UP
+INLINE vu8 look_up(const uint8_t *table, vu8 index) { return vqtbl1q_u8(vld1q_u8(table), index); }
 INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
 INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return vfmaq_f64(c, a, b); }
 INLINE vi32 max_i32(vi32 a, vi32 b) { return vmaxq_s32(a, b); }

@@ -22,6 +22,8 @@ INLINE vf32 zip_low_f32(vf32 a, vf32 b) { return MM(unpacklo_ps)(a, b); }
 INLINE vf64 zip_low_f64(vf64 a, vf64 b) { return MM(unpacklo_pd)(a, b); }
 INLINE vf32 zip_high_f32(vf32 a, vf32 b) { return MM(unpackhi_ps)(a, b); }
 INLINE vf64 zip_high_f64(vf64 a, vf64 b) { return MM(unpackhi_pd)(a, b); }
+INLINE vu8 zip_low_u8(vu8 a, vu8 b) { return (vu8)MM(unpacklo_epi8)((native_int)a, (native_int)b); }
+INLINE vu8 zip_high_u8(vu8 a, vu8 b) { return (vu8)MM(unpackhi_epi8)((native_int)a, (native_int)b); }
 INLINE vi32 madd(vi32 a, vi32 b) { return (vi32)MM(madd_epi16)((native_int)a, (native_int)b); }
 INLINE vu64 mul_low(vu64 a, vu64 b) { return (vu64)MM(mul_epu32)((native_int)a, (native_int)b); }
 INLINE vu32 odd_words(vu64 a, vu64 b) { return (vu32)MM(shuffle_ps)((vf32)a, (vf32)b, 0xdd); }
@@ -37,6 +39,15 @@ INLINE vf32 pieces(const char *p, ptrdiff_t stride) { return (void)stride, piece
 INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return MM(fmadd_ps)(a, b, c); }
 INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return MM(fmadd_pd)(a, b, c); }
 INLINE vi32 max_i32(vi32 a, vi32 b) { return (vi32)MM(max_epi32)((native_int)a, (native_int)b); }
+#define HAS_LOOK_UP
+INLINE vu8 look_up(const uint8_t *table, vu8 index) {
+    const __m128i entries = _mm_load_si128((const __m128i *)table);
+#ifdef HAS_AVX512
+    return (vu8)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(entries), (__m512i)index);
+#else
+    return (vu8)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries), (__m256i)index);
+#endif
+}
 #endif
 
 #if defined(HAS_AVX512)

@@ -29,6 +29,7 @@ enum {
     EXACT_BATCH = 8,  /* pairs, and columns, that `exact_gaps` takes at once */
     KEY_BATCH = 8,    /* candidates' keys that `keep_best` takes at once */
     MOST_KEYS = 1024, /* candidates of one query */
+    BIT_BLOCK = 256,  /* rows of bits that are spread out together */
     TRIAL_BATCH = 32  /* trial counts are padded to a multiple of this */
 };
 
@@ -195,6 +196,11 @@ typedef struct {
     int32_t undo;         /* as STAGE_UNDO, if `run_undo` was given */
 } Rounded;
 
+/* Four bits of a query, and where the same four of a block's rows start among its `halves`. */
+typedef struct {
+    uint16_t offset, value;
+} HalfByte;
+
 typedef struct {
     RealTiles f32, f64;
     /* Fill a float32 panel from 16 rows of 8- or 16-bit integers, with at least 16 columns. */
@@ -224,6 +230,21 @@ typedef struct {
     void (*leaf_gaps)(const double *query, const double *leaf, ptrdiff_t d, double *sums);
     void (*leaf_products)(const double *query, const double *leaf, ptrdiff_t d, double *sums);
     void (*leaf_manhattan)(const double *query, const double *leaf, ptrdiff_t d, double *sums);
+    /* halves[(2 * j + h) * BIT_BLOCK + i] = the low or, for h = 1, the high four bits of byte j of
+     * row i, for BIT_BLOCK rows. n_bytes is a multiple of 16. */
+    void (*spread_bits)(const uint8_t *rows, ptrdiff_t stride, int n_bytes, uint8_t *halves);
+    /* Add to each row's overlap, which starts at 0 if `fresh`, the set bits that it shares with
+     * `count` of a query's half bytes. */
+    void (*add_overlaps)(const uint8_t *halves, const HalfByte *query, int count, int fresh,
+                         int16_t *overlaps);
+    /* flags[i] = whether weights[i] - 2 * overlaps[i] - (weights[i] * slope >> 16) <= most, for a
+     * block's rows. Returns whether any is set. */
+    int (*flag_near)(const int16_t *overlaps, const int16_t *weights, int16_t most, uint16_t slope,
+                     uint8_t *flags);
+    /* For `count` packed rows, the bits that differ from the query's and, unless `weights` is NULL,
+     * the bits that are set. */
+    void (*count_bits)(const uint8_t *rows, ptrdiff_t stride, ptrdiff_t n_bytes, int count,
+                       const uint8_t *query, int32_t *differing, int32_t *weights);
 } Tiles;
 
 typedef struct {

@@ -2,6 +2,7 @@
  *
  * fma        a * b + c; fused everywhere but on SSE2
  * zip        interleave the low or high halves of each 16-byte piece
+ * look_up    for each byte under 16, that entry of a table of 16; only with HAS_LOOK_UP
  * pieces     a vector made of the 16 bytes at p, at p + stride, and so on
  * madd       in each 32-bit lane, the dot product of two pairs of int16
  * mul_low    in each 64-bit lane, the full product of the low 32-bit halves
@@ -25,6 +26,7 @@
 #define VECTOR(type, bytes) type __attribute__((vector_size(bytes), aligned(1), may_alias))
 typedef VECTOR(float, VECTOR_BYTES) vf32;
 typedef VECTOR(double, VECTOR_BYTES) vf64;
+typedef VECTOR(uint8_t, VECTOR_BYTES) vu8;
 typedef VECTOR(int32_t, VECTOR_BYTES) vi32;
 typedef VECTOR(uint32_t, VECTOR_BYTES) vu32;
 typedef VECTOR(uint64_t, VECTOR_BYTES) vu64;

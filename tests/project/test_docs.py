@@ -82,6 +82,12 @@ def test_serve_answers_from_other_processes_by_links(tmp_path, monkeypatch):
     assert found["audited"].recall is not found["served"].recall
 
 
+def test_sketches_finds_nearly_all_the_neighbours(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recalls = follow("sketches")["recalls"]
+    assert recalls[10].value < 0.9 and recalls[100].value > 0.99
+
+
 def test_coreset_covers_the_rows_better_than_a_random_sample():
     found = follow("coreset")
     X, pool = found["X"], found["pool"]

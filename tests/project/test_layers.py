@@ -16,7 +16,7 @@ CYTHON_LAYERS = [
     ["search.metrics", "projection", "montecarlo"],
     ["search.collect"],
     ["search.walk"],
-    ["search.codes", "search.float_tree", "search.postings"],
+    ["search.bits", "search.codes", "search.float_tree", "search.postings"],
     ["search.approximate", "search.per_class"],
     ["search.single"],
     ["nets"],

@@ -73,6 +73,7 @@ CASES = {
         "euclidean",
         partial(coded, turned=False, in_bytes=True),
     ),
+    "bits": (table(90, 21) > 0, "jaccard", planned),
     "postings": (thinned(table(150, 24)).astype("f4"), "cosine", planned),
 }
 

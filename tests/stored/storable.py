@@ -54,6 +54,7 @@ def examples():
         "Traversal": fastrp.farthest_first(X, 5),
         "DistanceRatios": fastrp.distance_ratios(X, X[:, :3]),
         "WidthEstimate": fastrp.secant_width(X, n_trials=4, rng=0),
+        "Bits": fastrp.Projection(6, 13, rng=1).signs(X),
         "Projection": fastrp.Projection(6, 3, "sjlt", rng=1),
         "Bound": bounds.holdout(4, 200),
         "Bound with details": fastrp.distortion_bound(h, X, 3, mimic="best"),
@@ -108,6 +109,8 @@ def answers(stored):
     options = {"n_trials": 2, "rng": 0}
     if isinstance(stored, fastrp.Estimate):
         return [stored.samples, stored.stderr, getattr(stored, "per_point", 0), stored.limits or 0]
+    if isinstance(stored, fastrp.Bits):
+        return [np.asarray(stored)]
     if isinstance(stored, fastrp.Projection):
         return [stored(X)]
     if isinstance(stored, fastrp.NeighborIndex):

@@ -24,6 +24,7 @@ RESULTS = {
     datasets.Minimax: lambda: datasets.make_minimax(5, D, 2, 0.5, rng=0),
     fastrp.DistanceRatios: None,
     fastrp.Traversal: None,
+    fastrp.Bits: None,  # which wraps only unsigned integers, as tests/neighbors/test_bits.py checks
     report.Option: None,
     **dict.fromkeys([fastrp.Neighbors, fastrp.Net, fastrp.Report, bounds.Bound, datasets.Dataset]),
 }

@@ -11,6 +11,8 @@ from fastrp._core.runtime.team import checkpoint
 from fastrp.neighbors._approximate.finder import Finder
 from fastrp.neighbors._approximate.ladder import ROWS_A_CANDIDATE
 from fastrp.neighbors._metrics import EUCLIDEAN
+from fastrp.neighbors._metrics.bits import Hamming
+from fastrp.neighbors._screens.bits import BitScreen
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._results.filters import NO_FILTER
 from fastrp.neighbors._screens import costs as costs
@@ -132,6 +134,15 @@ def rechecks() -> Costs:
     return fit(calls)
 
 
+def bits() -> Costs:
+    calls, n = [], 20_000
+    for d in 16, 64, 256:
+        X = np.random.default_rng(0).integers(256, size=(n, d), dtype=np.uint8)
+        screen = BitScreen(Points(X), Hamming(8 * d))
+        calls.append((_query_cost(screen, X[:_QUERIES]) / n, {"BIT_PAIR": 1, "BIT_BYTE": d}))
+    return fit(calls)
+
+
 def without_an_index() -> Costs:
     brute_force, scans, n = [], [], 4096
     for d in 16, 64, 256:
@@ -237,6 +248,7 @@ MEASUREMENTS = (
     codes,
     unresolved_pairs,
     rechecks,
+    bits,
     without_an_index,
     float_tree,
     postings,

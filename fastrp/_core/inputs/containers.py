@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from fastrp._core.bits import Bits
 from fastrp._core.inputs.exactness import EXACT_INTEGERS, lost_digits, rounding_error
 from fastrp._core.inputs.tables import Table, as_table, is_from
 from fastrp._core.messages import RowValueError, quoted
@@ -20,6 +21,11 @@ def to_numpy(values: Any, name: str) -> NDArray[Any]:
 
     A column of vectors becomes a matrix.
     """
+    if isinstance(values, Bits):
+        raise TypeError(
+            f"{name} is Bits, which only a search or a net with metric='hamming' or 'jaccard' "
+            f"takes; pass such a metric, or unpack it with numpy.asarray({name})."
+        )
     values = computed(values)
     row = first_masked_row(values)
     if row is not None:

@@ -68,7 +68,7 @@ def as_document(contents: IndexContents, team: Team, advance: Advance) -> Fields
     return {
         "format": _FORMAT,
         "metric": contents.metric.name,
-        "n_columns": contents.d,
+        "n_columns": contents.n_columns,
         "column_names": contents.column_names,
         "next_id": contents.n_ids,
         "tuning": contents.tuning and contents.tuning.fields(),
@@ -121,7 +121,8 @@ def load_contents(path: Path, mapped: bool, team: Team) -> IndexContents:
 
 def from_document(document: Fields, team: Team) -> IndexContents:
     """Undo `as_document`, and check the result."""
-    metric, d = as_metric(document["metric"]), as_count(document["n_columns"], "n_columns")
+    n_columns = as_count(document["n_columns"], "n_columns")
+    metric, d = as_metric(document["metric"]).for_columns(n_columns, "n_columns")
     n_ids = as_count(document["next_id"], "next_id", 0, MOST_IDS)
     segments = tuple(_segment(fields, metric, d, n_ids, team) for fields in document["segments"])
     require(all(a.ids[-1] < b.ids[0] for a, b in pairwise(segments)), "ids")
@@ -133,7 +134,7 @@ def from_document(document: Fields, team: Team) -> IndexContents:
         )
     tuning = saved_tuning(document["tuning"]) if document["format"] >= 3 else None
     contents = IndexContents(
-        metric, d, segments, n_ids, n_living, names_in(document, d), tuning=tuning
+        metric, d, segments, n_ids, n_living, names_in(document, n_columns), tuning=tuning
     )
     n_linked = sum(fields.get("links") is not None for fields in document["segments"])
     require(tuning or n_linked == 0, "links")
@@ -157,6 +158,7 @@ def _segment(fields: Fields, metric: Metric, d: int, n_ids: int, team: Team) -> 
         X = sparse_rows_in(fields["points"], n, d)
     else:
         X = array_in(fields, "points", _DENSE_TYPES, n, d)
+    require(not metric.counts_bits or X.dtype == np.uint8, "points")
     given = None if fields.get("given") is None else sparse_rows_in(fields["given"], n, d)
     if screen := saved_screen(fields["screen"], X, norms, metric):
         links = Links.from_fields(fields.get("links"), screen)

@@ -57,6 +57,7 @@ def _rows_state(contents: IndexContents, team: Team) -> Fields:
         "format": _FORMAT,
         "metric": contents.metric.given,
         "shape": X.shape,
+        "n_columns": contents.n_columns,
         "points": (X.data, X.indices, X.indptr) if points.sparse else X,
         "norms": points.norms,
         "given": None if given is None else sparse_fields(given),
@@ -95,11 +96,13 @@ def from_state(state: Fields) -> IndexContents:
         if "document" in state:
             return from_document(_aligned(state["document"]), Team())
         state = _in_the_newest_format(state)
-        metric, X = as_metric(state["metric"]), _checked_rows(state)
+        X, n_columns = _checked_rows(state), as_count(state["n_columns"], "n_columns")
+        metric, width = as_metric(state["metric"]).for_columns(n_columns, "n_columns")
+        fields.require(width == X.shape[1], "n_columns")
         (n, d), n_ids = X.shape, as_count(state["next_id"], "next_id", 0, fields.MOST_IDS)
         ids, norms = _checked_ids(state["ids"], n, n_ids), _checked_norms(state, metric, n)
         given = state["given"] and sparse_rows_in(_aligned(state["given"]), n, d)
-        names, tuning = fields.names_in(state, d), saved_tuning(state["tuning"])
+        names, tuning = fields.names_in(state, n_columns), saved_tuning(state["tuning"])
         empty = IndexContents(metric, d, n_ids=n_ids, column_names=names, tuning=tuning)
     if state["metric_signature"]:
         metric.check_signature(Points(X), state["metric_signature"])
@@ -158,5 +161,5 @@ def _in_the_newest_format(state: Fields) -> Fields:
     if state["format"] <= 3:
         state = {**state, "column_names": None, "metric_signature": None}
     if state["format"] <= 4:
-        state = {**state, "given": None, "tuning": None}
+        state = {**state, "n_columns": state["shape"][1], "given": None, "tuning": None}
     return state

@@ -125,6 +125,11 @@ class IndexContents(NamedTuple):
     file: MappedFile | None = None  # the mapped file that holds the segments' arrays, if any
     tuning: Tuning | None = None  # which `retuning` must keep true after any change
 
+    @property
+    def n_columns(self) -> int:
+        """The columns of the user's rows, which for bits are more than the d that are stored."""
+        return self.metric.n_columns(self.d)
+
     def links(self) -> list[Links]:
         """Return the links of those segments that have any."""
         return [each.links for each in self.segments if each.links]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrp._core.inputs.arrays import LARGEST, Array, Matrix, contiguous, in_range, working_type
+from fastrp._core.inputs.arrays import LARGEST, Array, Matrix, contiguous, in_range
 from fastrp._core.inputs.exactness import is_wider_than_float64
 from fastrp._core.numerics.norms import LIFT, TINY
 from fastrp._core.runtime.team import Team, checkpoint
@@ -52,7 +52,7 @@ class SingleQuerySearch(WorkspaceList):
             return None
         if is_wider_than_float64(Q.dtype) and not in_range(Q):
             return None
-        result = self.search(contiguous(Q, working_type(Q)), n_neighbors, recall)
+        result = self.search(contiguous(Q, self.contents.metric.query_type(Q)), n_neighbors, recall)
         return result if result is None or Q.ndim == 1 else (result[0][None], result[1][None])
 
     def new_workspace(self, dtype: np.dtype[Any], k: int, follows_links: bool) -> Workspace:

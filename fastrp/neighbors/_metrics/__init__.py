@@ -1,6 +1,7 @@
 """The metrics. Code outside asks a `Metric` what it can do, and never which one it is.
 
 base           `Metric`, the interface
+bits           the Hamming and Jaccard distances
 builtin        the Euclidean, cosine, inner-product and Manhattan distances
 user_function  a function of two rows, compiled by Numba
 """

@@ -61,6 +61,7 @@ class Metric:
     lifts_tiny_rows: ClassVar[bool] = False  # whether `prepare` applies `without_tiny_rows`
     places_alike: ClassVar[bool] = True  # whether queries are placed by the same rule as the rows
     is_users_code: ClassVar[bool] = False  # if so, it may fail on some rows and cannot be saved
+    counts_bits: ClassVar[bool] = False  # whether its rows are packed bits
     suits_lists: ClassVar[bool] = False  # whether its codes rank rows as it does, up to rounding
     has_class_scan: ClassVar[bool] = False  # whether one pass can serve many small classes
     multiplies_values: ClassVar[bool] = False  # whether its key has products of the values as given
@@ -69,6 +70,26 @@ class Metric:
     def given(self) -> str | Distance:
         """What a user passes for it."""
         return self.name
+
+    def read(self, X: Any, name: str) -> tuple[Metric, Matrix]:
+        """Return a user's points in a form that `as_matrix` takes, and the metric for such points."""
+        return self, X
+
+    def for_columns(self, n_columns: int, name: str) -> tuple[Metric, int]:
+        """Return the metric for a user's points of so many columns, and the columns once `read`."""
+        return self, n_columns
+
+    def n_columns(self, d: int) -> int:
+        """Undo `for_columns`."""
+        return d
+
+    def as_given(self, X: Matrix) -> Any:
+        """Undo `read`."""
+        return X
+
+    def query_type(self, Q: Matrix) -> np.dtype[Any]:
+        """Return the type in which the comparer reads these queries."""
+        return working_type(Q)
 
     def screens_pay(self, n: int, d: int) -> bool:
         """Say whether Euclidean distances and inner products rule out enough of n dense rows."""
@@ -106,7 +127,7 @@ class Metric:
 
     def prepare_queries(self, Q: Matrix, references: Points, team: Team) -> Points:
         """Return checked queries as the comparer reads them: sparse if the references are."""
-        Q = row_block(Q, 0, Q.shape[0], working_type(Q))
+        Q = row_block(Q, 0, Q.shape[0], self.query_type(Q))
         if references.sparse == isinstance(Q, np.ndarray):
             Q = as_sparse(Q) if references.sparse else Q.toarray()
         return self.prepare(Q, team)

@@ -9,6 +9,7 @@ from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, row_bytes
 from fastrp._core.numerics.norms import row_norms, unit_rows, without_tiny_rows
 from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics.base import Blanks, Metric, Placement
+from fastrp.neighbors._metrics.bits import Hamming, Jaccard
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.metrics.comparers import (
     LEAST_PLACED_NORM,
@@ -150,7 +151,7 @@ class Manhattan(Metric):
 
 EUCLIDEAN = Euclidean()
 BY_NAME: dict[str, Metric] = {
-    each.name: each for each in (EUCLIDEAN, Cosine(), InnerProduct(), Manhattan())
+    each.name: each for each in (EUCLIDEAN, Cosine(), InnerProduct(), Manhattan(), Hamming(), Jaccard())
 }
 
 

@@ -2,7 +2,8 @@
 
 choice       `choose_screen`, the one place that picks a screen
 layouts      the list of screens, by which they are saved and loaded
-codes/       integer codes in a k-d tree, for most dense rows
+codes/       integer codes, for most dense rows
+bits         counts of bits, for packed rows
 float_tree   a k-d tree on the values themselves, for few columns
 kd_tree      what those two trees share
 postings     an inverted index, for sparse rows
@@ -14,6 +15,7 @@ costs        what each step of a search costs
 
 __all__ = [
     "base",
+    "bits",
     "brute_force",
     "choice",
     "codes",

@@ -62,6 +62,7 @@ class Screen(ABC):
     # The name of its fields in a saved file. It must change whenever they or their meaning do.
     layout: ClassVar[str]
     takes_sparse_rows: ClassVar[bool] = False  # if so, it takes no dense ones
+    takes_bits: ClassVar[bool] = False  # if so, it serves only the metrics that count bits
     is_an_index: ClassVar[bool] = True  # false if there is nothing to build
     least_tile: ClassVar[int] = 1  # a tile's queries are a multiple of this, as fewer take as long
     query_seconds: float  # roughly what one query among many takes

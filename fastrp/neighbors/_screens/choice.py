@@ -4,6 +4,7 @@ from functools import partial
 
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.base import Rows, ScreenBuilder, Workload
+from fastrp.neighbors._screens.bits import BitScreen
 from fastrp.neighbors._screens.brute_force import BruteForce
 from fastrp.neighbors._screens.codes.base import NARROW
 from fastrp.neighbors._screens.codes.encoding import Encoder
@@ -27,6 +28,8 @@ def choose_screen(rows: Rows, workload: Workload, survey: Survey | None = None) 
     n, d, n_queries = rows.points.n, rows.points.d, workload.n_queries
     if rows.points.sparse:
         return PostingsScreen.build
+    if rows.metric.counts_bits:
+        return BitScreen.build
     is_tiny = min(n_queries, n) <= _TOO_FEW_TO_SCREEN or n_queries * n < LEAST_SCANNED_PAIRS
     if is_tiny or not rows.metric.screens_pay(n, d):
         return BruteForce.build

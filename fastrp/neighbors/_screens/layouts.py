@@ -5,6 +5,7 @@ import numpy as np
 from fastrp._core.inputs.arrays import Array, Matrix, are_under
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._screens.base import Screen
+from fastrp.neighbors._screens.bits import BitScreen
 from fastrp.neighbors._screens.brute_force import BruteForce
 from fastrp.neighbors._screens.codes.records import RecordScreen
 from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
@@ -21,6 +22,7 @@ SCREENS: list[type[Screen]] = [
     CodeTreeScreen,
     RecordScreen,
     PostingsScreen,
+    BitScreen,
 ]
 
 
@@ -37,6 +39,7 @@ def saved_screen(fields: Fields, X: Matrix, norms: Array | None, metric: Metric)
         return None
     points, next_copy = Points(X, norms, size_in(fields, "norm_ceiling")), None
     require(points.sparse == kind.takes_sparse_rows, "layout")
+    require(metric.counts_bits == kind.takes_bits, "layout")
     if fields["next_copy"] is not None:
         next_copy = array_in(fields, "next_copy", np.int32, points.n)
         linked = np.flatnonzero(next_copy != -1)

@@ -110,9 +110,9 @@ def _merge_pieces(
         piece = snapshot_rows(X, rows) if among is None else X[among[rows]]
         row_numbers = range(n)[rows] if among is None else among[rows]
         if not checked and (not scanning or is_wider_than_float64(X.dtype)):
-            _check_piece(check_shared_values, piece, row_numbers, team)
+            check_piece(check_shared_values, piece, row_numbers, team)
         if not scanning:
-            _check_piece(metric.check_underflow, piece, row_numbers, team)
+            check_piece(metric.check_underflow, piece, row_numbers, team)
         if screens_pay and not scanning and seems_mostly_zeros(piece, Q) and has_few_entries(piece):
             piece = as_sparse(piece)
         piece, piece_best = metric.prepare(piece, team), best.of_rows(rows)
@@ -129,7 +129,7 @@ def _merge_pieces(
             if among is not None:  # a filter's copy reports its rows by their `ids`
                 kept = among[kept if best.ids is None else best.ids.searchsorted(kept)]
             if has_tiny_values(Q, team) or has_tiny_values(X[kept], team):
-                _check_piece(metric.check_underflow, piece.matrix, row_numbers, team)
+                check_piece(metric.check_underflow, piece.matrix, row_numbers, team)
             advance_a_piece(m)
         else:  # the scan gave up, so take these rows again with an index
             scanning, step = False, _affordable_step(n, row_bytes)
@@ -145,7 +145,7 @@ def _scan_pays(X: Matrix, n: int, n_queries: int, n_neighbors: int) -> bool:
     return scan_is_cheaper(n, X.shape[1], n_queries)
 
 
-def _check_piece(
+def check_piece(
     check: Callable[[Matrix, str, Team], None], piece: Matrix, rows: range | Array, team: Team
 ) -> None:
     """Apply a check to these `rows` of X, so that its error names a row by its number in X."""

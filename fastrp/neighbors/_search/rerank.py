@@ -1,19 +1,34 @@
 """Ranks given candidates exactly."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import sparse
 
-from fastrp._core.inputs.arrays import Array, Matrix, some_rows
+from fastrp._core.inputs.arrays import Array, Matrix, check_values, some_rows
+from fastrp._core.numerics.row_blocks import pieces
 from fastrp._core.runtime.costs import EXACT_TERM, in_seconds
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._metrics import Metric
 from fastrp.neighbors._results.best_so_far import no_neighbors
+from fastrp.neighbors._search.chunked import check_piece
 from fastrp_ext.search.collect.collectors import Nearest
 from fastrp_ext.search.walk.brute_force import walk_candidates
 
 _MOST_PREPARED = 1 << 26  # values of X that may be converted at once, which bounds that copy
+_ALWAYS_CHECKED = 1 << 20  # values of X; so few are read in a moment
 _TILE_VALUES = 1 << 22  # of the candidates that one tile gathers, which bounds its memory
 _ROW_OVERHEAD = 50  # fetching a row from a random place takes as long as measuring so many values
+
+
+def check_candidates(X: Matrix, lists: Array, metric: Metric, team: Team) -> None:
+    """Check the values of X or, if it is large and they are few, only of the rows that are listed."""
+    parts: Iterable[tuple[Matrix, range | Array]] = [(X, range(X.shape[0]))]
+    if isinstance(X, np.ndarray) and X.size > _ALWAYS_CHECKED and lists.size < len(X):
+        parts = ((X[rows], rows) for rows in pieces(np.unique(lists[lists >= 0]), X))
+    for part, rows in parts:
+        check_piece(check_values, part, rows, team)
+        check_piece(metric.check_underflow, part, rows, team)
 
 
 def best_candidates(

@@ -3,8 +3,9 @@
 leaf_distances      a query against a transposed leaf of rows
 user_function       the comparer for a user's function
 user_function_loop  the Numba loop around that function
-comparers           the built-in metrics
+bit_comparers       the metrics on bits
+comparers           the other built-in metrics
 sums                sums over two rows
 """
 
-__all__ = ["comparers", "leaf_distances", "sums", "user_function", "user_function_loop"]
+__all__ = ["bit_comparers", "comparers", "leaf_distances", "sums", "user_function", "user_function_loop"]

@@ -7,9 +7,10 @@ around a Q of one row that each query is copied into.
 cimport cython
 from libc.math cimport INFINITY, fabs, ldexp, sqrt
 from libc.stdint cimport INT64_MIN, int64_t
+from libc.string cimport memcpy
 
 from fastrp_ext.core.file_watch cimport FileWatch
-from fastrp_ext.core.isa cimport LINE, TYPE_F32, TYPE_F64, real_tiles
+from fastrp_ext.core.isa cimport LINE, TYPE_F32, TYPE_F64, TYPE_U8, real_tiles
 from fastrp_ext.core.memory cimport ANY, Scratch, View, input_view, real
 from fastrp_ext.core.points cimport Points
 from fastrp_ext.search.approximate.link_walk cimport LinkWalk
@@ -167,6 +168,9 @@ cdef inline bint _read(Workspace workspace, const char* x) noexcept nogil:
     """Copy a query, and say whether the copy is sound. The user's may change meanwhile."""
     cdef const View* q = &workspace.comparer.Q.values
     cdef int type = TYPE_F32 if workspace.size == 4 else TYPE_F64
+    if workspace.size == 1:  # packed bits
+        memcpy(q.data, x, q.cols)
+        return True
     real_tiles(q.size).pack(x, type, 0, 1, q.cols, NULL, q.data, 0)
     if q.size == 4:
         return _prepare(workspace, <float*>q.data)
@@ -219,13 +223,13 @@ cdef class WorkspaceList:
         raise NotImplementedError
 
     def search(self, x, Py_ssize_t k, double recall):
-        """Return the distances and the ids for an aligned x of float32 or float64.
+        """Return the distances and the ids for an aligned x of the metric's `query_type`.
 
         Returns None if a value of x is out of range, a key cannot be computed, a segment declines
         the query, no tuning covers it, or a mapped file may have changed.
         """
         cdef View query = input_view(x, ANY, 1, self.d)
-        if not 1 <= k <= self.most or x.dtype.kind != "f" or query.size < 4:
+        if not 1 <= k <= self.most or query.type not in (TYPE_F32, TYPE_F64, TYPE_U8):
             raise ValueError("The kernel cannot take this query.")
         if self.is_suspect() or not self.covers(k, recall):
             return None
@@ -269,7 +273,7 @@ cdef api int query_one(
 ) noexcept nogil:
     """Run `WorkspaceList.search` for compiled code, and say whether that worked.
 
-    `x` holds d floats of `size` bytes. It fails where `search` does, or if no workspace is free.
+    `x` holds d values of `size` bytes. It fails where `search` does, or if no workspace is free.
     """
     if d != (<WorkspaceList>search).d or k > (<WorkspaceList>search).most:
         return False
