@@ -59,6 +59,16 @@ class MatrixSpec(NamedTuple):
     purpose: int
     density: float | None = None
     nonzeros: int | None = None
+    # A part of a matrix has the d columns from `first`, of the `whole_d` that the matrix has.
+    first: int = 0
+    whole_d: int | None = None
+
+    def part(self, start: int, stop: int) -> "MatrixSpec":
+        """Return the spec of some of these columns."""
+        if stop - start == self.d:
+            return self
+        whole_d = self.whole_d or self.d
+        return self._replace(d=stop - start, first=self.first + start, whole_d=whole_d)
 
     @property
     def weight(self) -> float:
@@ -77,7 +87,9 @@ class MatrixSpec(NamedTuple):
 
     def variates(self) -> draws.Variates:
         """Return the generator of the unscaled entries."""
-        return draws.Variates(**self._asdict())
+        fields = self._asdict()
+        fields["d"] = fields.pop("whole_d") or self.d
+        return draws.Variates(**fields)
 
 
 def check_kind(

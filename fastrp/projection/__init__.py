@@ -32,6 +32,7 @@ from fastrp._core.bits import Bits
 from fastrp._core.inputs import arrays
 from fastrp._core.inputs.arrays import FLOAT32, Array, Matrix
 from fastrp._core.inputs.sparse_copies import snapshot
+from fastrp._core.messages import quoted
 from fastrp._core.runtime.memory import allocate, check_room
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count, as_seed, check_format
@@ -88,6 +89,7 @@ class Projection:
 
     __slots__ = ("_spec",)
     __array_ufunc__ = None  # so that NumPy leaves `Y @ R` to us, and refuses other arithmetic
+    __iter__ = None  # or Python would iterate by `__getitem__`
     _numba_type_ = property(numba_type)
 
     def __init__(
@@ -114,7 +116,7 @@ class Projection:
 
     @property
     def seed(self) -> int:
-        """The int that rebuilds this projection when passed as `rng`."""
+        """The int that rebuilds this projection when passed as `rng`, or the one it was cut from."""
         return self._spec.seed
 
     @property
@@ -200,6 +202,34 @@ class Projection:
         packed = _signs.packed_signs(self._spec, X, team, _SIGNS_OF_X)
         return Bits(packed[0] if is_vector else packed, self._spec.k)
 
+    def __getitem__(self, key: tuple[slice, slice]) -> Projection:
+        """Return `R[:, a:b]`: those columns of R, as a projection. The others are never drawn.
+
+        So `R(X)` is the sum of `R[:, a:b](X[:, a:b])` over the blocks of X's columns, up to
+        rounding, and they can be projected as they come.
+
+        Examples
+        --------
+        >>> R, x = Projection(1000, 20, rng=0), np.arange(1000)
+        >>> np.allclose(R[:, :300](x[:300]) + R[:, 300:](x[300:]), R(x))
+        True
+        """
+        is_pair = isinstance(key, tuple) and len(key) == 2
+        if not (is_pair and all(isinstance(x, slice) for x in key) and key[0] == slice(None)):
+            raise TypeError(
+                f"A projection is only cut as R[:, a:b], not by {quoted(key)}; for anything else, "
+                "index R.matrix()."
+            )
+        start, stop, step = key[1].indices(self._spec.d)
+        if step != 1 or start >= stop:
+            raise ValueError(
+                f"R[:, a:b] takes one or more consecutive columns of the {self._spec.d} that R has, "
+                f"not {key[1]}."
+            )
+        part = type(self).__new__(type(self))
+        part._spec = self._spec.part(start, stop)
+        return part
+
     def __matmul__(self, A: Matrix) -> Array:
         """Return R @ A as a dense array: a sketch of the d rows of A in k rows.
 
@@ -208,11 +238,16 @@ class Projection:
         Parameters
         ----------
         A : array_like or sparse matrix of shape (d, m), or a vector of shape (d,)
+            A Dask array gives a lazy one, which sums the sketches of its chunks.
 
         Returns
         -------
         ndarray of shape (k, m) in Fortran order, or of shape (k,)
         """
+        if _is_dask_array(A):
+            from fastrp.projection._lazy import sketch_lazily
+
+            return sketch_lazily(self, A)
         X, is_vector = _as_columns(A, self._spec.d)
         Y = allocate((X.shape[0], self._spec.k), arrays.working_type(X), "pass fewer columns of A")
         if X.shape[0]:
@@ -285,11 +320,16 @@ class Projection:
     def __repr__(self) -> str:
         (k, d), density, nonzeros = self.shape, self.density, self.nonzeros
         option = f"{density=}, " if density else f"{nonzeros=}, " if nonzeros else ""
-        return f"Projection({d}, {k}, {self.kind!r}, {option}rng={self.seed})"
+        whole_d, first = self._spec.whole_d, self._spec.first
+        whole = f"Projection({whole_d or d}, {k}, {self.kind!r}, {option}rng={self.seed})"
+        return f"{whole}[:, {first}:{first + d}]" if whole_d else whole
 
     def __getstate__(self) -> dict[str, Any]:
         state = {"format": _FORMAT, **self._spec._asdict()}
         del state["purpose"]
+        first, whole_d = state.pop("first"), state.pop("whole_d")
+        if whole_d:
+            state |= {"d": whole_d, "columns": (first, first + self._spec.d)}
         return {"checksum": _checksum(state), **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -301,8 +341,10 @@ class Projection:
         if state.get("checksum") != (None if state["format"] == 1 else _checksum(state)):
             raise ValueError("This stored Projection is damaged: its checksum does not match.")
         try:
+            columns = slice(*fields.pop("columns", [None]))
             spec = projection_spec(**fields)
             self._spec = spec._replace(seed=as_count(spec.seed, "seed", 0, _LARGEST_SEED))
+            self._spec = self[:, columns]._spec
         except (TypeError, ValueError) as error:
             raise ValueError(f"This stored Projection is damaged: {error}") from error
 
@@ -360,8 +402,6 @@ def _as_rows(X: Any, name: str, width: int) -> tuple[Matrix, bool]:
 
 def _as_columns(A: Any, height: int) -> tuple[Matrix, bool]:
     """Return the columns of A as the rows of a matrix, and whether A was a single 1-D vector."""
-    if _is_dask_array(A):
-        raise TypeError("A is a Dask array, which R @ A does not take; pass A.compute().")
     A = arrays.unwrapped(A, "A")
     if A.ndim not in (1, 2):
         raise ValueError(

@@ -53,6 +53,8 @@ def warn_of_lost_rows(spec: MatrixSpec, X: Matrix, Y: Array, wording: Wording) -
     """Warn if a sample of the rows shows a very sparse R sending real points to zero."""
     if len(Y) < _FEWEST_ROWS or _empty_column_chance(spec) < _RARE_EMPTY_COLUMN:
         return
+    if spec.whole_d is not None:  # the other columns may keep the row
+        return
     step = sample_step(len(Y))
     lost = np.flatnonzero(~Y[::step].any(axis=1)) * step
     if len(lost) == 0:

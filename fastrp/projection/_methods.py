@@ -236,10 +236,10 @@ class HadamardMethod(_PanelMethod):
         return self.dtype.itemsize  # a sign
 
     def draw(self, columns: Array, team: Team) -> Bands:
-        signs = self.variates.signs(columns)
+        signs, first = self.variates.signs(columns), self.variates.first + columns[0]
         for band in row_bands(self.spec.k):
             picks = self.variates.picks[band.start : band.stop]
-            yield band, Hadamard(picks, signs, first=columns[0], dtype=self.dtype)
+            yield band, Hadamard(picks, signs, first=first, dtype=self.dtype)
 
 
 # Of two that cost the same, the earlier is chosen.

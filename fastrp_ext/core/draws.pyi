@@ -9,6 +9,7 @@ def words(seed: int, purpose: int, block: int, columns: Array) -> Array: ...
 class Variates:
     picks: Array
     listed: bool
+    first: int
     def __init__(
         self,
         *,
@@ -19,6 +20,7 @@ class Variates:
         purpose: int,
         density: float | None,
         nonzeros: int | None,
+        first: int,
     ) -> None: ...
     def signs(self, columns: Array) -> Array: ...
     def fill(self, columns: Array, first_row: int, out: Array, scale: float = 1) -> None: ...

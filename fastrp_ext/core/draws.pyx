@@ -173,12 +173,16 @@ def hadamard_order(d, k):
 
 @cython.final
 cdef class Variates:
-    """The unscaled entries of one k-by-d matrix, any part of which can be drawn by itself."""
+    """The unscaled entries of one k-by-d matrix, any part of which can be drawn by itself.
+
+    Its methods number the columns from the matrix's column `first`.
+    """
 
     cdef Sampler sampler
     cdef Py_ssize_t k
     cdef uint64_t seed
     cdef uint32_t purpose
+    cdef readonly int64_t first
     cdef readonly bint listed  # whether `entries` applies
     cdef Py_ssize_t most_entries  # listed: in a column; for sjlt, exactly so many
     cdef double mean_entries  # listed: in a column
@@ -186,8 +190,8 @@ cdef class Variates:
     cdef const double[::1] gap_chances  # thin: the chance of g zeros running, for each g
     cdef const int64_t[::1] picked_rows  # srht: of the Hadamard matrix
 
-    def __cinit__(self, *, kind, d, k, seed, purpose, density, nonzeros):
-        self.k, self.seed, self.purpose = k, seed, purpose
+    def __cinit__(self, *, kind, d, k, seed, purpose, density, nonzeros, first):
+        self.k, self.seed, self.purpose, self.first = k, seed, purpose, first
         if kind == "gaussian":
             self.sampler = GAUSSIAN
         elif kind == "sign":
@@ -215,7 +219,11 @@ cdef class Variates:
 
     def signs(self, columns):
         """Return the signs that `srht` gives the int64 `columns`, as +1 and -1."""
-        return 1 - 2 * (words(self.seed, self.purpose, 0, columns)[0] & 1).astype(np.int8)
+        drawn = words(self.seed, self.purpose, 0, self._in_matrix(columns))
+        return 1 - 2 * (drawn[0] & 1).astype(np.int8)
+
+    cdef const int64_t[::1] _in_matrix(self, const int64_t[::1] columns):
+        return np.add(columns, self.first) if self.first else columns
 
     def fill(self, const int64_t[::1] columns, Py_ssize_t first_row, out, double scale=1):
         """Write scale * variate for the `columns` and the rows from `first_row` into `out`.
@@ -229,6 +237,7 @@ cdef class Variates:
         if self.listed:
             self._fill_from_lists(columns, first_row, out, scale)
             return
+        columns = self._in_matrix(columns)
         with nogil:
             if self.sampler == GAUSSIAN and real_type == TYPE_F32:
                 _fill_normals[float](self, &columns[0], first_row, target, <float>scale)
@@ -311,6 +320,7 @@ cdef class Variates:
         """Return (indptr, codes) for the `columns`; a code is 2 * row + is_negative."""
         if not self.listed:
             raise ValueError("This kind of matrix does not list its entries.")
+        columns = self._in_matrix(columns)
         cdef Py_ssize_t count = columns.shape[0], start = 0, used = 0, room
         cdef Py_ssize_t most_a_batch = DRAW_BATCH * self.most_entries
         cdef _Streams streams = _Streams(self.seed, self.purpose, self.most_entries)

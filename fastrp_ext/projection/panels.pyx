@@ -49,19 +49,22 @@ cdef Py_ssize_t _panels_at_once(Py_ssize_t needed, Py_ssize_t bytes_each) noexce
 
 
 cdef class _PanelMatrix(PackedMatrix):
-    """A k-by-d matrix M that is applied in turns of `step` columns."""
+    """A k-by-d matrix M that is applied in turns of `step` columns.
 
-    cdef Py_ssize_t step, turns
+    The first turn begins with `lead` columns of zeros.
+    """
+
+    cdef Py_ssize_t step, turns, lead
 
     cdef _set_shape(self, Py_ssize_t k, Py_ssize_t d, dtype, Py_ssize_t step):
         self.tiles = real_tiles(np.dtype(dtype).itemsize)
         self.k, self.d, self.step, self.height = k, d, step, self.tiles.panel.rows
-        self.turns = (d + step - 1) // step
+        self.turns = (self.lead + d + step - 1) // step
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
     ) noexcept nogil:
-        """Add to the sums the terms of the panel, which holds the columns from turn * step."""
+        """Add to the sums the terms of the panel, which holds the columns of one turn."""
 
     cdef Py_ssize_t workspace(self, Py_ssize_t rows) noexcept nogil:
         return self._sums_start(rows) + (
@@ -88,7 +91,7 @@ cdef class _PanelMatrix(PackedMatrix):
             rows = min(t.rows, x.rows - row)
             memset(sums, 0, self.k * t.rows * y.size)
             for turn in range(self.turns):
-                squares += self._load(x, row, rows, t.rows, turn * self.step, widened, panel)
+                squares += self._load(x, row, rows, t.rows, turn, widened, panel)
                 self._add(t, panel, turn, sums)
             if t.rows == 1:
                 self._store_row(sums, scale, y.data + row * y.stride)
@@ -110,7 +113,7 @@ cdef class _PanelMatrix(PackedMatrix):
         cdef Scratch scratch = Scratch(height // lanes * apart)
         cdef char* panels = scratch.data
         cdef char* sums = panels + (self.step + 1) * LINE
-        cdef Py_ssize_t row, rows, count, turn, cols, p
+        cdef Py_ssize_t row, rows, count, turn, skipped, column, cols, end, p
         cdef double squares = 0
         with nogil:
             for row from 0 <= row < a.cols by height:
@@ -119,13 +122,17 @@ cdef class _PanelMatrix(PackedMatrix):
                 for p in range(count):
                     memset(sums + p * apart, 0, self.k * LINE)
                 for turn in range(self.turns):
-                    cols = min(self.step, self.d - turn * self.step)
+                    skipped = 0 if turn else self.lead
+                    column = turn * self.step + skipped - self.lead
+                    cols = min(self.step - skipped, self.d - column)
+                    end = skipped + cols
                     squares += t.pack_lines(
-                        a.data + turn * self.step * a.stride + row * a.size, a.type, a.stride,
-                        cols, rows, panels, lanes, apart // t.size,
+                        a.data + column * a.stride + row * a.size, a.type, a.stride,
+                        cols, rows, panels + skipped * LINE, lanes, apart // t.size,
                     )
                     for p in range(count):
-                        memset(panels + p * apart + cols * LINE, 0, (self.step - cols) * LINE)
+                        memset(panels + p * apart, 0, skipped * LINE)
+                        memset(panels + p * apart + end * LINE, 0, (self.step - end) * LINE)
                         self._add(&t.panel, panels + p * apart, turn, sums + p * apart)
                 for p in range(count):
                     t.transpose(
@@ -143,17 +150,20 @@ cdef class _PanelMatrix(PackedMatrix):
                 (<double*>out)[j] = (<const double*>sums)[j] * scale
 
     cdef double _load(
-        self, const View* x, Py_ssize_t row, int rows, int lanes, Py_ssize_t column,
+        self, const View* x, Py_ssize_t row, int rows, int lanes, Py_ssize_t turn,
         char* widened, char* panel,
     ) noexcept nogil:
         """Fill a panel of `lanes` rows for one turn, and return its sum of squares."""
         cdef const RealTiles* t = self.tiles
-        cdef Py_ssize_t cols = min(self.step, self.d - column), i, at
+        cdef Py_ssize_t skipped = 0 if turn else self.lead
+        cdef Py_ssize_t column = turn * self.step + skipped - self.lead
+        cdef Py_ssize_t cols = min(self.step - skipped, self.d - column), i, at
         cdef const char* source = x.data + row * x.stride + column * x.size
         cdef bint is_narrow = x.type > TYPE_F64 and x.size <= UNPACKED_SIZE
         cdef double squares = 0
         if rows < lanes or cols < self.step:
             memset(panel, 0, self.step * lanes * t.size)
+        panel += skipped * lanes * t.size
         if lanes == 1:
             return t.pack(source, x.type, 0, 1, cols, NULL, panel, 0)
         if x.type == t.type:
@@ -368,11 +378,11 @@ cdef class Hadamard(_PanelMatrix):
     cdef Py_ssize_t first_chunk
 
     def __cinit__(self, picks, signs, Py_ssize_t first, dtype):
+        self.first_chunk, self.lead = divmod(first, <int>CHUNK)
         self._set_shape(len(picks), len(signs), dtype, step=CHUNK)
         padded = np.zeros(self.turns * CHUNK, dtype)
-        padded[:len(signs)] = signs
+        padded[self.lead:self.lead + len(signs)] = signs
         self.picks, self.sign_bytes = picks, padded.reshape(self.turns, CHUNK).view(np.uint8)
-        self.first_chunk = first // CHUNK
 
     cdef void _add(
         self, const PanelTiles* t, void* panel, Py_ssize_t turn, void* sums
