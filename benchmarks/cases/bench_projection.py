@@ -1,6 +1,7 @@
-"""Rows P1 to P7, C10 and C11. fastrp's times include drawing the matrix."""
+"""Rows P1 to P8, C10 and C11. fastrp's times include drawing the matrix."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import linalg, sparse
 import fastrp
 from benchmarks.harness.race import Contender
 from benchmarks.rivals import blas
+from fastrp._core.seeds import KINDS
 from fastrp.projection import _cache
 
 NORMALS = {"SFC64 normals": blas.ziggurat, "SFC64 Box–Muller": blas.box_muller}
@@ -43,6 +45,18 @@ def test_dense(race, wide, row, kind, density, bar):
     M = R.matrix(np.float32)
     Y = race(cold(lambda: R(wide)), {"X @ M.T": lambda: wide @ M.T})
     race.report(row, f"{kind}{' 1/3' * bool(density)}", bar, difference(Y, race.answer))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_P8_blocks_of_columns(race, kind):
+    """A model's gradients: few rows, and layers whose sizes are no round numbers."""
+    rng, d = np.random.default_rng(0), 1_000_000
+    X, R = rng.standard_normal((256, d), np.float32), fastrp.Projection(d, 512, kind, rng=0)
+    ends = [0, *np.sort(rng.integers(d, size=15)), d]
+    blocks = [(a, b, X[:, a:b].copy()) for a, b in pairwise(ends)]
+    in_blocks = cold(lambda: sum(R[:, a:b](block) for a, b, block in blocks))
+    Y = race(in_blocks, {"one call": cold(lambda: R(X))})
+    race.report("P8", f"{kind}, 16 blocks", 0.8, difference(Y, race.answer))
 
 
 def test_P4_very_sparse(race, wide, need):

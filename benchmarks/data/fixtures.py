@@ -36,13 +36,13 @@ def fashion(pytestconfig: pytest.Config, quick: bool) -> dict[str, np.ndarray]:
     return {"X": X, "y": y, "Q": Q, "X64": R(X), "Q64": R(Q)}
 
 
-def _real_vectors(config: pytest.Config, recipe: vectors.Recipe) -> np.ndarray:
+def _real_vectors(config: pytest.Config, recipe: vectors.Recipe, mapped: bool = False) -> np.ndarray:
     if config.getoption("quick"):
         pytest.skip("quick mode leaves out the real vectors")
     file = config.getoption("vectors").expanduser() / recipe.file_name
     if not file.exists() and (steps := recipe.missing_steps()):
         pytest.skip(f"{file} is missing; pass --vectors FOLDER, or run {' and '.join(steps)}")
-    return vectors.cached(file, recipe.make)
+    return vectors.cached(file, recipe.make, mapped)
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +58,18 @@ def glosses(all_glosses: np.ndarray) -> Split:
 @pytest.fixture(scope="module")
 def all_tokens(pytestconfig: pytest.Config) -> np.ndarray:
     return _real_vectors(pytestconfig, vectors.TOKENS)
+
+
+@pytest.fixture(scope="module")
+def mapped_tokens(pytestconfig: pytest.Config) -> np.ndarray:
+    return _real_vectors(pytestconfig, vectors.TOKENS, mapped=True)
+
+
+@pytest.fixture(scope="module")
+def mapped_dictionary(pytestconfig: pytest.Config) -> np.ndarray:
+    if "huge" not in pytestconfig.getoption("rows").lower().split(","):
+        pytest.skip("ten million rows are run only if the row 'huge' is named")
+    return _real_vectors(pytestconfig, vectors.DICTIONARY, mapped=True)
 
 
 @pytest.fixture(scope="session")

@@ -5,15 +5,19 @@ Glosses  The definitions of WordNet 3.0 (Princeton University; Miller, 1995), em
          ONNX export: 117,659 unit rows of 384 float32 values.
 Tokens   The same model's vector for each word piece of those definitions, as late-interaction
          retrieval stores them: about 1.4 million unit rows of 384 float16 values.
+Dictionary  The same for ten million word pieces of the GNU Collaborative International
+         Dictionary of English, which extends Webster's of 1913. They take 7.7 GB.
 SIFT     Lowe's (2004) descriptors, as OpenCV computes them, of the photographs that the MATE
          desktop ships: about 950,000 rows of 128 uint8 values.
 """
 
 from __future__ import annotations
 
+import gzip
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,10 +25,14 @@ import numpy as np
 
 CACHE = Path("~/.cache/fastrp").expanduser()
 WORDNET = Path("/usr/share/wordnet")
+GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
 PHOTOGRAPHS = Path("/usr/share/backgrounds/mate")
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
+_COLUMNS = 384
 _MOST_TOKENS = 64  # few definitions are longer
+_DICTIONARY_ROWS = 10**7
+_WINDOW_WORDS = 20  # of a long paragraph at a time, which seldom make over `_MOST_TOKENS`
 _BATCH = 64  # texts that the model takes at a time
 _FAINTEST_CONTRAST = 0.01  # a quarter of OpenCV's default, so that a few photographs are enough
 
@@ -41,21 +49,24 @@ class Recipe(NamedTuple):
     def missing_steps(self) -> list[str]:
         """Return the commands that must be run before `make` can be."""
         steps = []
-        if not self.source.is_dir():
+        if not self.source.exists():
             steps.append(f"apt-get install {self.debian_package}")
         if not all(map(find_spec, self.modules)):
             steps.append('pip install ".[bench]"')
         return steps
 
 
-def cached(file: Path, make: Callable[[], np.ndarray]) -> np.ndarray:
+def cached(file: Path, make: Callable[[], np.ndarray], mapped: bool = False) -> np.ndarray:
     """Return the rows in `file`, after making and shuffling them if it does not exist."""
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         partial = file.with_suffix(".partial.npy")
-        np.save(partial, np.random.default_rng(0).permutation(make()))
+        rows = make()
+        np.random.default_rng(0).shuffle(rows)
+        np.save(partial, rows)
+        del rows
         partial.replace(file)
-    return np.load(file)
+    return np.load(file, mmap_mode="r" if mapped else None)
 
 
 def definitions() -> list[str]:
@@ -69,8 +80,18 @@ def definitions() -> list[str]:
     return found
 
 
-def model_outputs() -> Iterator[np.ndarray]:
-    """Yield a vector for each token of each definition, in batches of shape (texts, tokens, d)."""
+def dictionary_passages() -> list[str]:
+    """Return the dictionary's paragraphs, cut into passages that the model takes whole."""
+    passages = []
+    for paragraph in gzip.decompress(GCIDE.read_bytes()).decode("latin-1").split("\n\n"):
+        words = paragraph.split()
+        starts = range(0, len(words), _WINDOW_WORDS)
+        passages += [" ".join(words[start : start + _WINDOW_WORDS]) for start in starts]
+    return passages
+
+
+def model_outputs(passages: list[str]) -> Iterator[np.ndarray]:
+    """Yield a vector for each token of each passage, in batches of shape (texts, tokens, d)."""
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
@@ -80,7 +101,7 @@ def model_outputs() -> Iterator[np.ndarray]:
     tokenizer.enable_truncation(_MOST_TOKENS)
     session = InferenceSession(hf_hub_download(_MODEL, "onnx/model_quantized.onnx"))
     by_length = defaultdict(list)  # a batch of one length needs no padding
-    for encoding in tokenizer.encode_batch(definitions()):
+    for encoding in tokenizer.encode_batch(passages):
         by_length[len(encoding)].append(encoding.ids)
     for texts in by_length.values():
         for start in range(0, len(texts), _BATCH):
@@ -99,13 +120,23 @@ def normalised(rows: np.ndarray) -> np.ndarray:
 
 def glosses() -> np.ndarray:
     """Embed the definitions: the mean of the model's outputs over the tokens, normalised."""
-    return normalised(np.concatenate([batch.mean(axis=1) for batch in model_outputs()]))
+    batches = model_outputs(definitions())
+    return normalised(np.concatenate([batch.mean(axis=1) for batch in batches]))
 
 
-def word_pieces() -> np.ndarray:
+def word_pieces(passages: list[str]) -> Iterator[np.ndarray]:
     """Embed each token but the first and the last of a text, which only mark its ends."""
-    batches = (normalised(batch[:, 1:-1]).astype(np.float16) for batch in model_outputs())
-    return np.concatenate([batch.reshape(-1, batch.shape[-1]) for batch in batches])
+    for batch in model_outputs(passages):
+        yield normalised(batch[:, 1:-1]).astype(np.float16).reshape(-1, batch.shape[-1])
+
+
+def tokens() -> np.ndarray:
+    return np.concatenate(list(word_pieces(definitions())))
+
+
+def dictionary() -> np.ndarray:
+    rows = chain.from_iterable(word_pieces(dictionary_passages()))
+    return np.fromiter(rows, np.dtype((np.float16, _COLUMNS)), _DICTIONARY_ROWS)
 
 
 def sift() -> np.ndarray:
@@ -128,7 +159,10 @@ GLOSSES = Recipe(
     debian_package="wordnet-base",
     modules=("huggingface_hub", "onnxruntime", "tokenizers"),
 )
-TOKENS = GLOSSES._replace(file_name="tokens.npy", make=word_pieces)
+TOKENS = GLOSSES._replace(file_name="tokens.npy", make=tokens)
+DICTIONARY = GLOSSES._replace(
+    file_name="dictionary.npy", make=dictionary, source=GCIDE, debian_package="dict-gcide"
+)
 SIFT = Recipe(
     file_name="sift.npy",
     make=sift,

@@ -1,12 +1,13 @@
-"""Exact searches over Dask arrays, with the same bits as the local ones.
+"""Searches over Dask arrays: exact, with the same bits as the local ones, or at a promised recall.
 
 A `Projection` takes a Dask array by itself.
 """
 
 # The docstring is part of the manual, so the map of the files is here:
 # - `_inputs` checks the arguments, and brings them into chunks of whole rows.
-# - `_graphs` builds the graph of a search.
-# - `_tasks` holds the functions that run in that graph.
+# - `_graphs` builds the graph of an exact search, and `_tasks` holds the functions that run in it.
+# - `_at_recall` plans and audits a search at a recall. Its tasks are in `_cells`, and `_shuffle`
+#   carries the rows between them.
 
 from __future__ import annotations
 
@@ -19,17 +20,18 @@ try:
     import_module("dask.array")
 except ImportError as error:
     raise ImportError(
-        'fastrp.dask needs Dask; run: python -m pip install "dask[array,distributed]"'
+        'fastrp.dask needs Dask; run: python -m pip install "dask[array,dataframe,distributed]"'
     ) from error
 
 from fastrp._core.inputs.arrays import Matrix
 from fastrp._core.inputs.column_names import check_row_order
 from fastrp._core.inputs.dask_arrays import Lazy
 from fastrp._core.messages import quoted
-from fastrp.dask._graphs import class_distances_graph, nearest_graph
+from fastrp._core.scalars import Rng
+from fastrp.dask._graphs import class_distances_graph, distances_and_indices, nearest_graph
 from fastrp.dask._inputs import allowed_rows, chunked_space, group_codes, label_codes
 from fastrp.neighbors import Neighbors
-from fastrp.neighbors._arguments import neighbor_count
+from fastrp.neighbors._arguments import as_recall_and_seed, neighbor_count
 from fastrp.neighbors._metrics import Distance, as_metric
 from fastrp.neighbors._results.filters import Filter
 from fastrp.projection import Projection
@@ -42,6 +44,8 @@ def nearest(
     Q: Matrix | None = None,
     n_neighbors: int = 1,
     *,
+    recall: float | None = None,
+    rng: Rng = None,
     metric: str | Distance = "euclidean",
     projection: Projection | None = None,
     where: Any = None,
@@ -51,14 +55,17 @@ def nearest(
 ) -> Neighbors:
     """Find the rows of X closest to each query, lazily: `fastrp.nearest` for chunked arrays.
 
-    The result is the local one bit for bit, ties included, whatever the chunks. The queries go
-    in batches that fit Dask's `array.chunk-size`, and each batch meets each chunk of X.
+    The exact result is the local one bit for bit, ties included, whatever the chunks. The queries
+    go in batches that fit Dask's `array.chunk-size`, and each batch meets each chunk of X.
 
     Parameters
     ----------
     X, Q : Dask or local arrays of shapes (n, d) and (m, d)
         With `Q=None`, each row of X is searched against all the other rows.
     n_neighbors : int, from 1 to n
+    recall, rng : optional
+        As for `fastrp.nearest`, with the same promise. Unless the search is left exact, this call
+        then runs it, and the workers hold the result. Its `recall` is what the audit measured.
     metric : str, or a function
         As for `fastrp.NeighborIndex`. `Bits` may wrap a Dask array.
     projection : Projection, optional
@@ -92,7 +99,16 @@ def nearest(
     count = neighbor_count(n_neighbors, X.shape[0], Q is None)
     _check_keep_indexes(keep_indexes)
     filter = Filter(allowed_rows(where, X), *group_codes(groups, query_groups, X, Q))
-    return Neighbors(*nearest_graph(X, Q, count, chosen, filter, keep_indexes))
+    recall, seed = as_recall_and_seed(recall, rng)
+    arguments, passed = (X, Q, count, chosen, filter, keep_indexes), None
+    if recall < 1:
+        from fastrp.dask._at_recall import Call, nearest_at_recall  # which imports pandas
+
+        passed = nearest_at_recall(Call(*arguments), recall, seed)
+    best, measured = passed or (nearest_graph(*arguments), None)
+    found = Neighbors(*distances_and_indices(best, chosen))
+    found.recall = measured
+    return found
 
 
 def class_distances(

@@ -32,8 +32,8 @@ _INDEX_SHARE = 0.5  # of a worker's memory, for kept indexes; the rest is for qu
 
 def nearest_graph(
     X: Lazy, Q: Lazy | None, count: int, metric: Metric, filter: Filter, keep: bool | None
-) -> tuple[Lazy, Lazy]:
-    """Return the distances and indices of each query's `count` nearest rows under `filter`."""
+) -> Lazy:
+    """Return key + 1j * index for each query's `count` nearest rows under `filter`."""
     job = _Job(
         task=tasks.neighbors,
         merge=tasks.merge_neighbors,
@@ -42,7 +42,11 @@ def nearest_graph(
         metric=metric,
         filter=filter,
     )
-    best = _search(job, keep, Q, X)
+    return _search(job, keep, Q, X)
+
+
+def distances_and_indices(best: Lazy, metric: Metric) -> tuple[Lazy, Lazy]:
+    """Return the two arrays that a result of `nearest_graph` stands for."""
     distances = best.map_blocks(tasks.distances, metric, meta=np.empty((0, 0)))
     return distances, best.imag.astype(np.int64)
 

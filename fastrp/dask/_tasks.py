@@ -33,6 +33,8 @@ from fastrp.neighbors._results.filters import Filter
 from fastrp.neighbors._search.chunked import ROW_OVERHEAD, nearest_in_pieces
 from fastrp.projection import Projection
 
+NO_NEIGHBOR = complex(np.inf, -1)  # as a result of `neighbors`
+
 # A kept chunk holds its rows, and an index of at most three times their size (docs/promises.md).
 _KEPT_COPIES = 4
 _KEPT_BYTES_A_ROW = 64  # 32 for the index, and 32 for class codes and row numbers
@@ -191,7 +193,7 @@ def search(
 
 def neighbors(count: int, chunk: Chunk, Q: Matrix, own: Array | None, filter: Filter) -> Array:
     """Return key + 1j * index, since NumPy sorts complex numbers by key and then by index."""
-    best = np.full((Q.shape[0], count), complex(np.inf, -1))
+    best = np.full((Q.shape[0], count), NO_NEIGHBOR)
     if chunk.classes:
         keys, places = chunk.nearest(0, Q, count, own, filter)
         best.real, best.imag = keys, np.where(places < 0, -1, places + chunk.start)

@@ -250,7 +250,7 @@ class Classifier(ClassifierMixin, Predictor):
         elif self._evidence is None:
             raise ValueError(
                 f"The training rows alone cannot certify this {type(self).__name__}. That needs "
-                "a net fitted without groups, or a linear or quadratic model of two classes; "
+                "an exact net fitted without groups, or a linear or quadratic model of two classes; "
                 "pass held-out rows as certificate(X, y)."
             )
         else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from fastrp._sklearn import all_or_nothing
 from fastrp.learn._base import Classifier, count_errors
 from fastrp.learn._votes import tally
 from fastrp.neighbors import NeighborIndex, Neighbors, nearest, rerank
+from fastrp.neighbors._arguments import as_recall
 from fastrp.neighbors._metrics import Distance, as_net_metric
 from fastrp.nets import gamma_net, separated_subset
 
@@ -208,6 +209,10 @@ class GammaNetClassifier(_Prototypes):
         5,000), and takes the widest within a standard error of the best. "certificate" builds the
         nets on a sixth of the rows and takes the least `bounds.split_compression`: a far smaller
         net, which is less accurate but has a much stronger certificate.
+    recall : float in (0, 1], optional
+        Lets the nets be built as `gamma_net(recall=)` builds them, which is quicker for a net
+        of very many embeddings. Such a net has only the certificate from held-out rows. Predictions
+        are always exact, and so is gamma="certificate".
     metric : a name or a function, as `fastrp.gamma_net` takes
     n_components, kind, density, nonzeros, random_state, n_jobs
         See `fastrp.learn`.
@@ -228,6 +233,7 @@ class GammaNetClassifier(_Prototypes):
     """
 
     gamma: float | str = "auto"
+    recall: float | None = field(default=None, kw_only=True)
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
@@ -238,24 +244,27 @@ class GammaNetClassifier(_Prototypes):
         """
         check_row_order(X, groups=groups)
         Z, codes, rng, options = self._begin(X, y)
-        order = np.arange(len(codes))
+        order, recall = np.arange(len(codes)), as_recall(self.recall)
+        # The seed comes from a child, so that asking for a recall changes no other draw.
+        net_options = options | {"recall": recall, "rng": rng.spawn(1)[0]}
         if not isinstance(self.gamma, str):
             self.gamma_ = as_real(self.gamma, "gamma", 0, ends="(]")
         elif as_choice(self.gamma, "gamma, unless a number,", ["auto", "certificate"]) == "auto":
             split = _Validation(Z, codes, groups, rng, options)
             # The held-out rows come last, so that they only add to the net that was validated.
-            self.gamma_, order = self._validated(split, rng), split.order
+            self.gamma_, order = self._validated(split, rng, net_options), split.order
         elif groups is None:
             return self._fit_to_certify(Z, codes, rng, options)
         else:
             raise ValueError("gamma='certificate' needs independent rows; with groups, use 'auto'.")
         ordered = Z[order]
-        net = gamma_net(ordered, self.gamma_, **options)
+        net = gamma_net(ordered, self.gamma_, **net_options)
         labels = self._vote(net.assignment, codes[order])
         wrong, is_distinct = labels[net.assignment] != codes[order], self._is_first_copy(ordered)
         wrong[net.indices], is_distinct[net.indices] = False, True  # the bound omits members
         self._split = False
-        self._evidence = count_errors(wrong) if groups is None else None
+        # An approximate assignment may differ from the predictions, so its errors prove nothing.
+        self._evidence = count_errors(wrong) if groups is None and net.recall is None else None
         self._evidence_without_copies = count_errors(wrong[is_distinct])
         return self._keep(Z, order[net.indices], labels, options)
 
@@ -274,9 +283,9 @@ class GammaNetClassifier(_Prototypes):
         least = min(far.min(), np.quantile(near, 0.1) if near.size else np.inf)
         return np.unique(np.geomspace(least, np.quantile(far, 0.9), _RADII))[::-1].tolist()
 
-    def _validated(self, split: _Validation, rng: np.random.Generator) -> float:
+    def _validated(self, split: _Validation, rng: np.random.Generator, net_options: _Options) -> float:
         radii, errors, sizes = self._radii(split.rows, rng, split.options), [], []
-        for net in gamma_net(split.rows, radii, **split.options):
+        for net in gamma_net(split.rows, radii, **net_options):
             errors.append(split.errors(net.indices, self._vote(net.assignment, split.codes)))
             sizes.append(len(net.indices))
         self._curve = split.curve(radii, errors, sizes)

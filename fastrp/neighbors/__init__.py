@@ -45,6 +45,7 @@ from fastrp.neighbors._arguments import (
     as_point_rows,
     as_query_set,
     as_recall,
+    as_recall_and_seed,
     as_references,
     as_tuning,
     check_names,
@@ -544,8 +545,7 @@ def nearest(
     chosen, X, Q = read_points(as_metric(metric), X, Q)
     X = as_references(X, shared=shared)
     wanted = n_neighbors = neighbor_count(n_neighbors, X.shape[0], Q is None)
-    recall = as_recall(recall)
-    seed = 0 if recall == 1 and rng is None else as_seed(rng)
+    recall, seed = as_recall_and_seed(recall, rng)
     if n_candidates is not None:
         if recall < 1:
             raise ValueError(

@@ -70,6 +70,12 @@ def as_recall(recall: float | None) -> float:
     return 1 if recall is None else as_real(recall, "recall", 0, 1, "(]")
 
 
+def as_recall_and_seed(recall: float | None, rng: Rng) -> tuple[float, int]:
+    """Check both. An exact search draws no seed from the system, which would slow a small one."""
+    recall = as_recall(recall)
+    return recall, 0 if recall == 1 and rng is None else as_seed(rng)
+
+
 def neighbor_count(n_neighbors: int, n: int, leave_one_out: bool) -> int:
     """Check `n_neighbors` against the rows that a query can find."""
     count = as_count(n_neighbors, "n_neighbors")

@@ -1,12 +1,13 @@
 """Prototype selection: γ-nets, farthest-first traversal, and Kontorovich–Weiss condensing.
 
-_cover          the greedy γ-net
-_farthest       farthest-first traversal
-_farthest_tree  the same in a few dimensions, by a k-d tree
-_starts         the rows that a traversal is told to start from
-_matching       condensing, by matchings in the graph of conflicts
-_shortlists     which rows may conflict with each query
-_space          the rows of one call, encoded once for every index over some of them
+_cover            the greedy γ-net
+_cover_at_recall  a net of which a proven share of the members are apart
+_farthest         farthest-first traversal
+_farthest_tree    the same in a few dimensions, by a k-d tree
+_starts           the rows that a traversal is told to start from
+_matching         condensing, by matchings in the graph of conflicts
+_shortlists       which rows may conflict with each query
+_space            the rows of one call, encoded once for every index over some of them
 """
 
 from __future__ import annotations
@@ -17,15 +18,16 @@ from typing import Any, NamedTuple, TypedDict, Unpack, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastrp._core.estimate import Estimate
 from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp._core.inputs.column_names import check_row_order
 from fastrp._core.inputs.labels import as_labels
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
-from fastrp._core.scalars import as_count, as_real
-from fastrp.neighbors._arguments import as_references
+from fastrp._core.scalars import Rng, as_count, as_real
+from fastrp.neighbors._arguments import as_recall_and_seed, as_references
 from fastrp.neighbors._metrics import Distance, Metric, as_net_metric
-from fastrp.nets._cover import cover
+from fastrp.nets._cover_at_recall import cover_at_recall
 from fastrp.nets._farthest import traverse
 from fastrp.nets._matching import GreedyCover, KonigCover
 from fastrp.nets._space import Space
@@ -37,7 +39,13 @@ __all__ = ["Net", "Traversal", "farthest_first", "gamma_net", "separated_subset"
 _NET_BYTES = 24  # for each row, at most: its place in each of a Net's arrays
 
 
-class Net(NamedTuple):
+class _NetArrays(NamedTuple):
+    indices: Array
+    assignment: Array
+    distances: Array
+
+
+class Net(_NetArrays):
     """A γ-net of the rows of X, as a named tuple of three arrays.
 
     Attributes
@@ -49,11 +57,12 @@ class Net(NamedTuple):
         members.
     distances : float64 array of shape (n,)
         Each row's distance to that member.
+    recall : Estimate, or None
+        If the net is approximate, the audit's share of members that have no other within γ. It is
+        not a part of the tuple.
     """
 
-    indices: Array
-    assignment: Array
-    distances: Array
+    recall: Estimate | None = None
 
 
 class Traversal(NamedTuple):
@@ -80,16 +89,23 @@ class _Options(TypedDict, total=False):
     progress: bool
 
 
+class _NetOptions(_Options, total=False):
+    recall: float | None
+    rng: Rng
+
+
 @overload
-def gamma_net(X: Matrix, gamma: float, **options: Unpack[_Options]) -> Net: ...
+def gamma_net(X: Matrix, gamma: float, **options: Unpack[_NetOptions]) -> Net: ...
 @overload
 def gamma_net(
-    X: Matrix, gamma: Sequence[float] | Array, **options: Unpack[_Options]
+    X: Matrix, gamma: Sequence[float] | Array, **options: Unpack[_NetOptions]
 ) -> list[Net]: ...
 def gamma_net(
     X: Matrix,
     gamma: float | Sequence[float] | Array,
     *,
+    recall: float | None = None,
+    rng: Rng = None,
     metric: str | Distance = "euclidean",
     projection: Projection | None = None,
     workers: int | None = None,
@@ -105,6 +121,12 @@ def gamma_net(
     X : array_like or sparse matrix of shape (n, d)
     gamma : positive float, or a sequence of them
         A sequence gives a list of nets, for which X is checked, projected and encoded once.
+    recall : float in (0, 1], optional
+        Allow a quicker net, from rows in a random order. It still covers every row. This share of
+        its members have no other within `gamma`, which an audit proves with probability 0.99. Each
+        row is assigned a member within `gamma`, and this share of the rows their nearest.
+    rng : int, Generator or None
+        Seeds a net at a recall.
     metric : {"euclidean", "cosine", "manhattan", "hamming", "jaccard"}, or a function
         Under the cosine a zero row is at distance 1 from every other row, zero or not. Like any
         member, one that joins is assigned to itself, at distance 0. A function is as for
@@ -125,13 +147,20 @@ def gamma_net(
     """
     team, chosen = Team(workers, progress), as_net_metric(metric)
     bounds = [_gamma_bound(each, chosen) for each in _scales(gamma)]
+    recall, seed = as_recall_and_seed(recall, rng)
     chosen, X = chosen.read(X, "X")
     X = as_references(X)
     if _is_sequence(gamma):
         check_room(X, "X", _NET_BYTES * len(bounds), "pass fewer gammas at a time")
     space = Space(X, chosen, projection, team)
+    nets = []
     with team.bar("Covering", len(bounds) * X.shape[0]) as advance:
-        nets = [Net(*cover(space, bound, advance)) for bound in bounds]
+        for bound in bounds:
+            indices, assignment, distances, measured = cover_at_recall(
+                space, bound, advance, recall, seed
+            )
+            nets.append(Net(indices, assignment, distances))
+            nets[-1].recall = measured
     return nets if _is_sequence(gamma) else nets[0]
 
 

@@ -46,6 +46,22 @@ def greedy_from_conflicts(const uint8_t[:, ::1] flags):
     return result
 
 
+def greedy_from_lists(const int64_t[:, ::1] conflicts):
+    """Flag each row unless it lists an earlier flagged one, or such a one lists it. -1 is no row."""
+    result = np.zeros(len(conflicts), bool)
+    cdef uint8_t[::1] kept = result, is_listed = np.zeros(len(conflicts), bool)
+    cdef Py_ssize_t width = conflicts.shape[1], i, j
+    with nogil:
+        for i in range(len(conflicts)):
+            for j in range(width):
+                is_listed[i] |= conflicts[i, j] >= 0 and kept[conflicts[i, j]]
+            kept[i] = not is_listed[i]
+            for j in range(width if kept[i] else 0):
+                if conflicts[i, j] >= 0:
+                    is_listed[conflicts[i, j]] = True
+    return result
+
+
 def meet_centres(
     Comparer comparer not None, const int64_t[::1] rows, double[::1] keys,
     const int64_t[::1] centres, double floor, checkpoint,

@@ -100,7 +100,7 @@ def test_ctrl_c_stops_calls_that_would_take_minutes():
     printed = run_python("""
         import os, signal, threading, numpy as np, fastrp
         from fastrp.neighbors._approximate import search
-        search._budget = lambda *_: 1e12  # so that lists are used even on noise
+        search.budget = lambda *_: 1e12  # so that lists are used even on noise
         signal.signal(signal.SIGINT, signal.default_int_handler)
         X = np.random.default_rng(0).random((600_000, 64), np.float32) * 4
         for call in (

@@ -42,12 +42,6 @@ SMALL_BATCHES = {"array.chunk-size": "4 kB"}
 pytestmark = pytest.mark.filterwarnings("error::FutureWarning")
 
 
-@pytest.fixture(autouse=True)
-def one_task_at_a_time():
-    with dask.config.set(scheduler="synchronous"):
-        yield
-
-
 def normal(n, d, seed=0):
     return np.random.default_rng(seed).standard_normal((n, d))
 
@@ -493,7 +487,7 @@ def test_bad_arguments_are_refused_before_any_data_is_read(call, error, message)
 def test_a_missing_dask_says_how_to_install_it():
     code = "import sys; sys.modules['dask'] = None; import fastrp; fastrp.dask"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert 'pip install "dask[array,distributed]"' in run.stderr.splitlines()[-1]
+    assert 'pip install "dask[array,dataframe,distributed]"' in run.stderr.splitlines()[-1]
 
 
 def test_query_planning_is_refused_by_name(monkeypatch):
@@ -579,24 +573,6 @@ def test_several_batches_under_an_asynchronous_client():
 
     with mock.patch.dict(os.environ), dask.config.set(SMALL_BATCHES, scheduler=None):
         assert_array_equal(asyncio.run(search()), oracles.nearest(X, Q, 3))
-
-
-@pytest.fixture
-def client(tmp_path):
-    with (
-        mock.patch.dict(os.environ),  # Dask leaves its workers' variables there
-        dask.config.set(scheduler=None),
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            local_directory=str(tmp_path),
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 def test_a_cluster_gives_the_local_bits_although_a_worker_dies(client, tmp_path):

@@ -96,6 +96,13 @@ def test_coreset_covers_the_rows_better_than_a_random_sample():
     assert len(set(found["coreset"])) == len(found["next_rows"]) == 100
 
 
+def test_gradients_keeps_their_inner_products():
+    found = follow("gradients")
+    whole = np.hstack([each.reshape(len(each), -1) for each in found["layer_gradients"]()])
+    assert np.allclose(found["sketches"], found["R"](whole), atol=1e-5)
+    assert np.corrcoef((whole @ whole[0]), found["influence"])[0, 1] > 0.95
+
+
 def test_groups_gives_the_score_of_a_fit_for_each_group():
     found = follow("groups")
     X, y, groups, best = (found[name] for name in ("X", "y", "groups", "best"))

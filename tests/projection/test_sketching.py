@@ -141,7 +141,7 @@ def test_what_cannot_be_sketched_is_refused():
         (3, r"A has shape \(\)"),
         (np.ones(6, complex), "A must hold real numbers"),
         (R, "A must be an array"),
-        (da.ones((6, 2)), r"A.compute\(\)"),
+        (da.ones((5, 2)), r"A has shape \(5, 2\)"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             R @ A

@@ -56,6 +56,7 @@ def examples():
         "WidthEstimate": fastrp.secant_width(X, n_trials=4, rng=0),
         "Bits": fastrp.Projection(6, 13, rng=1).signs(X),
         "Projection": fastrp.Projection(6, 3, "sjlt", rng=1),
+        "Projection, some columns": fastrp.Projection(700, 3, "srht", rng=1)[:, 253:259],
         "Bound": bounds.holdout(4, 200),
         "Bound with details": fastrp.distortion_bound(h, X, 3, mimic="best"),
         "Spectrum": bounds.spectrum(X),
@@ -101,6 +102,8 @@ def examples():
     found["KNeighborsTransformer with a recall"] = kind(recall=0.9, random_state=0).fit(X)
     audited = found["Neighbors with a recall"] = fastrp.nearest(X, None, 2)
     audited.recall = fastrp.Estimate([1, 0.5, 1], limits=(0, 1))  # so few rows get no audit
+    net = found["Net with a recall"] = fastrp.gamma_net(X, 1.5)
+    net.recall = audited.recall
     return found
 
 
@@ -131,13 +134,13 @@ def answers(stored):
         return [stored.lipschitz, stored.ceiling, change.samples]
     if isinstance(stored, distortion.Activation):
         return [stored.lipschitz, stored.ceiling, distortion.Network(X.T, X[:, 0], stored)(X)]
-    if isinstance(stored, fastrp.Neighbors) and stored.recall is not None:
+    if isinstance(stored, fastrp.Neighbors | fastrp.Net) and stored.recall is not None:
         return [*stored, *answers(stored.recall)]
     if isinstance(stored, tuple):
         return list(stored)
     if type(stored).__name__ == "NearestNeighbors":
         return [*stored.kneighbors(X), _dense(stored.radius_neighbors_graph(X))]
-    if hasattr(stored, "fit") and getattr(stored, "recall", None):
+    if hasattr(stored, "transform") and getattr(stored, "recall", None):
         return [stored.recall, _dense(stored.transform(X))]
     if hasattr(stored, "fit"):
         return [stored.predict(X) if hasattr(stored, "predict") else _dense(stored.transform(X))]

@@ -25,19 +25,19 @@ class Sample:
     def __init__(
         self, finder: Finder, queries: CallQueries, size: int, rng: np.random.Generator
     ) -> None:
-        self._finder, self._chosen = finder, rng.integers(queries.m, size=size)
+        self.finder, self._chosen = finder, rng.integers(queries.m, size=size)
         self._points, self._codes = queries.encoded(finder, self._chosen)
         self._filter = queries.filter.of_queries(self._chosen)
         self._excluded = None if queries.excluded is None else queries.excluded[self._chosen]
-        self._true_last_keys = self._exact_search().keys[:, -1:]
+        self.true_keys = self._exact_search().keys
 
     def _nothing_found(self) -> BestSoFar:
-        keys, indices = no_neighbors(len(self._chosen), self._finder.n_neighbors)
+        keys, indices = no_neighbors(len(self._chosen), self.finder.n_neighbors)
         return BestSoFar(keys, indices, excluded=self._excluded, filter=self._filter)
 
     def _exact_search(self) -> BestSoFar:
         """Use the exact search's own screen, on one piece of the finder's codes at a time."""
-        finder, best, last = self._finder, self._nothing_found(), LastBatch()
+        finder, best, last = self.finder, self._nothing_found(), LastBatch()
         points, metric, team = finder.rows.points, finder.rows.metric, finder.rows.team
         records, encoder = finder.codes.records, Encoder(finder.encoding)
         step = _PIECE_BYTES // records[0].nbytes
@@ -56,19 +56,23 @@ class Sample:
         return best
 
     def _first_candidates(self) -> Candidates:
-        if graph := self._finder.graph:
+        if graph := self.finder.graph:
             return graph.candidates.take(self._chosen)
-        return self._finder.begin(self._codes)
+        return self.finder.begin(self._codes)
 
     def reaches(self, counts: Array) -> list[tuple[int, float]]:
         """Return the reaches at which a query meets so many more lists, with their costs."""
-        return self._finder.reaches(self._codes, self._first_candidates(), counts)
+        return self.finder.reaches(self._codes, self._first_candidates(), counts)
+
+    def keys(self, effort: Effort) -> Array:
+        """Return the keys of the rows that each query finds at this effort."""
+        best, candidates = self._nothing_found(), self._first_candidates()
+        self.finder.search(self._codes, self._points, effort, candidates, best)
+        return best.keys
 
     def recall(self, effort: Effort) -> Estimate:
         """Return each query's share of rows that are no farther than its true last neighbour."""
-        finder, best, candidates = self._finder, self._nothing_found(), self._first_candidates()
-        finder.search(self._codes, self._points, effort, candidates, best)
-        return Estimate((best.keys <= self._true_last_keys).mean(axis=1), limits=(0, 1))
+        return Estimate((self.keys(effort) <= self.true_keys[:, -1:]).mean(axis=1), limits=(0, 1))
 
 
 def lower_bound(recall: Estimate, risk: float) -> float:

@@ -15,7 +15,7 @@ from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.duplicates import Copies, first_copies
 from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Advance, checkpoint, no_progress
-from fastrp.neighbors._approximate import work
+from fastrp.neighbors._approximate import mapped, work
 from fastrp.neighbors._approximate.codes import RankedRows
 from fastrp.neighbors._approximate.lists import Lists, Router, Routes, all_of
 from fastrp.neighbors._results.best_so_far import BestSoFar
@@ -168,26 +168,28 @@ class Finder(RankedRows):
         comparer = self.rows.metric.comparer(self.rows.points, points)
         next_copy = self.rows.copies.next_copy
 
-        def tile(span: slice) -> None:
-            if self.graph:
+        def tile(chosen: Array, rows: slice, span: slice) -> None:
+            if self.graph and rows.start == 0:
                 explorer = Explorer(
                     self.codes, self.graph.links, queries, candidates, effort.breadth, checkpoint
                 )
-                explorer.run(order[span])
+                explorer.run(chosen[span])
             measurer = Measurer(
                 comparer,
-                order[span].astype(np.int64),
+                chosen[span].astype(np.int64),
                 next_copy,
                 keys=best.keys,
                 indices=best.indices,
                 excluded=best.excluded,
                 filter=best.filter,
+                rows=rows,
             )
             measurer.run(candidates, queries.records, self._row_error, checkpoint)
-            advance(span.stop - span.start)
+            advance((span.stop - span.start) * (rows.stop - rows.start) / len(self.codes))
 
         cost = work.query(points.d, best.keys.shape[1])
-        self.team.split(tile, len(order), in_seconds(len(order) * cost))
+        for chosen, rows in mapped.steps(self.rows.points.matrix, points.matrix, order):
+            self.team.split(partial(tile, chosen, rows), len(chosen), in_seconds(len(chosen) * cost))
 
     def _meet_more_lists(
         self, queries: Codes, order: Array, reach: int, candidates: Candidates

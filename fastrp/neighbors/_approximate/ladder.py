@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -34,6 +34,12 @@ def n_audited(recall: float) -> int:
     return max(_LEAST_AUDITED, math.ceil(_AUDITED_MISSES / (1 - recall)))
 
 
+def affordable_efforts(pilot: audit.Sample, budget: float) -> list[tuple[Effort, float]]:
+    """Return rising efforts that cost at most `budget` a query, with their costs."""
+    rungs, breadth = [(None, 0.0), *pilot.reaches(_MORE_LISTS)], pilot.finder.n_candidates
+    return [(Effort(reach, breadth), cost) for reach, cost in rungs if cost <= budget]
+
+
 def ladder(
     finder: Finder, queries: CallQueries, recall: float, budget: float, rng: np.random.Generator
 ) -> list[Effort]:
@@ -42,12 +48,9 @@ def ladder(
     The rows of a graph get their links here.
     """
     pilot, n_candidates = audit.Sample(finder, queries, PILOT_QUERIES, rng), finder.n_candidates
+    affordable = partial(affordable_efforts, pilot)
     misses, budget = _AIMED_MISSES * (1 - recall), budget - finder.first_cost
     measure = cache(pilot.recall)
-
-    def affordable(budget: float) -> list[tuple[Effort, float]]:
-        rungs = [(None, 0.0), *pilot.reaches(_MORE_LISTS)]
-        return [(Effort(reach, n_candidates), cost) for reach, cost in rungs if cost <= budget]
 
     def first_within(rungs: list[tuple[Effort, float]], misses: float) -> int:
         return bisect.bisect_left(rungs, True, key=lambda r: 1 - measure(r[0]).value <= misses)

@@ -74,7 +74,7 @@ def may_be_approximate(
         and suits_lists(X, metric)
         and n_neighbors <= _MOST_NEIGHBORS
         and max(n, m) <= _MOST_ROWS
-        and _budget(X, m, n_neighbors, recall, filter) > 0
+        and budget(X, m, n_neighbors, recall, filter) > 0
         and not seems_mostly_zeros(X, Q)
     )
 
@@ -85,7 +85,7 @@ def suits_lists(X: Matrix, metric: Metric) -> bool:
     return metric.suits_lists and isinstance(X, np.ndarray) and is_in_reach
 
 
-def _budget(
+def budget(
     X: Array, m: int, n_neighbors: int, recall: float, filter: Filter, exact_share: float = 1
 ) -> float:
     """Return what each query may spend on lists and links, or 0 if trying them would not pay.
@@ -102,6 +102,11 @@ def _budget(
     return max(0, left / m - work.query(d, n_neighbors))
 
 
+def unpruned_share(survey: Survey, d: int) -> float:
+    """Return the share of the products of every pair that the exact search is forecast to need."""
+    return min(1, survey.best_encoding().pair_cost / work.pair(d))
+
+
 def _check_room(X: Array, metric: Metric, is_graph: bool, n_neighbors: int, recall: float) -> None:
     n, d = X.shape
     size = d + _ROW_BYTES + n_audited(recall) * d * _QUERY_COORDINATE_BYTES / n
@@ -109,7 +114,7 @@ def _check_room(X: Array, metric: Metric, is_graph: bool, n_neighbors: int, reca
         size += _GRAPH_ROW_BYTES + _CANDIDATE_BYTES * n_neighbors
     if not (X.dtype == stored_type(X) and is_packed(X)):
         size += metric.prepared_bytes(X)
-    check_room(X, "X", size, "drop recall=, since the exact search takes X in pieces")
+    check_room(X, "X", size, "pass it to fastrp.dask.nearest, which takes X in parts")
 
 
 def _search(
@@ -118,15 +123,15 @@ def _search(
     """Return the keys, indices and measured recall, or None to leave it to the exact search."""
     X, team, workload = rows.points.matrix, rows.team, Workload(queries.m, n_neighbors)
     survey = Survey(rows, workload)
-    share = min(1, survey.best_encoding().pair_cost / work.pair(rows.points.d))
+    share = unpruned_share(survey, rows.points.d)
     share *= len(rows.copies.distinct) / len(X) * (_SELF_JOIN_SHARE if queries.make_a_graph else 1)
-    budget = _budget(X, queries.m, n_neighbors, recall, queries.filter, share)
+    allowance = budget(X, queries.m, n_neighbors, recall, queries.filter, share)
     with team.bar("Searching", queries.m) as advance:
-        if budget > 0:
+        if allowance > 0:
             finder = Finder(rows, queries.filter, n_neighbors, queries.make_a_graph, rng)
-            efforts = ladder(finder, queries, recall, budget, rng)
+            efforts = ladder(finder, queries, recall, allowance, rng)
             if efforts and (passed := lowest_passing(efforts, finder, queries, recall, rng)):
-                best = _search_all(finder, queries, passed[0], advance)
+                best = search_all(finder, queries, passed[0], advance)
                 _complete(best, rows, queries)
                 return best.keys, best.indices, passed[1]
             del finder
@@ -143,9 +148,10 @@ def _search(
     return best.keys, best.indices, None
 
 
-def _search_all(
+def search_all(
     finder: Finder, queries: CallQueries, effort: Effort, advance: Advance
 ) -> BestSoFar:
+    """Return what every query finds at one effort."""
     m, shape = queries.m, (queries.m, finder.n_neighbors)
     keys, indices = np.empty(shape), np.empty(shape, np.int64)
     best = BestSoFar(keys, indices, excluded=queries.excluded, filter=queries.filter)

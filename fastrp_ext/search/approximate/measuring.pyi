@@ -18,6 +18,7 @@ class Measurer(Collector):
         indices: NDArray[np.int64],
         excluded: NDArray[np.int64] | None,
         filter: RowFilter,
+        rows: slice,
     ) -> None: ...
     def run(
         self,

@@ -20,15 +20,20 @@ cdef double DEVIATIONS = 3
 
 @cython.final
 cdef class Measurer(Collector):
-    """Overwrites the `keys` and `indices` of some queries, with -1 where too few rows are found."""
+    """Overwrites the `keys` and `indices` of some queries, with -1 where too few rows are found.
+
+    It measures only some `rows`. Unless those are the first, it adds to what the earlier ones gave.
+    """
 
     cdef double[:, ::1] keys
     cdef int64_t[:, ::1] indices
+    cdef int64_t first_row, last_row
 
-    def __init__(self, comparer, queries, next_copy, *, keys, indices, excluded, filter):
+    def __init__(self, comparer, queries, next_copy, *, keys, indices, excluded, filter, rows):
         super().__init__(comparer, queries, next_copy, INFINITY)
         self._report(0, None, excluded, filter)
         self.keys, self.indices, self.n_best = keys, indices, keys.shape[1]
+        self.first_row, self.last_row = rows.start, rows.stop - 1
 
     def run(
         self, Candidates candidates not None, const int32_t[:, ::1] records, double row_error,
@@ -67,7 +72,7 @@ cdef class Measurer(Collector):
         cdef const int64_t* keys = keys_of(candidates, query)
         cdef double errors = row_error * row_error + <double>record[ERROR_WORD] * record[ERROR_WORD]
         cdef double least_score = 0, squared
-        cdef int count = 0, j
+        cdef int count = 0, n_listed = 0, j
         cdef int64_t row
         for j in range(candidates.count):
             row = row_of(keys[j])
@@ -75,25 +80,29 @@ cdef class Measurer(Collector):
                 break
             if not qualifies(self, query, row) and next_copy_of(self, row) < 0:
                 continue
-            rows[count], count = row, count + 1
-            fetch_whole_row(self.comparer, row)
-            if self.next_copy is not None:
-                fetch_bytes(&self.next_copy[row], sizeof(int32_t))
+            count += 1
+            if self.first_row <= row <= self.last_row:
+                rows[n_listed], n_listed = row, n_listed + 1
+                fetch_whole_row(self.comparer, row)
+                if self.next_copy is not None:
+                    fetch_bytes(&self.next_copy[row], sizeof(int32_t))
             if count == self.n_best:
                 squared = max(-2.0 * (<double>score_of(keys[j]) + record[BIAS_WORD]), 0) + errors
                 least_score = score_of(keys[j])
                 least_score -= DEVIATIONS * sqrt(squared * errors / self.comparer.X.d)
-        return count
+        return n_listed
 
     cdef void _measure(self, Py_ssize_t query, int64_t* rows, int count) noexcept nogil:
         cdef double keys[EXACT_BATCH]
         cdef int first, i
         cdef int64_t row
+        cdef Py_ssize_t n_kept = 0
         for i in range(self.n_best):
-            self.keys[query, i], self.indices[query, i] = INFINITY, -1
+            if self.first_row == 0:
+                self.keys[query, i], self.indices[query, i] = INFINITY, -1
+            n_kept += self.indices[query, i] >= 0
         for i in range(count, count + EXACT_BATCH if count else 0):  # the last batch must be whole
             rows[i] = rows[count - 1]
-        cdef Py_ssize_t n_kept = 0
         for first from 0 <= first < count by EXACT_BATCH:
             self.comparer.exact_batch(rows + first, query, keys)
             for i in range(min(EXACT_BATCH, count - first)):

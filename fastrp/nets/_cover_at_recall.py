@@ -1,0 +1,121 @@
+"""A net that covers every row, and of whose members a proven share have no other within γ.
+
+The rows come in a random order, in waves that double. A row is dropped only for a member that was
+measured to be within γ, and no member is ever dropped, so a missed neighbour cannot harm the cover.
+docs/recall.md has the method and the proof.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fastrp._core.estimate import Estimate
+from fastrp._core.inputs.arrays import Array
+from fastrp._core.runtime.team import Advance, Team, no_progress
+from fastrp.neighbors._approximate import audit, search
+from fastrp.neighbors._approximate.ladder import RISK, n_audited
+from fastrp.neighbors._approximate.within import rows_within
+from fastrp.neighbors._results.best_so_far import no_neighbors
+from fastrp.neighbors._results.filters import NO_FILTER
+from fastrp.neighbors._screens.base import Rows, Workload
+from fastrp.neighbors._screens.codes.planning import Survey
+from fastrp.neighbors._search.chunked import nearest_in_pieces
+from fastrp.nets._cover import cover
+from fastrp.nets._space import Space
+from fastrp_ext.nets.greedy import greedy_from_lists
+
+_DOUBLINGS = 5  # from the first wave, which is exact and takes a thousandth of an exact net's pairs
+# The rows of a wave that no member covers have few conflicts, since dense places are covered early.
+_CONFLICTS = 6
+# For each attempt, the misses that a step may have, as a share of the members that may be too near.
+# A miss spoils two members, a wave has two steps, and the audit needs a margin.
+_MISSES = 0.1, 0.02
+# An exact net takes half the pairs of a row and a member, and this one takes three searches.
+_SHARE_OF_PAIRS = 1 / 6
+
+
+def cover_at_recall(
+    space: Space, bound: float, advance: Advance, recall: float, seed: int
+) -> tuple[Array, Array, Array, Estimate | None]:
+    """Do as `cover` does. Unless that was exact, also return the share of members that are apart."""
+    X, metric, team = space.points.matrix, space.metric, Team(space.team.workers)
+    rng = np.random.default_rng(seed)
+    if search.may_be_approximate(X, None, _CONFLICTS, metric, recall, NO_FILTER):
+        ends = np.ceil(len(X) / 2 ** np.arange(_DOUBLINGS, 0, -1)).astype(int)
+        first, *waves = map(np.sort, np.split(rng.permutation(len(X)), ends))
+        seeds = first[cover(Space(X[first], metric, None, team), bound, no_progress)[0]]
+        for misses in _MISSES if _lists_pay(space, len(seeds) / len(first), recall) else ():
+            members = _grown(space, seeds, waves, bound, recall, misses, rng, advance)
+            advance = no_progress
+            measured = _share_apart(space, members, bound, recall, rng)
+            if audit.lower_bound(measured, RISK / len(_MISSES)) >= recall:
+                return members, *_assigned(space, members, bound, recall, rng), measured
+    return *cover(space, bound, advance), None
+
+
+def _lists_pay(space: Space, share_kept: float, recall: float) -> bool:
+    """Weigh them against the exact net, if it kept as large a share as that of the first wave."""
+    points = space.points
+    survey = Survey(Rows(points, space.metric, space.team), Workload(points.n, 1))
+    share = _SHARE_OF_PAIRS * share_kept * search.unpruned_share(survey, points.d)
+    return search.budget(points.matrix, points.n, 1, recall, NO_FILTER, share) > 0
+
+
+def _grown(
+    space: Space,
+    members: Array,
+    waves: list[Array],
+    bound: float,
+    recall: float,
+    misses: float,
+    rng: np.random.Generator,
+    advance: Advance,
+) -> Array:
+    """Return the members, ascending, once each wave has added those that cover the rest of it."""
+    X, team = space.points.matrix, Team(space.team.workers)
+    within = partial(
+        rows_within,
+        bound=bound,
+        metric=space.metric,
+        team=team,
+        recall=recall,
+        misses=misses * (1 - recall),
+        rng=rng,
+    )
+    advance(len(X) - sum(map(len, waves)))
+    for wave in waves:
+        uncovered = wave[within(X[members], X[wave], 1)[:, 0] < 0] if len(wave) else wave
+        if len(uncovered) > 1:
+            conflicts = within(X[uncovered], None, min(_CONFLICTS, len(uncovered) - 1))
+            uncovered = uncovered[greedy_from_lists(conflicts)]
+        members = np.sort(np.concatenate([members, uncovered]))
+        advance(len(wave))
+    return members
+
+
+def _share_apart(
+    space: Space, members: Array, bound: float, recall: float, rng: np.random.Generator
+) -> Estimate:
+    """Draw members uniformly and with replacement, and see exactly if another is too near each."""
+    X, chosen = space.points.matrix, rng.integers(len(members), size=n_audited(recall))
+    team = Team(space.team.workers)
+    keys, _ = nearest_in_pieces(
+        X, X[members[chosen]], 1, space.metric, team, excluded=chosen, among=members
+    )
+    return Estimate(keys[:, 0] >= bound, limits=(0, 1))
+
+
+def _assigned(
+    space: Space, members: Array, bound: float, recall: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return a member within the bound for each row, and its distance. Most are the nearest."""
+    X, metric, team = space.points.matrix, space.metric, Team(space.team.workers)
+    keys, assignment = no_neighbors(len(X), 1)
+    keys[members, 0], assignment[members, 0] = 0, np.arange(len(members))
+    others, M, seed = np.flatnonzero(assignment < 0), X[members], int(rng.integers(2**63))
+    keys[others], assignment[others], _ = search.nearest_at_recall(
+        M, X[others], 1, metric, team, recall=recall, seed=seed, filter=NO_FILTER, checked=True
+    )
+    missed = np.flatnonzero(keys >= bound)
+    keys[missed], assignment[missed] = nearest_in_pieces(M, X[missed], 1, metric, team)
+    return assignment.ravel(), metric.to_distances(keys.ravel())
