@@ -31,7 +31,7 @@ def test_F1_gaussian_flips(race, short_and_wide):
         "drawing each R": Contender(lambda: blas.drawn_gaussian_flips(X, h, 256, 20), scale=50),
     }
     rate = race(lambda: fastrp.flip_rate(X, h, 256, rng=0), rivals)
-    race.report("F1", "flips, gaussian", 3, agreement(rate, race.answer))
+    race.report("F1", "flips, gaussian", 1, agreement(rate, race.answer))
     for name, rival in race.rivals.items():
         if name != race.fastest():
             race.report("F1", "the same", None, agreement(rate, rival.result), rival=name)

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import betainccinv, betaln
+from scipy.special import betainccinv, betaln, rel_entr
 
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.scalars import as_count, as_real
@@ -196,6 +196,44 @@ def split_compression(
     source = "Clopper-Pearson limit, with a union over the prototypes' labels"
     guessing = 1 - 1 / n_classes if guessing is None else guessing
     return _certificate(_binomial_limit(errors, n, nats), errors, n, delta, nats, source, guessing)
+
+
+def n_folds(n: int, n_neighbors: int) -> int:
+    """Return the folds that `by_folds` needs. It balances that bound's two terms on usual tasks."""
+    return max(n_neighbors + 1, round((n_neighbors**2 * n / 20) ** (1 / 3)))
+
+
+def by_folds(
+    wrong: Array, folds: Array, n_neighbors: int, *, delta: float, n_choices: int, guessing: float
+) -> Bound:
+    """Bound the risk of the vote of the nearest rows. docs/theory.md has the proof.
+
+    `wrong` flags the rows that the other folds mispredict. The `folds` are as even as they can be.
+    """
+    delta, nats = _nats(delta, n_choices)
+    count, sizes = n_folds(len(wrong), n_neighbors), np.bincount(folds)
+    rate, least = float(np.mean(np.bincount(folds, wrong) / sizes)), len(wrong) // count
+    risk = count / (count - n_neighbors) * _kl_limit(rate, (1 + nats) / least) if least else 1
+    source, risk = "Cross-validation by folds, most of which agree with the whole", min(risk, 1.0)
+    terms, details = {"error_rate": rate, "deviation": risk - rate}, {"folds": float(count)}
+    return Bound(risk, terms, source, 1 - delta, details=details, guessing=guessing)
+
+
+def rough_compression(rate: float, n: int, n_prototypes: int, n_classes: int) -> float:
+    """Return a quick stand-in for `sample_compression` at an error rate, to compare sizes by."""
+    nats = _log_choose(n, n_prototypes) + _log_labellings(n_prototypes, n_classes)
+    return _kl_limit(rate, nats / max(n - n_prototypes, 1))
+
+
+def _kl_limit(rate: float, divergence: float) -> float:
+    """Return the largest p with kl(rate ‖ p) <= divergence."""
+    low, high = rate, 1.0
+    while low < (p := (low + high) / 2) < high:
+        if rel_entr(rate, p) + rel_entr(1 - rate, 1 - p) <= divergence:
+            low = p
+        else:
+            high = p
+    return high
 
 
 def _counts(errors: int, n: int) -> tuple[int, int]:

@@ -23,23 +23,24 @@ class NeighborModel(Model):
 
     mimics: tuple[str, ...] = ("plugin",)
 
-    def __init__(self, points: Matrix, codes: Array, classes: Array) -> None:
-        self.points, self.codes, self.classes = points, codes, classes
+    def __init__(self, points: Matrix, codes: Array, classes: Array, metric: str = "euclidean") -> None:
+        self.points, self.codes, self.classes, self.metric = points, codes, classes, metric
         self.n_features = points.shape[1]
 
     def predict(self, X: Matrix, workers: int | None) -> Array:
         check_features(X, self.n_features)
-        return nn_margin(self.points, self.codes, X, workers=workers)
+        return nn_margin(self.points, self.codes, X, metric=self.metric, workers=workers)
 
     def trial_runner(self, trials: Trials, predictions: Array) -> TrialRunner:
         def mimic(R: Projection) -> Array:
             workers = trials.team.workers
-            return nn_margin(self.points, self.codes, trials.X, projection=R, workers=workers)
+            return nn_margin(self.points, self.codes, trials.X, metric=self.metric, projection=R, workers=workers)
 
         return partial(trials.one_by_one, mimic)
 
     def prediction_bound(self, factory: BoundFactory) -> BoundAt:
-        return factory.neighbor(self.points)
+        bound = factory.cosine_neighbor if self.metric == "cosine" else factory.neighbor
+        return bound(self.points)
 
 
 class LipschitzModel(Model):

@@ -57,7 +57,9 @@ class LinearModel(LayeredModel):
         return factory.linear(self.first)
 
     def zero_one_bound(self, factory: BoundFactory) -> BoundAt | None:
-        return None if self.several_outputs else factory.halfspace(self.first[:, 0], self.bias[0])
+        if self.several_outputs:
+            return factory.top_class(self.first, self.bias)
+        return factory.halfspace(self.first[:, 0], self.bias[0])
 
 
 class NetworkModel(LayeredModel):

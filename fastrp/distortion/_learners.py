@@ -24,7 +24,10 @@ def _is_ours(estimator: Any) -> bool:
 
 
 def explicit_model(learner: Any) -> Model | None:
-    """Return a trained learner's scores as a model of the unprojected rows, if it is one."""
+    """Return a trained learner's scores as a model of the unprojected rows, for a bound.
+
+    Any other of our learners is refused with the reason, and an estimator from elsewhere gives None.
+    """
     if not _is_ours(learner):
         return None
     pulled_back = partial(_pulled_back, learner.projection_)
@@ -35,7 +38,14 @@ def explicit_model(learner: Any) -> Model | None:
     if hasattr(learner, "matrices_"):
         forms = [_quadratic(learner, output) for output in range(len(learner.matrices_))]
         return forms[0] if len(forms) == 1 else _SeveralOutputs(forms)
-    return None
+    reason = _why_no_margin(learner) or (
+        "its class can change however little its margin does. Bound the margin instead, with "
+        "loss=None or Loss('ramp', margin=...)"
+    )
+    raise ValueError(
+        f"No bound covers this {type(learner).__name__}, since {reason}. "
+        "Its distortion(X, k) measures the change instead."
+    )
 
 
 def _pulled_back(R: Projection | None, weights: Array) -> Array:
@@ -70,20 +80,34 @@ class _SeveralOutputs(FunctionModel):
         return summed_bound({f"output_{i}": part.prediction_bound(factory) for i, part in outputs})
 
 
+def _why_no_margin(learner: Any) -> str | None:
+    """Say why one of our learners is not 1-NN between two classes, as a bound needs, or else None."""
+    if not (hasattr(learner, "index_") and hasattr(learner, "classes_")):
+        return "the bounds by distance are for classifiers that follow the one nearest row"
+    if getattr(learner, "n_neighbors", 1) != 1:  # prototype learners always use one
+        return f"it takes a vote of {learner.n_neighbors} neighbours, and the bound is for one"
+    if not isinstance(learner.classes_, np.ndarray):
+        return "it predicts several labels a row, and the bound is for one"
+    if len(learner.classes_) != 2:
+        return (
+            f"it has {len(learner.classes_)} classes, and the bound is for two. Fit it on "
+            "y == label to set one class against the rest"
+        )
+    if len(np.unique(learner._codes)) != 2:
+        return "all its prototypes have one label, which no projection changes"
+    if learner.index_.metric not in ("euclidean", "cosine"):
+        return "a projection keeps Euclidean and cosine distances, and its metric is neither"
+    if learner.index_.metric == "cosine" and learner.projection_ is not None:
+        return "it takes cosines after a projection of its own. Fit it with n_components=None"
+    return None
+
+
 def margin_model(learner: Any) -> Model | None:
-    """Return the margin of a learner that is Euclidean 1-NN between two classes, if it is one."""
-    is_one_neighbor = (
-        _is_ours(learner)
-        and hasattr(learner, "index_")
-        and isinstance(getattr(learner, "classes_", None), np.ndarray)  # so it has one label a row
-        and learner.index_.metric == "euclidean"
-        and getattr(learner, "n_neighbors", 1) == 1  # prototype learners always use one
-        and len(learner.classes_) == len(np.unique(learner._codes)) == 2
-    )
-    if not is_one_neighbor:
+    """Return the margin of a learner that is 1-NN between two classes, if it is one."""
+    if not _is_ours(learner) or _why_no_margin(learner):
         return None
     points = learner.index_._as_fitted(len(learner._codes))._searcher.points.matrix
-    margin = _Margin(points, learner._codes, learner.classes_)
+    margin = _Margin(points, learner._codes, learner.classes_, learner.index_.metric)
     return margin if learner.projection_ is None else _ProjectedMargin(margin, learner.projection_)
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fastrp import bounds, flips
 from fastrp._core.inputs.arrays import Array, Matrix
+from fastrp._core.numerics.norms import unit_rows
 from fastrp._core.numerics.row_blocks import blocks, squared_norms
 from fastrp._core.runtime.cached_property import cached_property
 from fastrp._core.runtime.team import Team
@@ -89,6 +90,32 @@ class BoundFactory:
 
         return at
 
+    def top_class(self, W: Array, intercepts: Array) -> BoundAt:
+        """Bound the share of rows for which the largest of the scores x @ W + intercepts changes.
+
+        Some other class must then catch up. So a row's chance is at most the sum of its chances to
+        flip between its own class and each of the others.
+        """
+        rank = self._spectrum.rank if self._best else None
+        found = [_pairs_of_classes(block, W, intercepts) for _, block in blocks(self.X, W.shape[1])]
+        cosines, offsets = np.concatenate(found, axis=1)
+        margins, source = (cosines + offsets).clip(0, 1), f"{KR}, Prop 7, for each pair of classes"
+
+        def at(k: int, **kind_options: Any) -> Bound:
+            # This refuses the kinds that have no such bound, and knows what the rank allows.
+            general = bounds.halfspace_distortion(0, k, rank=rank, **kind_options)
+            if general.value == 0:
+                return general
+            name, chances = "tail", np.exp(-k * margins**2 / 8)
+            if kind_options["kind"] == "gaussian" and not offsets.any():
+                name, chances = "flips", flips.flip_probability(margins, k, workers=self.workers)
+            elif kind_options["kind"] == "gaussian":
+                tighter = flip_bounds(cosines.ravel(), offsets.ravel(), k, Team(self.workers))
+                name, chances = "flips", np.minimum(chances, tighter.reshape(chances.shape))
+            return summed({name: chances.sum(axis=1).clip(0, 1).mean()}, source, 1.0)
+
+        return at
+
     def linear(self, W: Array) -> BoundAt:
         """Bound the change in x @ W."""
         return self._layered(W, np.ones(W.shape[1]), 1.0, bounds.linear_distortion, "Prop 9")
@@ -155,10 +182,39 @@ class BoundFactory:
         diameter, width = _extent(self.X, points)
         return partial(bounds.neighbor_distortion, 1.0, diameter, width=width)
 
+    def cosine_neighbor(self, points: Matrix) -> BoundAt:
+        """Bound the change in the 1-NN margin among these points, under the cosine distance.
+
+        That distance is half the squared chord between two unit rows, so it moves by at most twice
+        as much as the chord. Scaling the projected rows to length 1 again moves each by the change
+        in its distance from the origin. So the chord moves by at most three times the greatest
+        change in a distance among the unit rows and the origin, which all lie in the unit ball.
+        """
+        (n, d), count = self.X.shape, points.shape[0]
+        width = math.sqrt(min(d, 2 * math.log(n + count + 1)))
+        return partial(bounds.neighbor_distortion, 1 / 6, 2.0, width=width)
+
     def lipschitz(self, constant: float) -> BoundAt:
         """Bound the change in any function with this Lipschitz constant."""
         diameter, width = _extent(self.X)
         return partial(bounds.lipschitz_distortion, constant, diameter, width=width)
+
+
+def _pairs_of_classes(X: Matrix, W: Array, intercepts: Array) -> Array:
+    """Return each row's cosines and offsets in the halfspaces between its class and the others."""
+    lengths, (n, n_classes) = row_lengths(X), (X.shape[0], W.shape[1])
+    directions, top = unit_rows(X), (X @ W + intercepts).argmax(axis=1)
+    # Where no projection can move the score, a row is as safe as one that lies along the normal.
+    cosines, offsets = np.ones((n, n_classes - 1)), np.zeros((n, n_classes - 1))
+    for code in np.unique(top):
+        rows = np.flatnonzero((top == code) & (lengths > 0))
+        normals = np.delete(W[:, [code]] - W, code, axis=1)
+        sizes = np.hypot.reduce(normals, axis=0, initial=0)
+        moving, leads = np.flatnonzero(sizes), np.delete(intercepts[code] - intercepts, code)
+        cosines[rows[:, None], moving] = directions[rows] @ (normals[:, moving] / sizes[moving])
+        with np.errstate(over="ignore"):
+            offsets[rows[:, None], moving] = leads[moving] / lengths[rows, None] / sizes[moving]
+    return np.stack([cosines.clip(-1, 1), offsets])
 
 
 def _extent(*parts: Matrix) -> tuple[float, float]:

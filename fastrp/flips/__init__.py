@@ -1,7 +1,7 @@
 """How often a projection changes the side of a hyperplane that a point is on.
 
 `_geometry` checks the hyperplane and finds cosines. For `flip_rate`, `_sides` places the points,
-`_vectors` draws each trial's RᵀRh, and `_trials` counts the flips.
+`_span` shortens a few long ones, `_vectors` draws each trial's RᵀRh, and `_trials` counts the flips.
 """
 
 from __future__ import annotations
@@ -129,7 +129,7 @@ def flip_rate(
 
     The projected score is Rh·Rx + intercept. A score of exactly 0 counts as a flip, an original
     score of 0 counts as positive, and a zero row never flips. R is never stored: a Gaussian trial
-    takes O(d) draws, and the other kinds draw their matrix.
+    takes O(d) draws, or O(n) for a few long rows, and the other kinds draw their matrix.
 
     Parameters
     ----------

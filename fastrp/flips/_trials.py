@@ -13,6 +13,7 @@ from fastrp._core.runtime.memory import allocate
 from fastrp._core.runtime.team import TILE_SECONDS, Team
 from fastrp._core.seeds import MatrixSpec, Purpose, trial_seeds
 from fastrp.flips._sides import Sides, original_sides
+from fastrp.flips._span import in_span
 from fastrp.flips._vectors import DrawnVectors, GaussianVectors, Vectors
 from fastrp_ext.montecarlo.flips import tally
 
@@ -34,6 +35,8 @@ def count_flips(
     """Check the values of X. Return the flip rate of each trial and each point, and of ties."""
     padded = range(padded_trials(n_trials))
     sides = original_sides(X, h, intercept, spec, team)
+    if spec.kind == "gaussian":
+        sides, h = in_span(sides, h, team)
     n, seeds = X.shape[0], trial_seeds(spec.seed, Purpose.FLIP_TRIAL, len(padded))
     source = GaussianVectors if spec.kind == "gaussian" else DrawnVectors
     vectors = source(spec, sides.points, h, seeds)

@@ -184,7 +184,7 @@ class Classifier(ClassifierMixin, Predictor):
     def _encode(self, y: Any, n: int) -> Array:
         """Set `classes_`, and return each row's position among them."""
         self.classes_, codes = self._labels(y, n)
-        self._guessing = _guessing_error(codes)
+        self._guessing = guessing_error(codes)
         return codes
 
     def _labels(self, y: Any, n: int) -> tuple[Array, Array]:
@@ -225,9 +225,9 @@ class Classifier(ClassifierMixin, Predictor):
         """Bound the error rate on new rows from the same distribution, with confidence 1 - delta.
 
         Given rows that had no part in fitting, it is `bounds.holdout`. Without them it rests on
-        the training errors alone, which suits `GammaNetClassifier` and, for two classes, the linear
-        and quadratic classifiers; no earlier step, not even a scaler, may then have been fitted
-        on the training rows.
+        the training rows alone, which suits `KNeighborsClassifier`, `GammaNetClassifier` and, for
+        two classes, the linear and quadratic classifiers; no earlier step, not even a scaler, may
+        then have been fitted on the training rows.
 
         Copies of a row may not be independent draws. So it returns the weaker of two bounds: one
         on all the rows, and one without copies of earlier rows or of rows that the model stores.
@@ -238,7 +238,8 @@ class Classifier(ClassifierMixin, Predictor):
         X, y : held-out rows and their labels, optional
         delta : float in (0, 1)
         n_choices : int
-            How many projections this one was picked from; with held-out rows, how many models.
+            How many projections this one was picked from. With held-out rows, and for
+            `KNeighborsClassifier`, it counts the models: every metric and `n_neighbors` too.
         """
         check_is_fitted(self)
         options: dict[str, Any] = {"delta": delta, "n_choices": as_count(n_choices, "n_choices")}
@@ -247,18 +248,22 @@ class Classifier(ClassifierMixin, Predictor):
             found = self._held_out_bounds(estimator_rows(self, X, bits=self._takes_bits), y, **options)
         elif X is not None or y is not None:
             raise ValueError("A hold-out certificate needs both X and y.")
-        elif self._evidence is None:
+        else:
+            found = self._training_bounds(**options)
+        return max(found, key=lambda bound: bound.value)
+
+    def _training_bounds(self, **options: Any) -> list[bounds.Bound]:
+        """Return the bound on all the training rows, and the bound without copies."""
+        if self._evidence is None:
             raise ValueError(
                 f"The training rows alone cannot certify this {type(self).__name__}. That needs "
-                "an exact net fitted without groups, or a linear or quadratic model of two classes; "
-                "pass held-out rows as certificate(X, y)."
+                "a KNeighborsClassifier, an exact net fitted without groups, or a linear or "
+                "quadratic model of two classes; pass held-out rows as certificate(X, y)."
             )
-        else:
-            if self._guessing is not None:
-                options["guessing"] = self._guessing
-            counts = self._evidence, self._evidence_without_copies or self._evidence
-            found = [self._training_bound(*each, **options) for each in counts]
-        return max(found, key=lambda bound: bound.value)
+        if self._guessing is not None:
+            options["guessing"] = self._guessing
+        counts = self._evidence, self._evidence_without_copies or self._evidence
+        return [self._training_bound(*each, **options) for each in counts]
 
     def _held_out_bounds(self, X: Matrix, y: ArrayLike, **options: Any) -> list[bounds.Bound]:
         """Return the bound on all the rows, and the bound on those that are new to the model."""
@@ -277,7 +282,7 @@ class Classifier(ClassifierMixin, Predictor):
                 "held-out rows. If they are new draws that happen to repeat the training rows, "
                 "count the errors and call bounds.holdout."
             )
-        wrong, options["guessing"] = predicted != positions[codes], _guessing_error(codes)
+        wrong, options["guessing"] = predicted != positions[codes], guessing_error(codes)
         return [bounds.holdout(*count_errors(each), **options) for each in (wrong, wrong[is_new])]
 
     def _is_first_copy(self, Z: Matrix) -> Array:
@@ -298,6 +303,6 @@ def count_errors(wrong: Array) -> tuple[int, int]:
     return int(np.count_nonzero(wrong)), len(wrong)
 
 
-def _guessing_error(codes: Array) -> float:
+def guessing_error(codes: Array) -> float:
     """Return the error rate of always naming the commonest class."""
     return float(1 - np.bincount(codes).max() / len(codes))

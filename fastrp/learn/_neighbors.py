@@ -25,7 +25,13 @@ from fastrp.learn._searching import (
     WeightedNeighborsBase,
 )
 from fastrp.learn._votes import Tally, tally
-from fastrp.neighbors import nearest
+from fastrp.neighbors import Neighbors, nearest
+from fastrp.neighbors._arguments import neighbor_count
+from fastrp._core.numerics.duplicates import first_copies
+from fastrp._core.runtime.team import Team
+from fastrp.bounds import Bound
+from fastrp.bounds._certificates import by_folds, n_folds
+from fastrp.learn._base import guessing_error
 from fastrp.projection import Projection
 
 
@@ -122,7 +128,7 @@ class KNeighborsClassifier(_MigratesMetric, WeightedNeighborsBase, Classifier):
 
     def predict(self, X: Matrix | None) -> Array:
         """Return each row's class, the first on a tie. None leaves each training row out."""
-        votes = self._votes(self._queries(X), self.recall)
+        votes = self._votes(self._search(self._queries(X), None, self.recall))
         labels = [classes[shares.winners()] for classes, shares in votes]
         if not self.outputs_2d_:
             return labels[0]
@@ -136,28 +142,51 @@ class KNeighborsClassifier(_MigratesMetric, WeightedNeighborsBase, Classifier):
 
         None leaves each training row out.
         """
-        votes = self._votes(self._queries(X), self.recall)
+        votes = self._votes(self._search(self._queries(X), None, self.recall))
         tables = [_table(shares, len(classes)) for classes, shares in votes]
         return tables if self.outputs_2d_ else tables[0]
 
-    def _votes(self, Z: Matrix | None, recall: float | None) -> list[tuple[Array, Tally]]:
+    def _votes(self, found: Neighbors) -> list[tuple[Array, Tally]]:
         """Return for each output its classes, and their shares of each row's vote."""
-        indices, weights = self._weighted_neighbors(Z, recall)
-        rows, totals, found = np.arange(len(indices))[:, None], weights.sum(axis=1), []
+        indices, weights = self._weighted(found)
+        rows, totals, tallies = np.arange(len(indices))[:, None], weights.sum(axis=1), []
         outputs = self.classes_ if self.outputs_2d_ else [self.classes_]
         for classes, codes in zip(outputs, np.atleast_2d(self._codes.T), strict=True):
             votes = tally(rows, codes[indices], len(classes), weights)
-            found.append((classes, votes._replace(totals=votes.totals / totals[votes.rows])))
-        return found
+            tallies.append((classes, votes._replace(totals=votes.totals / totals[votes.rows])))
+        return tallies
 
     def _only_vote(self, Z: Matrix) -> Tally:
         """Return the vote that certificates and distortions rest on, which is always exact."""
+        self._check_one_output()
+        return self._votes(self._search(Z, None, recall=None))[0][1]
+
+    def _check_one_output(self) -> None:
         if self.outputs_2d_:
             raise ValueError(
                 f"y had {len(self.classes_)} columns, but distortion and certificates need one "
                 "label a row; fit a classifier on each column."
             )
-        return self._votes(Z, recall=None)[0][1]
+
+    def _training_bounds(self, **options: Any) -> list[Bound]:
+        """Bound by folds of the rows, and if some are equal also by folds of the distinct ones."""
+        self._check_one_output()
+        first = first_copies(self._index._searcher.points.matrix, Team(self._workers))
+        every, options["guessing"] = np.arange(len(first)), guessing_error(self._codes)
+        ways = [every] if np.array_equal(first, every) else [every, first]
+        return [self._bound_by_folds(each, **options) for each in ways]
+
+    def _bound_by_folds(self, leaders: Array, **options: Any) -> Bound:
+        """Each row goes into the fold of its leader, and only the leaders' errors count."""
+        count = neighbor_count(self.n_neighbors, len(leaders), False)
+        distinct, places = np.unique(leaders, return_inverse=True)
+        order = np.random.default_rng(self._search_seed).permutation(len(distinct))
+        folds = order % n_folds(len(distinct), count)
+        wrong = np.ones(len(distinct), bool)
+        if len(distinct) - np.bincount(folds).max() >= count:  # or the folds leave too few to vote
+            found = self._index.query(None, count, groups=folds[places], workers=self._workers)
+            wrong = (self._votes(found)[0][1].winners() != self._codes)[distinct]
+        return by_folds(wrong, folds, count, **options)
 
     def _is_stored(self, Z: Matrix) -> Array:
         return self._search(Z, 1, recall=None).distances[:, 0] == 0
@@ -214,7 +243,7 @@ class KNeighborsRegressor(RegressorMixin, WeightedNeighborsBase, Predictor):
         return self._means(Z, recall=None)
 
     def _means(self, Z: Matrix | None, recall: float | None) -> Array:
-        indices, weights = self._weighted_neighbors(Z, recall)
+        indices, weights = self._weighted(self._search(Z, None, recall))
         targets = self._targets.reshape(len(self._targets), -1)
         sums = np.zeros((len(indices), targets.shape[1]))
         for rank in range(indices.shape[1]):  # all at once would hold every neighbour's targets

@@ -14,12 +14,12 @@ from fastrp import bounds
 from fastrp._core.bits import stored_rows
 from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp._core.inputs.column_names import check_row_order
-from fastrp._core.numerics.duplicates import first_copies
 from fastrp._core.numerics.splits import hold_out, row_units
 from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import as_choice, as_real
 from fastrp._sklearn import all_or_nothing
 from fastrp.learn._base import Classifier, count_errors
+from fastrp.learn._thinning import thinned
 from fastrp.learn._votes import tally
 from fastrp.neighbors import NeighborIndex, Neighbors, nearest, rerank
 from fastrp.neighbors._arguments import as_recall
@@ -29,6 +29,8 @@ from fastrp.nets import gamma_net, separated_subset
 _PROBES = 256  # rows whose distances set the candidate scales
 _MOST_HELD = 5000  # held-out rows, which give an error rate a standard error of at most 0.7%
 _RADII = 20  # candidates for gamma
+# The rows from which prototypes are thinned, and those that judge them. Their distances take 480 MB.
+_MOST_CANDIDATES, _MOST_JUDGING = 2000, 60_000
 # Each candidate separation is such that this share of the rows have another class within it.
 _CONFLICT_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
 
@@ -206,9 +208,9 @@ class GammaNetClassifier(_Prototypes):
     ----------
     gamma : positive float, "auto" or "certificate"
         The net's radius. "auto" compares 20 radii on a held-out quarter of the rows (at most
-        5,000), and takes the widest within a standard error of the best. "certificate" builds the
-        nets on a sixth of the rows and takes the least `bounds.split_compression`: a far smaller
-        net, which is less accurate but has a much stronger certificate.
+        5,000), and takes the widest within a standard error of the best. "certificate" builds a
+        fine net on up to 2,000 rows, and keeps only the members that remove enough training errors
+        to lower the bound. Those few are less accurate, but have a much stronger certificate.
     recall : float in (0, 1], optional
         Lets the nets be built as `gamma_net(recall=)` builds them, which is quicker for a net
         of very many embeddings. Such a net has only the certificate from held-out rows. Predictions
@@ -259,13 +261,10 @@ class GammaNetClassifier(_Prototypes):
             raise ValueError("gamma='certificate' needs independent rows; with groups, use 'auto'.")
         ordered = Z[order]
         net = gamma_net(ordered, self.gamma_, **net_options)
-        labels = self._vote(net.assignment, codes[order])
-        wrong, is_distinct = labels[net.assignment] != codes[order], self._is_first_copy(ordered)
-        wrong[net.indices], is_distinct[net.indices] = False, True  # the bound omits members
-        self._split = False
+        labels = self._count_errors(ordered, codes[order], net.indices, net.assignment)
         # An approximate assignment may differ from the predictions, so its errors prove nothing.
-        self._evidence = count_errors(wrong) if groups is None and net.recall is None else None
-        self._evidence_without_copies = count_errors(wrong[is_distinct])
+        if groups is not None or net.recall is not None:
+            self._evidence = None
         return self._keep(Z, order[net.indices], labels, options)
 
     def _vote(self, cells: Array, codes: Array) -> Array:
@@ -296,43 +295,29 @@ class GammaNetClassifier(_Prototypes):
     def _fit_to_certify(
         self, Z: Matrix, codes: Array, rng: np.random.Generator, options: _Options
     ) -> Self:
-        """Place nets on a sixth of the rows, and keep the one that the others certify best."""
-        # The bound needs a split that ignores the values, so equal rows may fall on both sides.
-        # The count without copies leaves out every row that equals one of the placing rows.
-        placing = np.sort(rng.permutation(len(codes))[: math.ceil(len(codes) / 6)])
-        first = first_copies(stored_rows(Z), Team(self._workers))
-        is_new = (first == np.arange(len(codes))) & ~np.isin(first, first[placing])
-        P, least = Z[placing], math.inf
+        """Thin a fine net on some of the distinct rows. The bound allows any way of choosing."""
+        distinct = rng.permutation(np.flatnonzero(self._is_first_copy(Z)))
+        drawn, sample = np.sort(distinct[:_MOST_CANDIDATES]), np.sort(distinct[-_MOST_JUDGING:])
+        self.gamma_ = self._radii(Z[drawn], rng, options)[-1]
+        net = drawn[gamma_net(Z[drawn], self.gamma_, **options).indices]
+        sizes = len(self.classes_), len(distinct)
+        members = net[thinned(Z[net], Z[sample], codes[sample], *sizes, options)]
+        cells = nearest(Z[members], Z, **options).indices[:, 0]
+        cells[members] = np.arange(len(members))  # a zero row's cosine ties with every member
+        return self._keep(Z, members, self._count_errors(Z, codes, members, cells), options)
 
-        def evidence(wrong: Array) -> tuple[tuple[int, int], tuple[int, int]]:
-            # If no row is new, one error in one row gives the bound that says nothing.
-            without_copies = count_errors(wrong[is_new]) if is_new.any() else (1, 1)
-            return count_errors(np.delete(wrong, placing)), without_copies
-
-        def risk(wrong: Array, n_members: int) -> float:
-            sizes = n_members, len(self.classes_)
-            return max(
-                bounds.split_compression(*counts, *sizes, n_choices=_RADII).value
-                for counts in evidence(wrong)
-            )
-
-        for gamma in self._radii(P, rng, options):
-            members = placing[gamma_net(P, gamma, **options).indices]
-            if risk(np.zeros(len(codes), bool), len(members)) >= least:
-                break  # a net this large would lose even without errors
-            cells = nearest(Z[members], Z, **options).indices[:, 0]
-            cells[members] = np.arange(len(members))  # a zero row's cosine ties with every member
-            labels = self._vote(cells, codes)
-            wrong = labels[cells] != codes
-            if (value := risk(wrong, len(members))) < least:
-                least, best = value, (members, labels)
-                self.gamma_, self._split = gamma, True
-                self._evidence, self._evidence_without_copies = evidence(wrong)
-        return self._keep(Z, *best, options)
+    def _count_errors(self, Z: Matrix, codes: Array, members: Array, cells: Array) -> Array:
+        """Return the members' labels, and keep the evidence for a certificate."""
+        labels = self._vote(cells, codes)
+        wrong, is_distinct = labels[cells] != codes, self._is_first_copy(Z)
+        wrong[members], is_distinct[members] = False, True  # the bound omits members
+        self._split, self._evidence = False, count_errors(wrong)
+        self._evidence_without_copies = count_errors(wrong[is_distinct])
+        return labels
 
     def _training_bound(self, *evidence: int, **options: Any) -> bounds.Bound:
         counts = *evidence, len(self._codes), len(self.classes_)
-        if not self._split:  # it is True if the net was placed on some rows and scored on the rest
+        if not self._split:  # a stored net may have been placed on some rows and scored on the rest
             return bounds.sample_compression(*counts, **options)
         options["n_choices"] *= _RADII
         return bounds.split_compression(*counts, **options)

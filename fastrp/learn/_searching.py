@@ -42,7 +42,7 @@ class NeighborsBase(Learner):
 
     _searches = True
     _tunes_in_fit = True
-    _search_seed = 0  # of every search at a recall; `fit` draws it, and older pickles have none
+    _search_seed = 0  # of searches at a recall and of folds; older pickles have none
 
     @property
     def effective_metric_(self) -> str | Distance:
@@ -292,9 +292,9 @@ class WeightedNeighborsBase(KNeighborsBase):
             raise _negative_distances(metric)
         return name == "distance"
 
-    def _weighted_neighbors(self, Z: Matrix | None, recall: float | None) -> tuple[Array, Array]:
+    def _weighted(self, found: Neighbors) -> tuple[Array, Array]:
         """Return each row's neighbours and their weights, which have a positive sum."""
-        distances, indices = self._search(Z, None, recall)
+        distances, indices = found
         if callable(self.weights):
             return indices, _checked_weights(self.weights(distances), indices.shape)
         weights = np.ones_like(distances)

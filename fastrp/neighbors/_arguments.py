@@ -125,6 +125,12 @@ def searched_space(
                 f"metric={metric.name!r} takes bits, which a projection does not give; drop "
                 "projection=, and pass projection.signs(X)."
             )
+        if hasattr(projection, "transform"):
+            raise TypeError(
+                f"projection takes a fastrp.Projection, not a {type(projection).__name__}. Drop it, "
+                "and pass its transform(X) and transform(Q) as the points. To rank what that finds "
+                "by the original distances, pass the indices to rerank(X, Q, indices)."
+            )
         if not isinstance(projection, Projection):
             raise TypeError(
                 f"projection must be a Projection or None, not {type(projection).__name__}; "

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 from fastrp import compressive_distortion, distortion_bound, learn
 from fastrp.distortion import Linear, Loss, NearestNeighbor, Network, Quadratic
@@ -93,14 +94,56 @@ def test_one_neighbor_behind_a_projection():
     assert measured(model).value < bound.value == distortion_bound(Linear(P), X, 16).value
 
 
+def test_one_neighbor_under_the_cosine_is_its_margin():
+    points, rows = X[::2] * np.arange(1, 41)[:, None], X * 1e-3
+    model = learn.KNeighborsClassifier(1, metric="cosine").fit(points, TWO[::2])
+
+    def margin(A, B):
+        no, yes = (cdist(B, A[TWO[::2] == label], "cosine").min(axis=1) for label in ("no", "yes"))
+        return (no - yes) / 2
+
+    matrices = np.random.default_rng(1).standard_normal((200, 9, 16))
+    changes = [np.abs(margin(points @ M, rows @ M) - margin(points, rows)).mean() for M in matrices]
+    found = compressive_distortion(model, rows, 16, n_trials=200, rng=0)
+    assert found.value == pytest.approx(np.mean(changes), rel=0.1)
+    at_16, at_4096 = distortion_bound(model, rows, [16, 4096])
+    assert compressive_distortion(model, rows, 4096, rng=0).value < at_4096.value < 1
+    assert found.value < at_16.value and "Prop 12" in at_16.source
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "sign"])
+@pytest.mark.parametrize("has_intercept", [True, False])
+def test_the_top_class_of_a_linear_model_changes_less_often_than_its_bound(kind, has_intercept):
+    fitted = learn.CompressiveLinearClassifier().fit(X, THREE)
+    model = fitted if has_intercept else Linear(fitted.coef_)
+    bound = distortion_bound(model, X, 256, kind, loss="zero_one").value
+    found = compressive_distortion(model, X, 256, kind, loss="zero_one", n_trials=300, rng=0)
+    assert found.value - 4 * found.stderr < bound < (1.4 if kind == "gaussian" else 12) * found.value
+    if kind == "gaussian":
+        assert distortion_bound(model, X, 9, loss="zero_one", mimic="best").value == 0
+
+
+def test_two_scores_have_the_bound_of_their_difference():
+    W = np.random.default_rng(1).standard_normal((2, 9))
+    for b in np.zeros(2), np.array([0.5, 2]):
+        both, one = Linear(W, b), Linear(W[1] - W[0], b[1] - b[0])
+        found, expected = (distortion_bound(each, X, 32, loss="zero_one") for each in (both, one))
+        assert found.value == pytest.approx(expected.value)
+
+
 @pytest.mark.parametrize(
-    ("model", "y"),
+    ("model", "y", "loss", "reason"),
     [
-        (learn.KNeighborsClassifier(3), TWO),
-        (learn.KNeighborsClassifier(1), THREE),
-        (learn.KNeighborsClassifier(1, metric="cosine"), TWO),
+        (learn.KNeighborsClassifier(3), TWO, None, "a vote of 3 neighbours"),
+        (learn.KNeighborsClassifier(1), THREE, None, "3 classes.*y == label"),
+        (learn.KNeighborsClassifier(1), TWO, "zero_one", "Bound the margin instead"),
+        (learn.GammaNetClassifier(2, metric="manhattan"), TWO, None, "its metric is neither"),
+        (learn.GammaNetClassifier(99), TWO, None, "one label"),
+        (learn.KNeighborsClassifier(1, metric="cosine", n_components=4), TWO, None, "of its own"),
+        (learn.KNeighborsRegressor(1), X[:, 0], None, "are for classifiers"),
+        (learn.LipschitzClassifier(), TWO, None, "the one nearest row"),
     ],
 )
-def test_other_votes_have_no_bound(model, y):
-    with pytest.raises(ValueError, match="No bound covers"):
-        distortion_bound(model.fit(X, y), X, 16)
+def test_a_learner_without_a_bound_is_told_why(model, y, loss, reason):
+    with pytest.raises(ValueError, match=f"No bound covers this {type(model).__name__}.*{reason}"):
+        distortion_bound(model.fit(X, y), X, 16, loss=loss)

@@ -185,3 +185,26 @@ def test_rounding_hides_no_tie(isa, form, kind):
     vanish = [~(X @ np.sign(Projection(20, 2, kind, rng=s).matrix().T)).any(axis=1) for s in seeds]
     rate = flip_rate(form(X), rng.standard_normal(20), 2, kind, n_trials=99, rng=0)
     assert rate.tie_rate == pytest.approx(np.mean(vanish & X.any(axis=1)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+@pytest.mark.parametrize("flaw", [None, "a copy", "a zero row", "a multiple of h"])
+def test_a_few_long_rows_flip_as_the_law_says(flaw, dtype):
+    rng = np.random.default_rng(0)
+    h = rng.integers(-9, 10, 1500)
+    X = (rng.integers(-9, 10, (70, 1500)) + np.arange(70)[:, None] * h // 70).astype(dtype)
+    X[-1] = {None: X[-1], "a copy": X[0], "a zero row": 0, "a multiple of h": h}[flaw]
+    rate = flip_rate(X, h, 3, n_trials=4000, rng=0)
+    chances = flip_probability(cosines(X, h), 3) * X.any(axis=1)
+    assert (np.abs(rate.per_point - chances) <= 4.5 * np.sqrt(chances / 4000)).all()
+    assert flaw != "a copy" or rate.per_point[0] == rate.per_point[-1]
+    assert_array_equal(flip_rate(X, h, 3, n_trials=9, rng=0, workers=3).samples, rate.samples[:9])
+
+
+def test_a_few_long_rows_flip_together_as_short_ones_with_the_same_angles_do():
+    """The spread of the trials' rates comes from the rows' inner products with each other."""
+    rng = np.random.default_rng(0)
+    short = rng.standard_normal((41, 60)) + 2 * rng.standard_normal(60) * (np.arange(41) > 0)[:, None]
+    long = short @ np.linalg.qr(rng.standard_normal((2000, 60)))[0].T
+    rates = [flip_rate(A[1:], A[0], 5, intercept=3, n_trials=5000, rng=0) for A in (short, long)]
+    assert stats.ks_2samp(*(each.samples for each in rates)).pvalue > 1e-3

@@ -82,6 +82,8 @@ def test_copies_do_not_improve_a_held_out_certificate():
         learn.CompressiveQuadraticClassifier(tol=1e-3),
         learn.GammaNetClassifier(1e-3),
         learn.GammaNetClassifier("certificate"),
+        learn.KNeighborsClassifier(1),
+        learn.KNeighborsClassifier(5),
     ],
 )
 def test_copies_do_not_certify_a_model_of_random_labels(model):

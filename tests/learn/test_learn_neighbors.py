@@ -165,12 +165,20 @@ def test_a_given_scale_is_a_cosine_distance():
     assert_array_equal(kept, oracles.separated_subset(X, y, 0.1, "cosine"))
 
 
-def test_the_split_certificate_holds_and_is_tight():
-    model = GammaNetClassifier("certificate", random_state=0).fit(*noisy_squares(6000, 0))
-    bound = model.certificate()
-    assert 1 - model.score(*noisy_squares(20000, 1)) < bound.value < 0.26
-    nats = len(model.prototype_indices_) * np.log(2) + np.log(20 / 0.05)  # it compared 20 radii
-    assert bound.details["nats"] == pytest.approx(nats)
+def test_the_thinned_net_has_the_certificate_of_its_own_errors_and_it_is_tight():
+    rows, labels = noisy_squares(6000, 0)
+    model = GammaNetClassifier("certificate", random_state=0).fit(rows, labels)
+    members, bound = model.prototype_indices_, model.certificate()
+    errors = np.delete(model.predict(rows) != labels, members).sum()
+    assert bound.value == bounds.sample_compression(errors, 6000, len(members), 2).value
+    assert 1 - model.score(*noisy_squares(20000, 1)) < bound.value < 0.29
+    assert len(members) < 20 and np.sort(cdist(rows[members], rows[members]))[:, 1].min() >= model.gamma_
+
+
+def test_thinning_keeps_one_row_of_each_class_where_that_makes_no_error():
+    rows, labels = make_blobs(900, centers=50 * np.eye(6), random_state=0)
+    model = GammaNetClassifier("certificate", random_state=0).fit(rows, labels)
+    assert sorted(model.prototype_labels_) == list(range(6)) and model.score(rows, labels) == 1
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
