@@ -132,8 +132,16 @@ cdef extern from "tiles.h" nogil:
         int64_t squares
         int32_t undo
 
-    ctypedef struct HalfByte:
+    ctypedef struct Digit:
         uint16_t offset, value
+
+    ctypedef struct BitTiles:
+        int digit_bits
+        void (*spread)(const uint8_t*, ptrdiff_t, int, uint8_t*) noexcept nogil
+        void (*add_overlaps)(const uint8_t*, const Digit*, int, int, int16_t*) noexcept nogil
+        void (*count_bits)(
+            const uint8_t*, ptrdiff_t, ptrdiff_t, int, const uint8_t*, int32_t*, int32_t*
+        ) noexcept nogil
 
     ctypedef struct Tiles:
         RealTiles f32, f64
@@ -155,12 +163,8 @@ cdef extern from "tiles.h" nogil:
         void (*leaf_gaps)(const double*, const double*, ptrdiff_t, double*) noexcept nogil
         void (*leaf_products)(const double*, const double*, ptrdiff_t, double*) noexcept nogil
         void (*leaf_manhattan)(const double*, const double*, ptrdiff_t, double*) noexcept nogil
-        void (*spread_bits)(const uint8_t*, ptrdiff_t, int, uint8_t*) noexcept nogil
-        void (*add_overlaps)(const uint8_t*, const HalfByte*, int, int, int16_t*) noexcept nogil
+        BitTiles bits
         int (*flag_near)(const int16_t*, const int16_t*, int16_t, uint16_t, uint8_t*) noexcept nogil
-        void (*count_bits)(
-            const uint8_t*, ptrdiff_t, ptrdiff_t, int, const uint8_t*, int32_t*, int32_t*
-        ) noexcept nogil
 
     ctypedef struct ScreenTiles:
         int (*screen)(
@@ -206,4 +210,5 @@ cdef extern from * nogil:
 
 cdef const Tiles* tiles() noexcept nogil
 cdef const ScreenTiles* screen_tiles() noexcept nogil
+cdef const BitTiles* quickest_bit_tiles() noexcept nogil
 cdef const RealTiles* real_tiles(Py_ssize_t size) noexcept nogil

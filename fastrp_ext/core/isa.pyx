@@ -9,6 +9,7 @@ cdef extern from "tiles.h":
         unsigned needs
         const Tiles* tiles
         const ScreenTiles* screen
+        const BitTiles* popcount
 
     const InstructionSet fastrp_instruction_sets[]
     unsigned fastrp_cpu_features()
@@ -23,6 +24,10 @@ cdef const Tiles* tiles() noexcept nogil:
 
 cdef const ScreenTiles* screen_tiles() noexcept nogil:
     return _chosen.screen
+
+
+cdef const BitTiles* quickest_bit_tiles() noexcept nogil:
+    return _chosen.popcount if _chosen.popcount else &_chosen.tiles.bits
 
 
 cdef const RealTiles* real_tiles(Py_ssize_t size) noexcept nogil:

@@ -47,7 +47,7 @@ def greedy_from_conflicts(const uint8_t[:, ::1] flags):
 
 
 def greedy_from_lists(const int64_t[:, ::1] conflicts):
-    """Flag each row unless it lists an earlier flagged one, or such a one lists it. -1 is no row."""
+    """Flag each row unless it lists, or is listed by, an earlier flagged one. -1 is no row."""
     result = np.zeros(len(conflicts), bool)
     cdef uint8_t[::1] kept = result, is_listed = np.zeros(len(conflicts), bool)
     cdef Py_ssize_t width = conflicts.shape[1], i, j

@@ -15,7 +15,7 @@ static const uint8_t OVERLAPS[16][16] __attribute__((aligned(64))) = {
     FOUR_LINES(0), FOUR_LINES(4), FOUR_LINES(8), FOUR_LINES(12),
 };
 
-static void spread_bits(const uint8_t *rows, ptrdiff_t stride, int n_bytes, uint8_t *halves) {
+static void spread_halves(const uint8_t *rows, ptrdiff_t stride, int n_bytes, uint8_t *halves) {
     for (int first = 0; first < BIT_BLOCK; first += VECTOR_BYTES)
         for (int column = 0; column < n_bytes; column += 16) {
             /* Four rounds of interleaving transpose each square of 16 rows and 16 bytes. */
@@ -46,7 +46,7 @@ INLINE vu8 shared_bits(int half, vu8 halves) {
 #endif
 }
 
-static void add_overlaps(const uint8_t *halves, const HalfByte *query, int count, int fresh,
+static void add_overlaps(const uint8_t *halves, const Digit *query, int count, int fresh,
                          int16_t *restrict overlaps) {
     uint8_t totals[BIT_BLOCK] __attribute__((aligned(64)));
     do {

@@ -60,7 +60,7 @@ const ScreenTiles SCREEN_TILES = {
 const Tiles TILES = {
     REAL_TILES(_f32, float, TYPE_F32), REAL_TILES(_f64, double, TYPE_F64), unpack, words, normals,
     centre_row, narrow_row, least_step, round_bytes, leaf_gaps, leaf_products, leaf_manhattan,
-    spread_bits, add_overlaps, flag_near, count_bits,
+    {4, spread_halves, add_overlaps, count_bits}, flag_near,
 };
 #endif
 

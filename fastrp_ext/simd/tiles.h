@@ -196,10 +196,26 @@ typedef struct {
     int32_t undo;         /* as STAGE_UNDO, if `run_undo` was given */
 } Rounded;
 
-/* Four bits of a query, and where the same four of a block's rows start among its `halves`. */
+/* A digit of a query, and where the same digit of a block's rows starts among its `planes`. */
 typedef struct {
     uint16_t offset, value;
-} HalfByte;
+} Digit;
+
+/* Rows of packed bits are compared a digit at a time: half a byte, or a pair of bytes. */
+typedef struct {
+    int digit_bits;
+    /* Write a plane for each digit of a row, the lowest bits first. It has that digit of BIT_BLOCK
+     * rows, each in whole bytes. n_bytes is a multiple of 16. */
+    void (*spread)(const uint8_t *rows, ptrdiff_t stride, int n_bytes, uint8_t *planes);
+    /* Add to each row's overlap, which starts at 0 if `fresh`, the set bits that it shares with
+     * `count` of a query's digits. */
+    void (*add_overlaps)(const uint8_t *planes, const Digit *query, int count, int fresh,
+                         int16_t *overlaps);
+    /* For `count` packed rows, the bits that differ from the query's and, unless `weights` is NULL,
+     * the bits that are set. Both have room for a multiple of four rows. */
+    void (*count_bits)(const uint8_t *rows, ptrdiff_t stride, ptrdiff_t n_bytes, int count,
+                       const uint8_t *query, int32_t *differing, int32_t *weights);
+} BitTiles;
 
 typedef struct {
     RealTiles f32, f64;
@@ -230,21 +246,11 @@ typedef struct {
     void (*leaf_gaps)(const double *query, const double *leaf, ptrdiff_t d, double *sums);
     void (*leaf_products)(const double *query, const double *leaf, ptrdiff_t d, double *sums);
     void (*leaf_manhattan)(const double *query, const double *leaf, ptrdiff_t d, double *sums);
-    /* halves[(2 * j + h) * BIT_BLOCK + i] = the low or, for h = 1, the high four bits of byte j of
-     * row i, for BIT_BLOCK rows. n_bytes is a multiple of 16. */
-    void (*spread_bits)(const uint8_t *rows, ptrdiff_t stride, int n_bytes, uint8_t *halves);
-    /* Add to each row's overlap, which starts at 0 if `fresh`, the set bits that it shares with
-     * `count` of a query's half bytes. */
-    void (*add_overlaps)(const uint8_t *halves, const HalfByte *query, int count, int fresh,
-                         int16_t *overlaps);
+    BitTiles bits; /* by half bytes */
     /* flags[i] = whether weights[i] - 2 * overlaps[i] - (weights[i] * slope >> 16) <= most, for a
      * block's rows. Returns whether any is set. */
     int (*flag_near)(const int16_t *overlaps, const int16_t *weights, int16_t most, uint16_t slope,
                      uint8_t *flags);
-    /* For `count` packed rows, the bits that differ from the query's and, unless `weights` is NULL,
-     * the bits that are set. */
-    void (*count_bits)(const uint8_t *rows, ptrdiff_t stride, ptrdiff_t n_bytes, int count,
-                       const uint8_t *query, int32_t *differing, int32_t *weights);
 } Tiles;
 
 typedef struct {
@@ -296,9 +302,11 @@ typedef struct {
     unsigned needs; /* bits of `fastrp_cpu_features` */
     const Tiles *tiles;
     const ScreenTiles *screen;
+    const BitTiles *popcount; /* by pairs of bytes, or NULL */
 } InstructionSet;
 
-/* From the slowest to the fastest, and then one without a name. */
+/* From the slowest to the fastest, and then one without a name. Of two with the same name, the
+ * later is used if the CPU runs it. */
 extern const InstructionSet fastrp_instruction_sets[];
 unsigned fastrp_cpu_features(void);
 

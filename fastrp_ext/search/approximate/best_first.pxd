@@ -28,7 +28,9 @@ cdef class BestFirst:
     cdef int n_met, most_met
     cdef int64_t* pool   # the keys of those that may yet matter to the walk, the nearest first
     cdef int n_pooled, cursor  # all the pool's nodes before the cursor are explored
-    cdef void start(self, const int32_t* record, int depth, int slack, int32_t absent) noexcept nogil
+    cdef void start(
+        self, const int32_t* record, int depth, int slack, int32_t absent
+    ) noexcept nogil
     cdef bint advance(self) noexcept nogil
     cdef void explore(self) noexcept nogil
     cdef void _meet(self, int count) noexcept nogil

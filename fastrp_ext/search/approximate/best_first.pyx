@@ -1,8 +1,8 @@
 """A walk along links, always from the nearest node that is still unexplored.
 
 A node's *gap* is about half its code's squared distance from the query's. The walk ends when no
-unexplored node's gap is within a *slack* of that of the nearest `depth` so far. Nothing else depends
-on the depth or the slack, so a walk with more slack meets all that one with less does.
+unexplored node's gap is within a *slack* of that of the nearest `depth` so far. Nothing else
+depends on the depth or the slack, so a walk with more slack meets all that one with less does.
 """
 
 cimport cython
@@ -51,7 +51,9 @@ cdef class BestFirst:
         self.scores, self.errors = self.met + room, self.met + 2 * room
         memset(self.seen, 0, size)
 
-    cdef void start(self, const int32_t* record, int depth, int slack, int32_t absent) noexcept nogil:
+    cdef void start(
+        self, const int32_t* record, int depth, int slack, int32_t absent
+    ) noexcept nogil:
         """Begin a query's walk. The `absent` node, unless it is the entry, is never met."""
         cdef int i
         for i in range(self.n_met):
@@ -67,7 +69,7 @@ cdef class BestFirst:
         self._meet(1)
 
     cdef bint advance(self) noexcept nogil:
-        """Move the cursor to the nearest unexplored node, and say whether there is one to explore."""
+        """Move the cursor to the nearest unexplored node, and say whether there is one."""
         while self.cursor < self.n_pooled and not self.pool[self.cursor] & UNEXPLORED:
             self.cursor += 1
         return self.cursor < self.n_pooled and self.n_met < self.most_met

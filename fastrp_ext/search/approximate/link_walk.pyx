@@ -1,4 +1,4 @@
-"""Serves queries from the nodes that a walk along the links meets. docs/serving.md has the proof."""
+"""Serves queries from the nodes that a walk along links meets. docs/serving.md has the proof."""
 
 cimport cython
 from libc.math cimport INFINITY
@@ -6,7 +6,6 @@ from libc.math cimport INFINITY
 from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD
 from fastrp_ext.search.approximate.best_first cimport NODE_CYCLES, LinkGraph
 from fastrp_ext.search.approximate.candidates cimport row_of
-from fastrp_ext.search.codes.records cimport RecordTree
 from fastrp_ext.search.collect.collectors cimport Collector, consider, next_copy_of, qualifies
 from fastrp_ext.search.metrics.comparers cimport fetch_whole_row
 
@@ -18,8 +17,8 @@ cdef class LinkWalk(Descent):
     """Gives a collector exactly the nearest of the rows that each of its queries meets.
 
     Each of the `levels` is a depth, a slack and a number of spare rows. A query stops at the first
-    level at which its filter denies at most so many of the rows that it has met and would have kept.
-    If there is none, it is declined, and the collector is offered nothing for it.
+    level at which its filter denies at most so many of the rows that it has met and would have
+    kept. If there is none, it is declined, and the collector is offered nothing for it.
     """
 
     def __init__(
@@ -69,7 +68,8 @@ cdef class LinkWalk(Descent):
                 continue
             bounds = self.best_first.graph.tree.quantizer.thresholds(
                 self.collector.comparer.squared_limit(query, limit), record[BIAS_WORD],
-                record[ERROR_WORD], self.relative_norms[query], self.best_first.graph.tree.outermost,
+                record[ERROR_WORD], self.relative_norms[query],
+                self.best_first.graph.tree.outermost,
             )
             n_near, n_denied = _list_near(self.best_first, bounds, near), 0
             for i in range(n_near if self.collector.is_filtered else 0):

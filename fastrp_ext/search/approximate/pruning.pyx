@@ -11,8 +11,6 @@ from fastrp_ext.search.approximate.candidates cimport (
 from fastrp_ext.search.approximate.lists cimport Codes
 from fastrp_ext.search.codes.records cimport Probe, probe_of, score_rows
 
-import numpy as np
-
 
 @cython.final
 cdef class Pruner:
@@ -21,7 +19,7 @@ cdef class Pruner:
     A row keeps its nearest candidate, drops those that are nearer to that one than to itself by
     the factor `cover` in squared distance, and goes on with the nearest that is left.
 
-    The rows that are `held_out` drop no others, so the rest are linked as they would be without them.
+    The rows that are `held_out` drop no others, so the rest are linked as if those were absent.
     """
 
     cdef Codes codes
@@ -53,12 +51,13 @@ cdef class Pruner:
             for at in range(len(rows)):
                 self._choose(rows[at], keys_of(candidates, rows[at]), candidates.count)
 
-    def link_back(self, const int32_t[::1] sources, const int64_t[::1] starts, const int32_t[::1] rows):
+    def link_back(
+        self, const int32_t[::1] sources, const int64_t[::1] starts, const int32_t[::1] rows
+    ):
         """Link each of some rows r to sources[starts[r] : starts[r + 1]] too, as room allows."""
         cdef int64_t* keys = keys_of(self.own, 0)
         cdef Py_ssize_t at, j, width = self.links.shape[1]
         cdef int32_t row
-        cdef int degree
         cdef Probe probe
         with nogil:
             for at in range(len(rows)):
@@ -90,11 +89,15 @@ cdef class Pruner:
         return True
 
     cdef inline Probe _probe(self, int32_t row) noexcept nogil:
-        return probe_of(self.codes.quantizer, &self.codes.record_of[row, 0], <int32_t*>self.code.data)
+        cdef const int32_t* record = &self.codes.record_of[row, 0]
+        return probe_of(self.codes.quantizer, record, <int32_t*>self.code.data)
 
-    cdef inline void _score(self, const Probe* probe, const int32_t* rows, int count) noexcept nogil:
+    cdef inline void _score(
+        self, const Probe* probe, const int32_t* rows, int count
+    ) noexcept nogil:
         score_rows(
-            probe, &self.codes.record_of[0, 0], self.codes.quantizer.stride, rows, count, self.scores
+            probe, &self.codes.record_of[0, 0], self.codes.quantizer.stride, rows, count,
+            self.scores,
         )
 
     cdef void _offer(
@@ -121,7 +124,8 @@ cdef class Pruner:
                 left += 1
         while left and degree < width:
             links[degree], degree = self.others[0], degree + 1
-            probe, bias = self._probe(self.others[0]), self.codes.record_of[self.others[0], BIAS_WORD]
+            probe = self._probe(self.others[0])
+            bias = self.codes.record_of[self.others[0], BIAS_WORD]
             n_others, left = left - 1, 0
             self._score(&probe, self.others + 1, n_others)
             for j in range(n_others):

@@ -8,7 +8,7 @@ cimport cython
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastrp_ext.core.isa cimport BIT_BLOCK, HalfByte, lowest_bit, tiles
+from fastrp_ext.core.isa cimport BIT_BLOCK, BitTiles, Digit, lowest_bit, quickest_bit_tiles, tiles
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.core.points cimport row_values
 from fastrp_ext.search.collect.collectors cimport Collector
@@ -22,6 +22,8 @@ cdef enum:
     SQUARE = 16  # bytes of a row that are spread at once
     RUN = 32  # bytes of a row; spread out, a block's stay in the first-level cache
     GROUP = 32  # queries whose overlaps with a block stay there too
+    NARROW_BYTES = 32  # of a row; up to here a word at a time is quicker than a vector
+    SPARSE_BITS = 16  # with under one in so many set, half bytes skip enough zeros to be quickest
 
 
 def bit_walk(Collector collector not None, checkpoint):
@@ -80,15 +82,17 @@ cdef class BitWalk(Descent):
                 self._tighten(slot, row + 1)
 
     cdef void _search_block(self, int64_t first, int n_rows) noexcept nogil:
+        cdef const BitTiles* counting = (
+            &tiles().bits if self.comparer.X.d <= NARROW_BYTES else quickest_bit_tiles()
+        )
         cdef int32_t differing[BIT_BLOCK]
         cdef int32_t weights[BIT_BLOCK]
         cdef bint weighs = self.comparer.needs_weights
-        cdef int32_t least
         cdef int slot, i
         for slot in range(self.collector.count):
             if self.limits[slot].most < 0:
                 continue
-            tiles().count_bits(
+            counting.count_bits(
                 <const uint8_t*>row_values(self.comparer.X, first), self.comparer.X.values.stride,
                 self.comparer.X.d, n_rows,
                 <const uint8_t*>row_values(self.comparer.Q, self.collector.queries[slot]),
@@ -114,44 +118,61 @@ cdef inline bint _any_up_to(const int32_t* values, int count, int32_t most) noex
 
 @cython.final
 cdef class SpreadWalk(BitWalk):
-    """Spreads each block out by half bytes, so that one look-up serves a vector of rows.
+    """Spreads each block out by digits, so that one instruction serves a vector of rows.
 
     It counts the set bits that a query shares with each row, so the query's zeros cost nothing.
     The slot after the last stands for a query of all ones, which gives the rows' weights.
     """
 
     cdef int width, n_runs  # bytes of a row, rounded up to whole squares; and runs of those
-    cdef Scratch padded, halves, half_bytes, starts, overlaps
+    cdef const BitTiles* spreading
+    cdef int run_bytes  # of the planes of one run
+    cdef Scratch padded, planes, digits, starts, overlaps
     cdef int16_t weights[BIT_BLOCK]
 
     def __init__(self, Collector collector not None, checkpoint):
         super().__init__(collector, checkpoint)
         cdef Py_ssize_t d = self.comparer.X.d, n_slots = collector.count + 1
         self.width, self.n_runs = (d + SQUARE - 1) // SQUARE * SQUARE, (d + RUN - 1) // RUN
-        self.padded, self.halves = Scratch(BIT_BLOCK * self.width), Scratch(2 * BIT_BLOCK * self.width)
+        self.padded = Scratch(BIT_BLOCK * self.width)
+        self.planes = Scratch(2 * BIT_BLOCK * self.width)
         memset(self.padded.data, 0, BIT_BLOCK * self.width)
-        self.half_bytes = Scratch((n_slots * 2 * d + 1) * sizeof(HalfByte))
+        self.digits = Scratch((n_slots * 2 * d + 1) * sizeof(Digit))
         self.starts = Scratch((n_slots * self.n_runs + 1) * sizeof(int32_t))
         self.overlaps = Scratch(GROUP * BIT_BLOCK * sizeof(int16_t))
 
     cdef int run(self) except -1 nogil:
-        """List the half bytes of each query that are not zero, run by run, and then search."""
-        cdef HalfByte* listed = <HalfByte*>self.half_bytes.data
+        cdef int64_t n_set = 0, n_bits = 8 * self.comparer.X.d * self.collector.count
+        cdef int slot
+        for slot in range(self.collector.count):
+            n_set += self.comparer.query_weight(self.collector.queries[slot])
+        self.spreading = &tiles().bits if SPARSE_BITS * n_set < n_bits else quickest_bit_tiles()
+        self._list_digits()
+        return BitWalk.run(self)
+
+    cdef void _list_digits(self) noexcept nogil:
+        """List the digits of each query that are not zero, run by run."""
+        cdef Digit* listed = <Digit*>self.digits.data
         cdef int32_t* starts = <int32_t*>self.starts.data
-        cdef int n_listed = 0, slot, half, value, byte
+        cdef int size = self.spreading.digit_bits, plane_bytes = (size + 7) // 8 * BIT_BLOCK
+        cdef int n_listed = 0, run_bits = 8 * RUN, slot, bit, value
+        self.run_bytes = run_bits // size * plane_bytes
         for slot in range(self.collector.count + 1):
-            for half in range(2 * self.comparer.X.d):
-                if half % (2 * RUN) == 0:
-                    starts[slot * self.n_runs + half // (2 * RUN)] = n_listed
-                if slot < self.collector.count:
-                    byte = <uint8_t>row_values(self.comparer.Q, self.collector.queries[slot])[half // 2]
-                else:
-                    byte = 255
-                value = byte >> 4 * (half % 2) & 15
-                listed[n_listed] = HalfByte(half % (2 * RUN) * BIT_BLOCK, value)
+            for bit from 0 <= bit < 8 * self.comparer.X.d by size:
+                if bit % run_bits == 0:
+                    starts[slot * self.n_runs + bit // run_bits] = n_listed
+                value = self._byte(slot, bit // 8) | self._byte(slot, bit // 8 + 1) << 8
+                value = value >> bit % 8 & (1 << size) - 1
+                listed[n_listed] = Digit(bit % run_bits // size * plane_bytes, value)
                 n_listed += value != 0
         starts[(self.collector.count + 1) * self.n_runs] = n_listed
-        return BitWalk.run(self)
+
+    cdef inline int _byte(self, int slot, int column) noexcept nogil:
+        if column >= self.comparer.X.d:
+            return 0
+        if slot == self.collector.count:
+            return 255
+        return <uint8_t>row_values(self.comparer.Q, self.collector.queries[slot])[column]
 
     cdef void _search_block(self, int64_t first, int n_rows) noexcept nogil:
         cdef int16_t* overlaps = <int16_t*>self.overlaps.data
@@ -176,20 +197,20 @@ cdef class SpreadWalk(BitWalk):
             for i in range(n_rows):
                 memcpy(self.padded.data + i * self.width, rows + i * stride, d)
             rows, stride = self.padded.data, self.width
-        tiles().spread_bits(<const uint8_t*>rows, stride, self.width, <uint8_t*>self.halves.data)
+        self.spreading.spread(<const uint8_t*>rows, stride, self.width, <uint8_t*>self.planes.data)
 
     cdef inline void _add_overlaps(self, int slot, int run, int16_t* overlaps) noexcept nogil:
         cdef const int32_t* start = <int32_t*>self.starts.data + slot * self.n_runs + run
         if run == 0 or start[1] > start[0]:
-            tiles().add_overlaps(
-                <uint8_t*>self.halves.data + run * 2 * RUN * BIT_BLOCK,
-                <HalfByte*>self.half_bytes.data + start[0], start[1] - start[0], run == 0, overlaps,
+            self.spreading.add_overlaps(
+                <uint8_t*>self.planes.data + run * self.run_bytes,
+                <Digit*>self.digits.data + start[0], start[1] - start[0], run == 0, overlaps,
             )
 
     cdef inline void _offer_near(
         self, int slot, int64_t first, int n_rows, const int16_t* overlaps
     ) noexcept nogil:
-        cdef uint64_t flags[BIT_BLOCK // 8]  # a byte for each row
+        cdef uint64_t flags[BIT_BLOCK >> 3]  # a byte for each row
         cdef int32_t weight = self.query_weights[slot]
         cdef BitLimit limit = self.limits[slot]
         cdef int word, i

@@ -18,7 +18,9 @@ cdef struct Probe:
     int32_t weight, undo
 
 
-cdef inline Probe probe_of(Quantizer quantizer, const int32_t* record, int32_t* room) noexcept nogil:
+cdef inline Probe probe_of(
+    Quantizer quantizer, const int32_t* record, int32_t* room
+) noexcept nogil:
     """`room` holds RUN_WORDS more words than a leaf stores of each record."""
     cdef int first = quantizer.stages[0].first, words = quantizer.words - first, stage
     cdef Probe probe = Probe(room, first, words, record[quantizer.stages[0].extra + WEIGHT], 0)

@@ -38,7 +38,9 @@ cdef class RecordTree(Tree):
         cdef Probe probe
         if count >= QUERIES_TO_TRANSPOSE:
             for place in range(LEAF):
-                put_in_leaf(records + min(place, n_rows - 1) * words, room + place, first_bytes, words)
+                put_in_leaf(
+                    records + min(place, n_rows - 1) * words, room + place, first_bytes, words
+                )
             return screen_tiles().screen(
                 room, self.quantizer.stages, 1, True, table, slots, count, kept, scores
             )

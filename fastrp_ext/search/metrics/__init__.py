@@ -8,4 +8,11 @@ comparers           the other built-in metrics
 sums                sums over two rows
 """
 
-__all__ = ["bit_comparers", "comparers", "leaf_distances", "sums", "user_function", "user_function_loop"]
+__all__ = [
+    "bit_comparers",
+    "comparers",
+    "leaf_distances",
+    "sums",
+    "user_function",
+    "user_function_loop",
+]
