@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from fastrp._core.bits import Bits
-from fastrp._core.inputs.bit_rows import as_bits
 from fastrp._core.inputs.arrays import Matrix, as_array, as_matrix, check_rows, check_values
+from fastrp._core.inputs.bit_rows import as_bits
 from fastrp._core.inputs.column_names import check_column_names, column_names
 from fastrp._core.inputs.containers import is_sparse_frame, to_numpy
 from fastrp._core.inputs.exactness import is_wider_than_float64

@@ -50,7 +50,9 @@ class Bits:
             raise ValueError(f"packed must have one point a row, but has shape {words.shape}.")
         most = 8 * words.dtype.itemsize * words.shape[-1]
         self.packed = words
-        self._n_bits = as_count(most if n_bits is None else n_bits, "n_bits", 1, min(most, MOST_BITS))
+        self._n_bits = as_count(
+            most if n_bits is None else n_bits, "n_bits", 1, min(most, MOST_BITS)
+        )
         if isinstance(words, np.ndarray) and self._n_bits < most:
             as_bytes(words, self._n_bits, "packed")
 
@@ -68,7 +70,9 @@ class Bits:
         if isinstance(rows, tuple) or self.packed.ndim == 1:
             raise IndexError("Bits picks whole points only; numpy.asarray(bits) has each bit.")
         some = self.packed[rows]
-        return Bits(some if some.ndim != 1 else as_bytes(some, self._n_bits, "packed"), self._n_bits)
+        return Bits(
+            some if some.ndim != 1 else as_bytes(some, self._n_bits, "packed"), self._n_bits
+        )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         packed = as_bytes(self.packed, self._n_bits, "packed")

@@ -1,4 +1,4 @@
-"""A search at a promised recall: a pilot chooses the cells' overlap, and an audit checks the result.
+"""A search at a promised recall: a pilot chooses the cells' overlap, and an audit checks it.
 
 docs/dask.md has the method and the proof.
 """
@@ -40,7 +40,7 @@ class Call(NamedTuple):
 
     X: Lazy
     Q: Lazy | None
-    count: int
+    n_neighbors: int
     metric: Metric
     filter: Filter
     keep_indexes: bool | None
@@ -52,27 +52,27 @@ class Call(NamedTuple):
     @property
     def cell_rows(self) -> int:
         """The rows and queries whose search takes about the memory of one of Dask's chunks."""
-        results = self.count * np.dtype(complex).itemsize
+        results = self.n_neighbors * np.dtype(complex).itemsize
         return rows_that_fit(self.X, self.X.shape[1] + _SEARCH_ROW_BYTES + results)
 
     def exactly(self, chosen: Array) -> Array:
         """Return the true results of some queries, which may repeat."""
         distinct, places = np.unique(chosen, return_inverse=True)
         Q, filter = self.queries[distinct], self.filter.of_queries(distinct)
-        count = self.count + (self.Q is None)
+        count = self.n_neighbors + (self.Q is None)
         best = nearest_graph(self.X, Q, count, self.metric, filter, self.keep_indexes).compute()
         if self.Q is None:
             best = np.sort(np.where(best.imag == distinct[:, None], NO_NEIGHBOR, best))
-        return best[places, : self.count]
+        return best[places, : self.n_neighbors]
 
 
 def nearest_at_recall(call: Call, recall: float, seed: int) -> tuple[Lazy, Estimate] | None:
-    """Return computed results and their measured recall, or None to leave it to the exact search."""
+    """Return computed results and their measured recall, or None to search exactly instead."""
     X, (m, d), rng = call.X, call.queries.shape, np.random.default_rng(seed)
     are_dense = all(isinstance(each._meta, np.ndarray) for each in (X, call.queries))
     if not (are_dense and search.suits_lists(np.empty((0, d)), call.metric)):
         return None
-    if search.budget(X, m, call.count, recall, NO_FILTER, 1 / _SHUFFLE_WEIGHT) <= 0:
+    if search.budget(X, m, call.n_neighbors, recall, NO_FILTER, 1 / _SHUFFLE_WEIGHT) <= 0:
         return None
     # One pass over X serves both samples, but nothing is chosen by the audit's answers.
     pilot, audited = (rng.integers(m, size=size) for size in (PILOT_QUERIES, n_audited(recall)))
@@ -85,7 +85,8 @@ def nearest_at_recall(call: Call, recall: float, seed: int) -> tuple[Lazy, Estim
         are_right = _rows(best, audited).real <= of_audited.real[:, -1:]
         measured = Estimate(are_right.mean(axis=1), limits=(0, 1))
         if audit.lower_bound(measured, RISK / len(_MISSES)) >= recall:
-            return (completed, measured) if (completed := _completed(call, best)) is not None else None
+            completed = _completed(call, best)
+            return None if completed is None else (completed, measured)
     return None
 
 
@@ -129,7 +130,9 @@ class _Planner:
         n_cells, most_rows = len(self.centres.points), _MOST_FULLNESS * self.call.cell_rows
         shapes = np.ones((n_cells, 2), int)
         for axis, (side, cells) in enumerate(zip(self.sides, self.sampled_cells, strict=True)):
-            sizes = np.bincount(cells[:, :overlap].ravel(), minlength=n_cells) / len(cells) * len(side)
+            sizes = (
+                np.bincount(cells[:, :overlap].ravel(), minlength=n_cells) / len(cells) * len(side)
+            )
             shapes[:, axis] = np.ceil(sizes / most_rows).clip(1)
         ends = shapes.prod(axis=1).cumsum()
         tasks = np.split(np.arange(ends[-1]), ends[:-1])
@@ -139,31 +142,33 @@ class _Planner:
 def _search_cells(call: Call, layout: Layout, recall: float, seed: int) -> Lazy:
     """Send each row to its cells, search each cell, and send the results back to be merged."""
     filter, sizes = call.filter, call.queries.chunks[0]
-    shared = dask.delayed(layout, traverse=False)  # so that the graph holds it once
-    senders = _senders(shared, False, call.X, filter.allowed, filter.groups)
+    sent = [_sent(layout, False, call.X, filter.allowed, filter.groups)]
     if call.Q is not None:
-        senders += _senders(shared, True, call.Q, None, filter.query_groups)
-    cells = _shuffle.delivered(_shuffle.gathered(senders), int(layout.grids[-1].max()) + 1)
+        sent.append(_sent(layout, True, call.Q, None, filter.query_groups))
+    cells = _shuffle.delivered(_shuffle.gathered(*sent), int(layout.grids[-1].max()) + 1)
     starts = np.cumsum([0, *sizes[:-1]])
-    cell_search = CellSearch(call.count, call.metric, recall, seed, call.Q is None, starts)
-    found = cells.map_partitions(partial(CellSearch.run, cell_search), meta=_shuffle.packed([]), clear_divisions=True)
+    cell_search = CellSearch(call.n_neighbors, call.metric, recall, seed, call.Q is None, starts)
+    found = cells.map_partitions(
+        partial(CellSearch.run, cell_search), meta=_shuffle.packed([]), clear_divisions=True
+    )
     partitions = _shuffle.delivered(found, len(sizes)).to_delayed()
     chunks = []
     for start, size, partition in zip(starts, sizes, partitions, strict=True):
-        merged = dask.delayed(_cells.merge)(start, (size, call.count), partition)
-        chunks.append(da.from_delayed(merged, (size, call.count), complex))
+        merged = dask.delayed(_cells.merge)(start, (size, call.n_neighbors), partition)
+        chunks.append(da.from_delayed(merged, (size, call.n_neighbors), complex))
     return da.concatenate(chunks).rechunk({0: sizes})
 
 
-def _senders(layout: Any, are_queries: bool, X: Lazy, *filters: Lazy | None) -> list[Any]:
-    """Return the tasks that pack the rows of X, with its parts of the filter, for their cells."""
-    sizes, step = X.chunks[0], math.ceil(rows_that_fit(X) / _PIECES_A_CHUNK)
-    columns = [[None] * len(sizes) if x is None else x.to_delayed().ravel() for x in (X, *filters)]
-    return [
-        dask.delayed(_cells.send)(layout, are_queries, start, slice(first, first + step), *chunk)
-        for start, size, *chunk in zip(np.cumsum([0, *sizes[:-1]]), sizes, *columns, strict=True)
-        for first in range(0, size, step)
+def _sent(layout: Layout, are_queries: bool, X: Lazy, *filters: Lazy | None) -> Lazy:
+    """Pack the rows of X, with its parts of the filter, for their cells."""
+    step = math.ceil(rows_that_fit(X) / _PIECES_A_CHUNK)
+    sizes = tuple(min(step, size - first) for size in X.chunks[0] for first in range(0, size, step))
+    pieces = [
+        None if each is None else each.reshape(len(X), -1).rechunk({0: sizes}, method="tasks")
+        for each in (X, *filters)
     ]
+    task = partial(_cells.send, layout, are_queries)
+    return da.map_blocks(task, *pieces, chunks=(1, 1), meta=np.empty((0, 0), object))
 
 
 def _completed(call: Call, best: Lazy) -> Lazy | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrp._core.inputs.arrays import Array, Matrix
-from fastrp._core.inputs.dask_arrays import join
+from fastrp._core.inputs.dask_arrays import first_row, join
 from fastrp._core.runtime.team import Team
 from fastrp.dask._shuffle import packed, unpacked
 from fastrp.dask._tasks import NO_NEIGHBOR
@@ -56,7 +56,7 @@ class Parcel(NamedTuple):
     allowed: Array | None
     groups: Array | None
 
-    def take(self, chosen: slice | Array) -> "Parcel":
+    def take(self, chosen: Array) -> "Parcel":
         """Return some of its rows."""
         ids, rows, allowed, groups = (None if x is None else x[chosen] for x in self[1:])
         assert ids is not None
@@ -87,16 +87,17 @@ class Layout(NamedTuple):
                     yield from ((task, parcel) for task in tasks)
 
 
-def send(layout: Layout, are_queries: bool, start: int, some: slice, *chunk: Any) -> Any:
-    """Pack `some` of a chunk that begins at row `start`, given its rows and parts of the filter."""
-    whole = Parcel(are_queries, start + np.arange(chunk[0].shape[0]), *chunk)
-    return packed(layout.addressed(whole.take(some)))
+def send(layout: Layout, are_queries: bool, rows: Matrix, *filters: Any, block_info: Any) -> Any:
+    """Pack one chunk. Its parts of the filter are each a matrix of one column, or None."""
+    allowed, groups = (None if each is None else each[:, 0] for each in filters)
+    ids = first_row(block_info) + np.arange(rows.shape[0])
+    return packed(layout.addressed(Parcel(are_queries, ids, rows, allowed, groups)))
 
 
 class CellSearch(NamedTuple):
     """The search of any one task's rows. `query_starts` are those of the chunks of the result."""
 
-    count: int
+    n_neighbors: int
     metric: Metric
     recall: float
     seed: int
@@ -111,7 +112,7 @@ class CellSearch(NamedTuple):
         del parcels
         if X is None or Q is None or len(X.ids) == self.is_graph:
             return packed([])
-        count = min(self.count, len(X.ids) - self.is_graph)
+        count = min(self.n_neighbors, len(X.ids) - self.is_graph)
         keys, places, _ = nearest_at_recall(
             X.rows,
             None if self.is_graph else Q.rows,
@@ -123,7 +124,7 @@ class CellSearch(NamedTuple):
             filter=Filter(X.allowed, X.groups, Q.groups),
             checked=True,
         )
-        best = np.full((len(keys), self.count), NO_NEIGHBOR)
+        best = np.full((len(keys), self.n_neighbors), NO_NEIGHBOR)
         best.real[:, :count], best.imag[:, :count] = keys, np.where(places < 0, -1, X.ids[places])
         ends = Q.ids.searchsorted(self.query_starts[1:])
         parts = enumerate(zip(np.split(Q.ids, ends), np.split(best, ends), strict=True))

@@ -12,6 +12,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from dask.highlevelgraph import HighLevelGraph
+
+from fastrp._core.inputs.dask_arrays import Lazy
 
 
 def packed(parcels: Iterable[tuple[int, Any]]) -> pd.DataFrame:
@@ -29,9 +32,11 @@ def unpacked(partition: pd.DataFrame) -> list[Any]:
     return [pickle.loads(each.as_buffer()) for each in pa.array(partition["parcel"])]
 
 
-def gathered(frames: list[Any]) -> Any:
-    """Return one Dask DataFrame, from tasks that each return `packed` parcels."""
-    return dd.from_delayed(frames, packed([]), verify_meta=False)
+def gathered(*arrays: Lazy) -> Any:
+    """Return one Dask DataFrame, from Dask arrays whose chunks are each `packed` parcels."""
+    graph = HighLevelGraph.merge(*(each.__dask_graph__() for each in arrays))
+    keys = [key for each in arrays for [key] in each.__dask_keys__()]
+    return dd.from_graph(graph, packed([]), (None,) * (len(keys) + 1), keys, "parcels")
 
 
 def delivered(frame: Any, n_places: int) -> Any:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastrp._core.bits import Bits
-from fastrp._core.inputs.bit_rows import as_bits
 from fastrp._core.inputs.arrays import (
     Array,
     Matrix,
@@ -20,6 +19,7 @@ from fastrp._core.inputs.arrays import (
     row_bytes,
     stored_type,
 )
+from fastrp._core.inputs.bit_rows import as_bits
 from fastrp._core.inputs.column_names import ColumnNames, check_column_names, column_names
 from fastrp._core.inputs.dask_arrays import first_row, sliceable
 from fastrp._core.inputs.labels import as_labels

@@ -23,7 +23,9 @@ class NeighborModel(Model):
 
     mimics: tuple[str, ...] = ("plugin",)
 
-    def __init__(self, points: Matrix, codes: Array, classes: Array, metric: str = "euclidean") -> None:
+    def __init__(
+        self, points: Matrix, codes: Array, classes: Array, metric: str = "euclidean"
+    ) -> None:
         self.points, self.codes, self.classes, self.metric = points, codes, classes, metric
         self.n_features = points.shape[1]
 
@@ -34,7 +36,9 @@ class NeighborModel(Model):
     def trial_runner(self, trials: Trials, predictions: Array) -> TrialRunner:
         def mimic(R: Projection) -> Array:
             workers = trials.team.workers
-            return nn_margin(self.points, self.codes, trials.X, metric=self.metric, projection=R, workers=workers)
+            return nn_margin(
+                self.points, self.codes, trials.X, metric=self.metric, projection=R, workers=workers
+            )
 
         return partial(trials.one_by_one, mimic)
 

@@ -50,6 +50,8 @@ def measure(original: Array, loss: Loss | None, y: Any, classes: Array | None) -
 def change_by_guessing(original: Array, loss: Loss | None) -> float:
     """Bound the mean change, for any targets, of a mimic that always gives one prediction."""
     n = len(original)
+    if original.ndim == 2 and is_zero_one(loss):
+        return float(1 - np.bincount(original.argmax(axis=1)).max() / n)
     if loss is not None and loss.labels and isinstance(loss.function, str):
         change = measure(original, loss, None, None)
         guesses = original.min(), np.median(original), original.max()

@@ -89,12 +89,15 @@ def _agree_on(probe: Array, model: LinearModel, scores: Predict) -> bool:
 
 def _as_function(estimator: Any, given: Any, classes: Array | None) -> Model:
     method = _score_method(estimator)
-    if method is None:
+
+    def refuse(rows: Array) -> Array:
+        """A bound gives its own reason first, so this waits until scores are asked for."""
         raise TypeError(
             f"{type(estimator).__name__} gives labels but no scores; pass loss='zero_one', "
             "or a function that returns a number for each row."
         )
-    scores = _scorer(estimator, method, given, classes)
+
+    scores = refuse if method is None else _scorer(estimator, method, given, classes)
     model = FunctionModel(scores, partial(explicit_model, estimator))
     if method == "predict_proba" and classes is not None and len(classes):
         model.largest_change = 2.0 if len(classes) == 2 else math.sqrt(2)

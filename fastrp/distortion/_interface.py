@@ -53,8 +53,8 @@ class Model(ABC):
         if loss.lipschitz == math.inf or self.several_outputs:
             raise ValueError(
                 f"No bound covers this model with {loss!r}: it needs one output and a Lipschitz "
-                "loss, or a linear model and 'zero_one'. Take 'ramp' for 'zero_one', give 'squared' "
-                "a ceiling or your own Loss its lipschitz constant, or pass loss=None."
+                "loss, or a linear model and 'zero_one'. Take 'ramp' for 'zero_one', give "
+                "'squared' a ceiling or your own Loss its lipschitz constant, or pass loss=None."
             )
         return scaled_bound(self.prediction_bound(factory), loss.lipschitz, loss.ceiling)
 

@@ -26,7 +26,7 @@ def _is_ours(estimator: Any) -> bool:
 def explicit_model(learner: Any) -> Model | None:
     """Return a trained learner's scores as a model of the unprojected rows, for a bound.
 
-    Any other of our learners is refused with the reason, and an estimator from elsewhere gives None.
+    Any other of our learners is refused with the reason, and another estimator gives None.
     """
     if not _is_ours(learner):
         return None
@@ -81,7 +81,7 @@ class _SeveralOutputs(FunctionModel):
 
 
 def _why_no_margin(learner: Any) -> str | None:
-    """Say why one of our learners is not 1-NN between two classes, as a bound needs, or else None."""
+    """Say why one of our learners is not 1-NN between two classes, as a bound needs, if so."""
     if not (hasattr(learner, "index_") and hasattr(learner, "classes_")):
         return "the bounds by distance are for classifiers that follow the one nearest row"
     if getattr(learner, "n_neighbors", 1) != 1:  # prototype learners always use one

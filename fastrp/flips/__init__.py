@@ -1,7 +1,7 @@
 """How often a projection changes the side of a hyperplane that a point is on.
 
 `_geometry` checks the hyperplane and finds cosines. For `flip_rate`, `_sides` places the points,
-`_span` shortens a few long ones, `_vectors` draws each trial's RᵀRh, and `_trials` counts the flips.
+`_span` shortens a few long ones, `_vectors` draws each trial's RᵀRh, and `_trials` counts flips.
 """
 
 from __future__ import annotations

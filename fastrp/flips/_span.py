@@ -58,6 +58,7 @@ def _lower_gram(points: Operand, columns: slice) -> Array:
     for start in range(0, points.n, _PANEL):
         checkpoint()
         panel = slice(start, start + _PANEL)
-        packed = Strips(*X[panel].shape, points.dtype).put(contiguous(X[panel], points.dtype))
+        rows = contiguous(X[panel], points.dtype)
+        packed = Strips(len(rows), X.shape[1], points.dtype).put(rows)
         apply_block(packed, X[start:], gram[start:, panel], 1)
     return gram

@@ -46,7 +46,8 @@ def _call(function: Any, argument: Any, c: Any) -> Any:
 
 @extending.unbox(BitsType)
 def _unbox(bits_type: BitsType, owner: Any, c: Any) -> NativeValue:
-    bits, parts = c.context.make_helper(c.builder, bits_type), _call(_parts, c.pyapi.tuple_pack([owner]), c)
+    bits = c.context.make_helper(c.builder, bits_type)
+    parts = _call(_parts, c.pyapi.tuple_pack([owner]), c)
     failed = cgutils.is_null(c.builder, parts)
     with c.builder.if_then(c.builder.not_(failed)):
         bits.packed = c.unbox(bits_type.packed, c.pyapi.tuple_getitem(parts, 0)).value
@@ -58,7 +59,8 @@ def _unbox(bits_type: BitsType, owner: Any, c: Any) -> NativeValue:
 
 @extending.box(BitsType)
 def _box(bits_type: BitsType, value: Any, c: Any) -> Any:
-    bits, parts = c.context.make_helper(c.builder, bits_type, value), types.Tuple([bits_type.packed, types.intp])
+    bits = c.context.make_helper(c.builder, bits_type, value)
+    parts = types.Tuple([bits_type.packed, types.intp])
     both = c.context.make_tuple(c.builder, parts, [bits.packed, bits.n_bits])
     return _call(Bits, c.box(parts, both), c)
 
@@ -79,16 +81,24 @@ def new_bits(typing_context: Any, packed: Any, n_bits: Any) -> Any:
 
 @overload_attribute(BitsType, "shape")
 def _compile_shape(bits: Any) -> Any:
-    return lambda bits: (*bits.packed.shape[:-1], bits._n_bits)
+    def shape(bits: Any) -> Any:
+        return bits.packed.shape[:-1] + (bits._n_bits,)  # noqa: RUF005, as Numba compiles no star
+
+    return shape
 
 
 @overload(len)
 def _compile_len(bits: Any) -> Any:
-    return (lambda bits: bits.shape[0]) if isinstance(bits, BitsType) else None
+    def length(bits: Any) -> Any:
+        return bits.shape[0]
+
+    return length if isinstance(bits, BitsType) else None
 
 
 @overload(operator.getitem)
 def _compile_row(bits: Any, row: Any) -> Any:
-    if isinstance(bits, BitsType) and bits.ndim == 2 and isinstance(row, types.Integer):
-        return lambda bits, row: new_bits(bits.packed[row], bits._n_bits)
-    return None
+    def one_row(bits: Any, row: Any) -> Any:
+        return new_bits(bits.packed[row], bits._n_bits)
+
+    has_rows = isinstance(bits, BitsType) and bits.ndim == 2
+    return one_row if has_rows and isinstance(row, types.Integer) else None

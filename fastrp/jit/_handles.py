@@ -20,7 +20,7 @@ from fastrp._core.version import __version__
 from fastrp.jit._errors import Loan
 
 _LAYOUT = 2  # raise it whenever `_HandleModel` changes, so that cached code is compiled again
-_SHAPE = types.UniTuple(types.intp, 2)
+SHAPE = types.UniTuple(types.intp, 2)
 _constants: list[Loan] = []  # machine code holds their addresses, and Numba never frees that
 # The handles among a function's arguments, by the builder of the code that unboxes them.
 _arguments: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
@@ -43,7 +43,7 @@ class _HandleModel(extending.models.StructModel):
             ("owner", types.voidptr),
             ("native", types.voidptr),
             ("flag_address", types.uintp),  # of the loan's `is_stored`, or 0 for a global
-            ("shape", _SHAPE),
+            ("shape", SHAPE),
         ]
         super().__init__(manager, handle_type, members)
 
@@ -88,7 +88,7 @@ def _unbox(handle_type: HandleType, lend: Callable[[Any], Loan], owner: Any, c: 
         )
         handle.meminfo = c.pyapi.nrt_meminfo_new_from_pyobject(cgutils.voidptr_t(None), loan)
         handle.loan, handle.owner, handle.native = loan, owner, native
-        handle.shape = c.unbox(_SHAPE, shape).value
+        handle.shape = c.unbox(SHAPE, shape).value
         handle.flag_address = c.unbox(types.uintp, address).value
         for reference in (loan, native, shape, address):
             c.pyapi.decref(reference)
@@ -145,5 +145,5 @@ def _constant(context: Any, builder: Any, handle_type: HandleType, loan: Loan) -
     handle.loan = context.add_dynamic_addr(builder, id(loan), info=handle_type.name)
     handle.owner = context.add_dynamic_addr(builder, id(loan.owner), info=handle_type.name)
     handle.native = context.add_dynamic_addr(builder, id(loan.native), info=handle_type.name)
-    handle.shape = context.get_constant_generic(builder, _SHAPE, loan.shape)
+    handle.shape = context.get_constant_generic(builder, SHAPE, loan.shape)
     return handle._getvalue()

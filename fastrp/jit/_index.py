@@ -70,7 +70,9 @@ def _as_float(recall: Any) -> float:
 def _query_bits(index: Any, Q: Any, n_neighbors: Any = 1, recall: Any = None) -> Any:
     (distances, ids), wanted, packed = _results(index, n_neighbors), _as_float(recall), Q.packed
     fits = Q.shape[0] == index.shape[1]
-    if not (fits and _query_one(index, packed, len(packed), 1, n_neighbors, wanted, distances, ids)):
+    if not (
+        fits and _query_one(index, packed, len(packed), 1, n_neighbors, wanted, distances, ids)
+    ):
         _query_in_python(index, Q, n_neighbors, wanted, distances, ids)
     return Neighbors(distances, ids)
 
@@ -78,7 +80,9 @@ def _query_bits(index: Any, Q: Any, n_neighbors: Any = 1, recall: Any = None) ->
 @overload_method(NeighborIndexType, "query")
 def _compile_query(index: Any, Q: Any, n_neighbors: Any = 1, recall: Any = None) -> Any:
     is_bits = isinstance(Q, BitsType) and Q.ndim == 1
-    if not (is_bits or is_row(Q)) or not isinstance(n_neighbors, int | types.Integer | types.Omitted):
+    if not (is_bits or is_row(Q)) or not isinstance(
+        n_neighbors, int | types.Integer | types.Omitted
+    ):
         raise TypingError(
             "In compiled code, index.query takes only a 1-D array of real numbers, or one point of "
             f"Bits, and an integer, not ({Q}, {n_neighbors}); search for one row at a time, or "

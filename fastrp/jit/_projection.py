@@ -6,6 +6,7 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import overload, overload_method
 from numba.np.numpy_support import as_dtype
 
@@ -14,7 +15,7 @@ from fastrp._core.runtime.team import Team
 from fastrp.jit._bits import new_bits
 from fastrp.jit._calls import in_python, is_row, kernel
 from fastrp.jit._errors import Loan
-from fastrp.jit._handles import HandleType, register_handle
+from fastrp.jit._handles import SHAPE, HandleType, register_handle
 from fastrp.projection import Projection
 from fastrp.projection._plan import kept_plan, plan_for
 from fastrp_ext.projection.rows import RowProjector, tile_type
@@ -90,7 +91,17 @@ def _compile_project(R: Any, x: Any) -> Any:
     return in_place if x.is_c_contig and x.aligned and type_number >= 0 else from_copy
 
 
-@overload_method(ProjectionType, "signs")
+@infer_getattr
+class _Shape(AttributeTemplate):
+    """A callable type's methods must be keyed by its instance, and that hides its class's shape."""
+
+    key = ProjectionType()
+
+    def resolve_shape(self, R: Any) -> Any:
+        return SHAPE
+
+
+@overload_method(ProjectionType(), "signs")
 def _compile_signs(R: Any, X: Any) -> Any:
     if not is_row(X):
         raise TypingError(

@@ -21,7 +21,7 @@ Once fitted, each has `projection_` (a `Projection` or None), each that predicts
 #   _neighbors, _searching        the stand-ins for `sklearn.neighbors`, and their base classes
 #   _prototypes, _lipschitz       the classifiers by margin, by net and by Lipschitz extension
 #   _base                         what all share: the projection, distortion and certificate
-#   _digest, _metric_names, _sparse_extension, _votes    helpers
+#   _digest, _metric_names, _sparse_extension, _thinning, _votes    helpers
 # A pickle names a learner by the file that defines it, so no learner may move.
 import fastrp._sklearn  # noqa: F401  # says what to install if scikit-learn is missing
 from fastrp.learn._compressive import (

@@ -61,7 +61,9 @@ class Learner(Estimator):
     def _kind_options(self) -> dict[str, Any]:
         return {"kind": self.kind, "density": self.density, "nonzeros": self.nonzeros}
 
-    def _start(self, X: Matrix, y: Any, *, bits: bool = False) -> tuple[Matrix, np.random.Generator]:
+    def _start(
+        self, X: Matrix, y: Any, *, bits: bool = False
+    ) -> tuple[Matrix, np.random.Generator]:
         """Begin a fit: choose the projection, and return the projected rows and a generator."""
         check_row_order(X, y=y)
         if bits and self.n_components is not None:
@@ -113,7 +115,9 @@ class Learner(Estimator):
     def _dimensions(self, k: Any) -> Any:
         """Return the k at which to measure the distortion: the one given, or `n_components`."""
         if self._takes_bits:
-            raise ValueError("A projection of bits gives no bits, so this metric has no distortion.")
+            raise ValueError(
+                "A projection of bits gives no bits, so this metric has no distortion."
+            )
         if k is None and self.n_components is None:
             raise ValueError("n_components is None, so pass k, the dimension to measure at.")
         return self.n_components if k is None else k
@@ -245,7 +249,9 @@ class Classifier(ClassifierMixin, Predictor):
         options: dict[str, Any] = {"delta": delta, "n_choices": as_count(n_choices, "n_choices")}
         if X is not None and y is not None:
             check_row_order(X, y=y)
-            found = self._held_out_bounds(estimator_rows(self, X, bits=self._takes_bits), y, **options)
+            found = self._held_out_bounds(
+                estimator_rows(self, X, bits=self._takes_bits), y, **options
+            )
         elif X is not None or y is not None:
             raise ValueError("A hold-out certificate needs both X and y.")
         else:
@@ -276,7 +282,9 @@ class Classifier(ClassifierMixin, Predictor):
             names = quoted(self.classes_.tolist())
             raise ValueError(f"y holds none of the classes {names}; pass such labels.")
         is_new = self._is_first_copy(Z) & ~self._is_stored(Z)
-        if not is_new.any() or any(matches(stored_rows(X), digest, team) for digest in self._digests):
+        if not is_new.any() or any(
+            matches(stored_rows(X), digest, team) for digest in self._digests
+        ):
             raise ValueError(
                 "The rows of X were used in fitting, so they cannot certify the model; pass "
                 "held-out rows. If they are new draws that happen to repeat the training rows, "

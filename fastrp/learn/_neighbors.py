@@ -12,11 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 from fastrp._core.estimate import Estimate
 from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_array, check_values
 from fastrp._core.inputs.labels import label_columns
+from fastrp._core.numerics.duplicates import first_copies
 from fastrp._core.runtime.memory import allocate
+from fastrp._core.runtime.team import Team
 from fastrp._core.scalars import Rng, as_count, as_seed
 from fastrp._core.seeds import MAX_TRIALS, Purpose, trial_seeds
 from fastrp._sklearn import estimator_rows
-from fastrp.learn._base import Classifier, Predictor
+from fastrp.bounds import Bound
+from fastrp.bounds._certificates import by_folds, n_folds
+from fastrp.learn._base import Classifier, Predictor, guessing_error
 from fastrp.learn._searching import (
     GraphTransformer,
     KNeighborsBase,
@@ -27,11 +31,6 @@ from fastrp.learn._searching import (
 from fastrp.learn._votes import Tally, tally
 from fastrp.neighbors import Neighbors, nearest
 from fastrp.neighbors._arguments import neighbor_count
-from fastrp._core.numerics.duplicates import first_copies
-from fastrp._core.runtime.team import Team
-from fastrp.bounds import Bound
-from fastrp.bounds._certificates import by_folds, n_folds
-from fastrp.learn._base import guessing_error
 from fastrp.projection import Projection
 
 

@@ -29,7 +29,7 @@ from fastrp.nets import gamma_net, separated_subset
 _PROBES = 256  # rows whose distances set the candidate scales
 _MOST_HELD = 5000  # held-out rows, which give an error rate a standard error of at most 0.7%
 _RADII = 20  # candidates for gamma
-# The rows from which prototypes are thinned, and those that judge them. Their distances take 480 MB.
+# The rows from which prototypes are thinned, and those that judge them. The distances take 480 MB.
 _MOST_CANDIDATES, _MOST_JUDGING = 2000, 60_000
 # Each candidate separation is such that this share of the rows have another class within it.
 _CONFLICT_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
@@ -248,7 +248,7 @@ class GammaNetClassifier(_Prototypes):
         Z, codes, rng, options = self._begin(X, y)
         order, recall = np.arange(len(codes)), as_recall(self.recall)
         # The seed comes from a child, so that asking for a recall changes no other draw.
-        net_options = options | {"recall": recall, "rng": rng.spawn(1)[0]}
+        net_options: _Options = options | {"recall": recall, "rng": rng.spawn(1)[0]}
         if not isinstance(self.gamma, str):
             self.gamma_ = as_real(self.gamma, "gamma", 0, ends="(]")
         elif as_choice(self.gamma, "gamma, unless a number,", ["auto", "certificate"]) == "auto":
@@ -282,7 +282,9 @@ class GammaNetClassifier(_Prototypes):
         least = min(far.min(), np.quantile(near, 0.1) if near.size else np.inf)
         return np.unique(np.geomspace(least, np.quantile(far, 0.9), _RADII))[::-1].tolist()
 
-    def _validated(self, split: _Validation, rng: np.random.Generator, net_options: _Options) -> float:
+    def _validated(
+        self, split: _Validation, rng: np.random.Generator, net_options: _Options
+    ) -> float:
         radii, errors, sizes = self._radii(split.rows, rng, split.options), [], []
         for net in gamma_net(split.rows, radii, **net_options):
             errors.append(split.errors(net.indices, self._vote(net.assignment, split.codes)))

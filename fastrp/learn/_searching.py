@@ -150,7 +150,7 @@ class KNeighborsBase(NeighborsBase):
             is_small = Z.shape[0] < least_audited_batch(recall)
             if is_small and (self.n_neighbors is None or count > self._n_tuned):
                 options["recall"] = None
-            else:  # a large call follows any links too, so its answer must not depend on earlier calls
+            else:  # a large call follows links too, and must not depend on earlier calls
                 self._tune(recall)
         return index.query(Z, count, **options)
 

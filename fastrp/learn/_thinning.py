@@ -7,6 +7,7 @@ from scipy import sparse
 
 from fastrp._core.inputs.arrays import Array, Matrix
 from fastrp._core.numerics.row_blocks import cut
+from fastrp._learning.linalg import product
 from fastrp.bounds._certificates import rough_compression
 from fastrp.neighbors import class_distances
 
@@ -29,9 +30,14 @@ def thinned(
     def count(rows: Array, sign: int) -> None:
         for some in cut(rows, _BLOCK_ROWS):
             kinds = np.append(codes[some], np.full(len(some), n_classes))
-            places, signs = np.tile(np.arange(len(some)), 2), np.append(np.ones(len(some)), is_right[some])
-            table = sparse.csr_array((sign * signs, (kinds, places)), (len(taken), len(some)), np.float32)
-            taken[:] += table @ (distances[some] < nearest[some, None]).astype(np.float32)
+            places, signs = (
+                np.tile(np.arange(len(some)), 2),
+                np.append(np.ones(len(some)), is_right[some]),
+            )
+            table = sparse.csr_array(
+                (sign * signs, (kinds, places)), (len(taken), len(some)), np.float32
+            )
+            taken[:] += product(table, (distances[some] < nearest[some, None]).astype(np.float32))
 
     count(np.arange(len(codes)), 1)
     # At first every candidate would take all the rows, so start amid the commonest class.

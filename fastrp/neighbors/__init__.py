@@ -464,7 +464,9 @@ class NeighborIndex:
 
 def _listed_ids(contents: IndexContents, ids: ArrayLike, may_repeat: bool = False) -> Array:
     """Return the ids that a user lists, or the living ones that a mask flags."""
-    chosen = as_choice_of_ids(ids, "ids", contents.n_ids, contents.n_living, may_have_grown=True, may_repeat=may_repeat)
+    chosen = as_choice_of_ids(
+        ids, "ids", contents.n_ids, contents.n_living, may_have_grown=True, may_repeat=may_repeat
+    )
     if chosen.dtype != bool:
         return chosen
     living = contents.living_ids()

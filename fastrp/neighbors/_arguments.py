@@ -127,9 +127,9 @@ def searched_space(
             )
         if hasattr(projection, "transform"):
             raise TypeError(
-                f"projection takes a fastrp.Projection, not a {type(projection).__name__}. Drop it, "
-                "and pass its transform(X) and transform(Q) as the points. To rank what that finds "
-                "by the original distances, pass the indices to rerank(X, Q, indices)."
+                f"projection takes a fastrp.Projection, not a {type(projection).__name__}. Drop "
+                "it, and pass its transform(X) and transform(Q) as the points. To rank what that "
+                "finds by the original distances, pass the indices to rerank(X, Q, indices)."
             )
         if not isinstance(projection, Projection):
             raise TypeError(
@@ -163,7 +163,9 @@ def as_filter(
     return Filter(allowed, *as_group_codes(groups, query_groups, n, m))
 
 
-def as_choice_of_ids(choice: Any, name: str, n: int, n_living: int, may_have_grown: bool, may_repeat: bool = False) -> Array:
+def as_choice_of_ids(
+    choice: Any, name: str, n: int, n_living: int, may_have_grown: bool, may_repeat: bool = False
+) -> Array:
     """Return our own copy of a mask over the ids under n, or of a list of them in int64."""
     chosen = np.array(to_numpy(list(choice) if isinstance(choice, Set) else choice, name))
     if chosen.dtype == object:  # as a pandas column may be

@@ -9,7 +9,13 @@ from fastrp._core.inputs.arrays import FLOAT64, Array, Matrix, as_matrix
 from fastrp._core.inputs.labels import as_labels
 from fastrp._core.runtime.memory import check_room
 from fastrp._core.runtime.team import Team
-from fastrp.neighbors._arguments import as_filter, as_references, check_names, read_points, searched_space
+from fastrp.neighbors._arguments import (
+    as_filter,
+    as_references,
+    check_names,
+    read_points,
+    searched_space,
+)
 from fastrp.neighbors._metrics import Distance, as_metric
 from fastrp.neighbors._search.per_class import nearest_of_each_class
 from fastrp.projection import Projection

@@ -124,7 +124,7 @@ def gamma_net(
     recall : float in (0, 1], optional
         Allow a quicker net, from rows in a random order. It still covers every row. This share of
         its members have no other within `gamma`, which an audit proves with probability 0.99. Each
-        row is assigned a member within `gamma`, and this share of the rows their nearest.
+        row is assigned a member within `gamma`, which may not be its nearest.
     rng : int, Generator or None
         Seeds a net at a recall.
     metric : {"euclidean", "cosine", "manhattan", "hamming", "jaccard"}, or a function

@@ -28,8 +28,8 @@ _DOUBLINGS = 5  # from the first wave, which is exact and takes a thousandth of 
 # The rows of a wave that no member covers have few conflicts, since dense places are covered early.
 _CONFLICTS = 6
 # For each attempt, the misses that a step may have, as a share of the members that may be too near.
-# A miss spoils two members, a wave has two steps, and the audit needs a margin.
-_MISSES = 0.1, 0.02
+# On embeddings about as many members are spoiled as twice that, and the audit needs a margin.
+_MISSES = 0.25, 0.05
 # An exact net takes half the pairs of a row and a member, and this one takes three searches.
 _SHARE_OF_PAIRS = 1 / 6
 
@@ -37,7 +37,7 @@ _SHARE_OF_PAIRS = 1 / 6
 def cover_at_recall(
     space: Space, bound: float, advance: Advance, recall: float, seed: int
 ) -> tuple[Array, Array, Array, Estimate | None]:
-    """Do as `cover` does. Unless that was exact, also return the share of members that are apart."""
+    """Do as `cover` does. Unless that was exact, also return the audit of its members."""
     X, metric, team = space.points.matrix, space.metric, Team(space.team.workers)
     rng = np.random.default_rng(seed)
     if search.may_be_approximate(X, None, _CONFLICTS, metric, recall, NO_FILTER):
@@ -49,7 +49,7 @@ def cover_at_recall(
             advance = no_progress
             measured = _share_apart(space, members, bound, recall, rng)
             if audit.lower_bound(measured, RISK / len(_MISSES)) >= recall:
-                return members, *_assigned(space, members, bound, recall, rng), measured
+                return members, *_assigned(space, members, bound, rng), measured
     return *cover(space, bound, advance), None
 
 
@@ -84,9 +84,9 @@ def _grown(
     )
     advance(len(X) - sum(map(len, waves)))
     for wave in waves:
-        uncovered = wave[within(X[members], X[wave], 1)[:, 0] < 0] if len(wave) else wave
+        uncovered = wave[within(X[members], X[wave], 1)[1][:, 0] < 0]
         if len(uncovered) > 1:
-            conflicts = within(X[uncovered], None, min(_CONFLICTS, len(uncovered) - 1))
+            _, conflicts = within(X[uncovered], None, min(_CONFLICTS, len(uncovered) - 1))
             uncovered = uncovered[greedy_from_lists(conflicts)]
         members = np.sort(np.concatenate([members, uncovered]))
         advance(len(wave))
@@ -106,16 +106,17 @@ def _share_apart(
 
 
 def _assigned(
-    space: Space, members: Array, bound: float, recall: float, rng: np.random.Generator
+    space: Space, members: Array, bound: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Return a member within the bound for each row, and its distance. Most are the nearest."""
+    """Return the nearest member that each row finds within the bound, and its distance."""
     X, metric, team = space.points.matrix, space.metric, Team(space.team.workers)
     keys, assignment = no_neighbors(len(X), 1)
     keys[members, 0], assignment[members, 0] = 0, np.arange(len(members))
-    others, M, seed = np.flatnonzero(assignment < 0), X[members], int(rng.integers(2**63))
-    keys[others], assignment[others], _ = search.nearest_at_recall(
-        M, X[others], 1, metric, team, recall=recall, seed=seed, filter=NO_FILTER, checked=True
+    others, M = np.flatnonzero(assignment < 0), X[members]
+    # The least effort will do, since a row that finds no member is then searched exactly.
+    keys[others], assignment[others] = rows_within(
+        M, X[others], 1, bound, metric, team, recall=0, misses=1, rng=rng
     )
-    missed = np.flatnonzero(keys >= bound)
+    missed = np.flatnonzero(assignment < 0)
     keys[missed], assignment[missed] = nearest_in_pieces(M, X[missed], 1, metric, team)
     return assignment.ravel(), metric.to_distances(keys.ravel())

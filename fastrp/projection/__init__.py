@@ -116,7 +116,7 @@ class Projection:
 
     @property
     def seed(self) -> int:
-        """The int that rebuilds this projection when passed as `rng`, or the one it was cut from."""
+        """The int that, as `rng`, rebuilds this projection or the one that it was cut from."""
         return self._spec.seed
 
     @property
@@ -223,7 +223,7 @@ class Projection:
         start, stop, step = key[1].indices(self._spec.d)
         if step != 1 or start >= stop:
             raise ValueError(
-                f"R[:, a:b] takes one or more consecutive columns of the {self._spec.d} that R has, "
+                f"R[:, a:b] takes one or more consecutive columns of the {self._spec.d} in R, "
                 f"not {key[1]}."
             )
         part = type(self).__new__(type(self))

@@ -30,7 +30,9 @@ def project_lazily(R: Projection, X: Lazy, dtype: DTypeLike | None, out: Any) ->
             "out cannot take the lazy projection of a Dask array; "
             "drop it, and write the result with R(X).store(out) or R(X).to_zarr(path)."
         )
-    chosen = R(dask_arrays.stand_in(X[None] if X.ndim == 1 else X, "X", R.shape[1]), dtype=dtype).dtype
+    chosen = R(
+        dask_arrays.stand_in(X[None] if X.ndim == 1 else X, "X", R.shape[1]), dtype=dtype
+    ).dtype
     return _by_chunks(partial(R, dtype=chosen, workers=1), X, R.shape, chosen)
 
 

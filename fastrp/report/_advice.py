@@ -14,7 +14,12 @@ from fastrp.report._recommendation import (
 
 WORTHWHILE = 0.75  # the most of the data's memory that a reduction may take and still be advised
 _DEFAULT_RECALL = 0.9
-_NAMES = {"pca": "PCA", "first_columns": "first columns", "sign_bits": "sign bits", "none": "no reduction"}
+_NAMES = {
+    "pca": "PCA",
+    "first_columns": "first columns",
+    "sign_bits": "sign bits",
+    "none": "no reduction",
+}
 
 
 def labels_decide(report: Findings) -> bool:
@@ -99,7 +104,8 @@ def reason_for_advice(report: Findings) -> str:
         return " ".join([*sentences, _why_no_reduction(report, options, unreduced)])
     sentences += [
         f"This takes {byte_size(chosen.memory)} in place of {byte_size(unreduced.memory)}.",
-        *["Reranking needs the rows too, but they may stay on disk."] * (chosen.method == "sign_bits"),
+        *["Reranking needs the rows too, but they may stay on disk."]
+        * (chosen.method == "sign_bits"),
         _work(chosen, unreduced),
         _rivals(report, options, chosen),
     ]
@@ -137,7 +143,11 @@ def _work(chosen: Option, unreduced: Option) -> str:
 
 def _rivals(report: Findings, options: dict[str, Option | None], chosen: Option) -> str:
     if chosen.method in COMPACT_METHODS:
-        others = [each for each in options.values() if each and each.method not in ("none", *COMPACT_METHODS)]
+        others = [
+            each
+            for each in options.values()
+            if each and each.method not in ("none", *COMPACT_METHODS)
+        ]
         if not others:
             return "No method that drops columns meets the target."
         best = min(others, key=_rank)

@@ -35,7 +35,9 @@ def sign_bits(rows: Matrix, R: Projection, mean: Array | None, workers: int) -> 
     return R.signs(rows if mean is None else rows - mean, workers=workers)
 
 
-def sign_bits_source(array: str, sample: str | None, R: Projection, n: int, metric: str) -> list[str]:
+def sign_bits_source(
+    array: str, sample: str | None, R: Projection, n: int, metric: str
+) -> list[str]:
     """`array` is an expression in X. The rows are centred if there is one for a `sample` too."""
     (k, d), mean, sketch = R.shape, [], ["    return R.signs(X)"]
     if sample:
@@ -53,8 +55,8 @@ def sign_bits_source(array: str, sample: str | None, R: Projection, n: int, metr
         *sketch,
         "",
         "def search(Q, n_neighbors=10):  # X may be a memory map, of which this reads few rows",
-        f'    candidates = fastrp.nearest(Z, sketch(Q), {n_candidates(n)}, metric="hamming").indices',
-        f'    return fastrp.rerank(X, Q, candidates, n_neighbors, metric="{metric}")',
+        f'    found = fastrp.nearest(Z, sketch(Q), {n_candidates(n)}, metric="hamming")',
+        f'    return fastrp.rerank(X, Q, found.indices, n_neighbors, metric="{metric}")',
         "",
         "Z = sketch(X)",
     ]

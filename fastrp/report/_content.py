@@ -101,8 +101,8 @@ def _options(report: Findings) -> Table:
 def _costs_key(report: Findings) -> str:
     rises = "Linear and 1-NN are the rises in error, in points. " * _advice.labels_decide(report)
     return (
-        f"A dash means that no k tried does. {rises}Sign bits are tried only for a target recall, and their k counts bits. "
-        "Time is counted in "
+        f"A dash means that no k tried does. {rises}Sign bits are tried only for a target recall, "
+        "and their k counts bits. Time is counted in "
         "operations, of which a core does some ten billion a second; a search is one query against "
         "every row."
     )

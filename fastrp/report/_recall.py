@@ -77,7 +77,9 @@ class Queries:
             found = self._neighbors(reduce, self._count, settings)
         return Estimate(unit_means(shares_found(self._truth, found), self._units[self._rows]))
 
-    def _neighbors(self, reduce: Callable[[Matrix], Matrix], count: int, settings: Settings) -> Array:
+    def _neighbors(
+        self, reduce: Callable[[Matrix], Matrix], count: int, settings: Settings
+    ) -> Array:
         """Reduce and search a block of rows at a time, since X may be larger than memory."""
         X, n = self._X, self.n_rows
         Q, query_units = reduce(X[self._rows]), self._units[self._rows]

@@ -18,9 +18,9 @@ from fastrp._core.numerics.norms import unit_rows
 from fastrp._core.numerics.splits import UNITS_PER_HELD
 from fastrp._core.seeds import KINDS, MAX_D
 from fastrp.neighbors import nearest
+from fastrp.projection import Projection
 from fastrp.projection._checks import Wording
 from fastrp.projection._forward import multiply_without_warning
-from fastrp.projection import Projection
 from fastrp.report import _compact
 from fastrp.report._compact import COMPACT_METHODS
 from fastrp.report._principal import PrincipalAxes
@@ -48,7 +48,14 @@ class Reductions:
     """
 
     def __init__(
-        self, given: Any, X: Matrix, rows: Array, settings: Settings, *, for_models: bool, is_sparse: bool
+        self,
+        given: Any,
+        X: Matrix,
+        rows: Array,
+        settings: Settings,
+        *,
+        for_models: bool,
+        is_sparse: bool,
     ) -> None:
         self._X, self._rows, self._settings, self._for_models = X, rows, settings, for_models
         self._array_source = _array_source(given, X)
@@ -76,12 +83,16 @@ class Reductions:
         """Return the bits or the columns at which to try a method that keeps fewer bytes."""
         (n, d), size = self._X.shape, self._X.dtype.itemsize
         if method == "float16":
-            return [d] * (not self._is_sparse and size > 2 and self._largest <= _compact.LARGEST_HALF)
+            return [d] * (
+                not self._is_sparse and size > 2 and self._largest <= _compact.LARGEST_HALF
+            )
         if self._settings.metric.is_users_code:  # whose distances need not survive a new scale
             return []
         if method == "int8":
             return [d] * (not self._is_sparse and size > 1)
-        return _compact.bit_counts(n, d) if d <= MAX_D and self._dtype == working_type(self._X) else []
+        return (
+            _compact.bit_counts(n, d) if d <= MAX_D and self._dtype == working_type(self._X) else []
+        )
 
     def keeps_type(self, method: str) -> bool:
         """Say whether a method's rows have the type of X."""
@@ -89,7 +100,10 @@ class Reductions:
 
     def centre(self, method: str) -> int | None:
         """Return the row to subtract from all, if rounding would otherwise blur their distances."""
-        if method in ("first_columns", *COMPACT_METHODS) or not self._settings.metric.ignores_shifts:
+        if (
+            method in ("first_columns", *COMPACT_METHODS)
+            or not self._settings.metric.ignores_shifts
+        ):
             return None
         rounding = self._offset * float(np.finfo(FLOAT64 if method == "pca" else self._dtype).eps)
         return self._centre if rounding > _MOST_ROUNDING * self._spread else None
@@ -102,7 +116,9 @@ class Reductions:
     def _needs_float64(self, method: str) -> bool:
         overflows = method in KINDS and self._dtype != working_type(self._X)
         is_changed = self._normalizes(method) or self.centre(method) is not None
-        return method != "sign_bits" and (method in ("pca", *COMPACT_METHODS) or overflows or is_changed)
+        return method != "sign_bits" and (
+            method in ("pca", *COMPACT_METHODS) or overflows or is_changed
+        )
 
     def _prepared(self, method: str, rows: Matrix) -> Matrix:
         if not self._needs_float64(method):

@@ -147,7 +147,9 @@ class Run:
         if n_searched < n:
             searched = self._queries(self._rng.choice(n, n_searched, replace=False))
         size = Size.of(n, sample, settings.metric)
-        reductions = Reductions(given, X, rows, settings, for_models=labels is not None, is_sparse=size.is_sparse)
+        reductions = Reductions(
+            given, X, rows, settings, for_models=labels is not None, is_sparse=size.is_sparse
+        )
         splits = splits_for_pca(self._units, self._rng)
         comparison = Comparison(
             reductions, settings, sample, splits, searched, whole, target, labels

@@ -86,7 +86,7 @@ def test_a_metric(call):
 def test_one_query_and_the_next():
     index = fastrp.NeighborIndex(X, metric=slow_gap)
     assert_stops_at_call(20, lambda: index.query(X[0]))
-    assert index._single_query.nearest(X[7], 1)[1] == 7
+    assert index._single_query.nearest(X[7], 1, recall=1)[1] == 7
 
 
 def test_a_support_function():

@@ -19,7 +19,7 @@ import pandas as pd
 import pytest
 from dask.callbacks import Callback
 from dask.sizeof import sizeof
-from distributed import Client, Event, LocalCluster
+from distributed import Client, Event
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from support import oracles

@@ -2,13 +2,11 @@
 
 import os
 import signal
-import time
 
 import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Event
 from distributed.diagnostics.plugin import WorkerPlugin
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -27,7 +25,9 @@ CHUNKS = (0, 1000, 3, 1200, 797)
 def small_cells(monkeypatch):
     """Cells of about 500 rows are searched exactly, so every miss is at their edges."""
     budget = search.budget
-    monkeypatch.setattr(search, "budget", lambda X, *a: 1 if isinstance(X, da.Array) else budget(X, *a))
+    monkeypatch.setattr(
+        search, "budget", lambda X, *a: 1 if isinstance(X, da.Array) else budget(X, *a)
+    )
     monkeypatch.setattr(_at_recall, "_PIECES_A_CHUNK", 3)
     with dask.config.set({"array.chunk-size": "300 kB"}):
         yield
@@ -87,7 +87,10 @@ def test_filters_hold_and_short_queries_are_completed(is_graph):
 def test_a_query_gets_too_few_rows_only_if_too_few_qualify():
     X, groups = clustered(), np.zeros(N, int)
     groups[:3] = 1
-    assert recall_of(nearest(chunked(X), None, COUNT, recall=RECALL, groups=groups), X, groups=groups) >= RECALL
+    assert (
+        recall_of(nearest(chunked(X), None, COUNT, recall=RECALL, groups=groups), X, groups=groups)
+        >= RECALL
+    )
     X[:3] += 1000  # so far that they get a cell of their own
     found = nearest(chunked(X), None, COUNT, recall=RECALL, rng=0)
     assert found.recall is not None and recall_of(found, X) >= RECALL
@@ -157,7 +160,7 @@ class DiesInACell(WorkerPlugin):
 
 def test_a_cluster_gives_the_same_result_although_a_worker_dies(client, tmp_path):
     X, victim = clustered(), tmp_path / "victim"
-    with dask.config.set(scheduler="synchronous"):
+    with dask.config.set({"scheduler": "synchronous", "dataframe.shuffle.method": "tasks"}):
         expected = dask.compute(*nearest(chunked(X), None, COUNT, recall=RECALL, rng=0))
     client.register_plugin(DiesInACell(victim))
     found = nearest(chunked(X), None, COUNT, recall=RECALL, rng=0)

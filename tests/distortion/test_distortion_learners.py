@@ -118,7 +118,9 @@ def test_the_top_class_of_a_linear_model_changes_less_often_than_its_bound(kind,
     model = fitted if has_intercept else Linear(fitted.coef_)
     bound = distortion_bound(model, X, 256, kind, loss="zero_one").value
     found = compressive_distortion(model, X, 256, kind, loss="zero_one", n_trials=300, rng=0)
-    assert found.value - 4 * found.stderr < bound < (1.4 if kind == "gaussian" else 12) * found.value
+    assert (
+        found.value - 4 * found.stderr < bound < (1.4 * found.value if kind == "gaussian" else 0.5)
+    )
     if kind == "gaussian":
         assert distortion_bound(model, X, 9, loss="zero_one", mimic="best").value == 0
 

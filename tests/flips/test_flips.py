@@ -204,7 +204,9 @@ def test_a_few_long_rows_flip_as_the_law_says(flaw, dtype):
 def test_a_few_long_rows_flip_together_as_short_ones_with_the_same_angles_do():
     """The spread of the trials' rates comes from the rows' inner products with each other."""
     rng = np.random.default_rng(0)
-    short = rng.standard_normal((41, 60)) + 2 * rng.standard_normal(60) * (np.arange(41) > 0)[:, None]
+    short = (
+        rng.standard_normal((41, 60)) + 2 * rng.standard_normal(60) * (np.arange(41) > 0)[:, None]
+    )
     long = short @ np.linalg.qr(rng.standard_normal((2000, 60)))[0].T
     rates = [flip_rate(A[1:], A[0], 5, intercept=3, n_trials=5000, rng=0) for A in (short, long)]
     assert stats.ks_2samp(*(each.samples for each in rates)).pvalue > 1e-3

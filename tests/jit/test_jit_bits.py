@@ -34,7 +34,8 @@ def sketch_and_query(R, index, Q):
 
 def test_signs_are_those_of_python():
     for x in X[0], X[1].astype("f4"), 0 * X[0]:
-        assert type(bits := signs(R, x)) is Bits and bits.shape == (77,)
+        bits = signs(R, x)
+        assert type(bits) is Bits and bits.shape == (77,)
         assert_array_equal(bits.packed, R.signs(x).packed)
 
 
@@ -49,7 +50,8 @@ def test_after_the_first_query_no_python_runs(metric, monkeypatch):
     answer, *others = query(index, bits, 7)
     assert_array_equal(answer, found)
     assert others == [400, (400, 77), bits.packed[7, 0]]
-    assert sys.getrefcount(bits.packed) == references
+    afterwards = sys.getrefcount(bits.packed)  # outside the assertion, which holds one more
+    assert afterwards == references
 
 
 def test_bits_that_do_not_suit_the_index_are_refused():

@@ -72,7 +72,11 @@ def test_a_tuned_index_answers_at_its_recall_and_refuses_any_other(monkeypatch):
         found = query_at_a_recall(index, Q, count, recall)
         assert_array_equal(found, index.query(Q, count, recall=recall).indices)
         assert np.array_equal(found, index.query(Q, count).indices) == (recall is None)
-    for count, recall, message in (6, 0.8, "index.tune"), (5, 0.9, "index.tune"), (5, 0.0, "lie in"):
+    for count, recall, message in (
+        (6, 0.8, "index.tune"),
+        (5, 0.9, "index.tune"),
+        (5, 0.0, "lie in"),
+    ):
         with pytest.raises(ValueError, match=message):
             query_at_a_recall(index, Q, count, recall)
 
@@ -138,7 +142,7 @@ def test_bad_input_raises(x, count, message):
 
 @pytest.mark.parametrize(("x", "count"), [(np.eye(3), 1), (np.ones(3), 1.0)])
 def test_other_types_do_not_compile(x, count):
-    with pytest.raises(TypingError, match="only a 1-D array of real numbers and an integer"):
+    with pytest.raises(TypingError, match="only a 1-D array of real numbers, or one point of"):
         query(NeighborIndex(np.eye(3)), x, count)
 
 

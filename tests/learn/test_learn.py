@@ -290,7 +290,7 @@ def test_holdout_certificate(learner):
 
 
 def test_certificates_that_cannot_be_given():
-    for learner in LEARNERS[0], LEARNERS[2], LEARNERS[6]:  # the linear model has three classes
+    for learner in LEARNERS[2], LEARNERS[5], LEARNERS[6]:  # the linear model has three classes
         model = clone(learner).fit(X, y)
         with pytest.raises(ValueError, match="held-out rows"):
             model.certificate()

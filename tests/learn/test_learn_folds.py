@@ -37,7 +37,9 @@ def test_it_is_the_formula_on_scikit_learns_cross_validation(count, n_folds, opt
     bound = model.fit(X, y).certificate(delta=0.1, n_choices=3)
     folds = PredefinedSplit(np.random.default_rng(model._search_seed).permutation(1003) % n_folds)
     Z = model.projection_(X) if n_components else X
-    rate = 1 - cross_val_score(neighbors.KNeighborsClassifier(count, **options), Z, y, cv=folds).mean()
+    rate = (
+        1 - cross_val_score(neighbors.KNeighborsClassifier(count, **options), Z, y, cv=folds).mean()
+    )
     allowed = (1 + np.log(3 / 0.1)) / (1003 // n_folds)
     limit = brentq(lambda p: entropy([rate, 1 - rate], [p, 1 - p]) - allowed, rate, 1 - 1e-12)
     assert bound.value == pytest.approx(min(1, n_folds / (n_folds - count) * limit))
@@ -89,7 +91,9 @@ def test_ties_between_rows_go_to_the_first_in_every_fold():
     folds = np.random.default_rng(model._search_seed).permutation(400) % 3
     wrong = y[np.where(folds[:, None] == folds, np.inf, cdist(X, X)).argmin(axis=1)] != y
     on_all, _ = model._training_bounds(delta=0.05, n_choices=1)
-    assert on_all.terms["error_rate"] == pytest.approx(np.mean([wrong[folds == j].mean() for j in range(3)]))
+    assert on_all.terms["error_rate"] == pytest.approx(
+        np.mean([wrong[folds == j].mean() for j in range(3)])
+    )
 
 
 @pytest.mark.parametrize(("n", "count"), [(1, 1), (2, 2), (5, 5), (6, 5), (12, 11)])

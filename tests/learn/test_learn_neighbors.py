@@ -172,7 +172,10 @@ def test_the_thinned_net_has_the_certificate_of_its_own_errors_and_it_is_tight()
     errors = np.delete(model.predict(rows) != labels, members).sum()
     assert bound.value == bounds.sample_compression(errors, 6000, len(members), 2).value
     assert 1 - model.score(*noisy_squares(20000, 1)) < bound.value < 0.29
-    assert len(members) < 20 and np.sort(cdist(rows[members], rows[members]))[:, 1].min() >= model.gamma_
+    assert (
+        len(members) < 20
+        and np.sort(cdist(rows[members], rows[members]))[:, 1].min() >= model.gamma_
+    )
 
 
 def test_thinning_keeps_one_row_of_each_class_where_that_makes_no_error():

@@ -48,7 +48,9 @@ def test_every_width_in_batches_and_alone(isa, n_bits, metric):
 def test_rows_that_share_no_bit_and_rows_whose_counts_are_large(isa, n_bits, share, metric):
     X, Q = rows(280 if share < 0.5 else 50, n_bits, share), rows(10, n_bits, share, seed=1)
     for count in 4, 45:
-        assert_array_equal(nearest(X, Q, count, metric=metric), oracles.nearest(X, Q, count, metric))
+        assert_array_equal(
+            nearest(X, Q, count, metric=metric), oracles.nearest(X, Q, count, metric)
+        )
 
 
 def test_a_very_heavy_row_that_shares_one_bit_is_nearer_than_one_that_shares_none():
@@ -80,7 +82,9 @@ def test_an_index_through_changes_filters_and_storage(metric, tmp_path):
             model.assert_nearest(index.query(Q[:m], 5, **filter), Q[:m], 5, **filter)
             for inclusive in False, True:
                 options = {"inclusive": inclusive, **filter}
-                model.assert_radius(index.query_radius(Q[:m], 1 / 3, **options), Q[:m], 1 / 3, **options)
+                model.assert_radius(
+                    index.query_radius(Q[:m], 1 / 3, **options), Q[:m], 1 / 3, **options
+                )
         index.save(tmp_path / "index")
         index = NeighborIndex.load(tmp_path / "index", mmap=True)
         index = pickle.loads(pickle.dumps(index)) if step % 2 else index
@@ -105,7 +109,9 @@ def test_classes_reranking_and_nets(metric):
     assert_array_equal(fastrp.nn_margin(B, y, Q, **options), (by_class[:, 0] - by_class[:, 1]) / 2)
     found = fastrp.rerank(B, Q, np.tile(np.arange(50), (20, 1)), 4, **options)
     assert_array_equal(found, oracles.nearest(X[:50], Q, 4, metric))
-    assert_array_equal(fastrp.gamma_net(B, 0.2, **options).indices, oracles.gamma_net(X, 0.2, metric))
+    assert_array_equal(
+        fastrp.gamma_net(B, 0.2, **options).indices, oracles.gamma_net(X, 0.2, metric)
+    )
     assert_array_equal(fastrp.farthest_first(B, **options), oracles.farthest_first(X, 0, metric))
     kept = fastrp.separated_subset(B, y, 0.2, **options)
     assert cdist(X[kept[y[kept] == 0]], X[kept[y[kept] == 1]], metric).min() >= 0.2
@@ -137,7 +143,12 @@ def test_bits_in_every_form_give_the_same_rows(tmp_path):
 def test_each_64_bit_hash_is_a_point():
     hashes = np.array([0, 2**64 - 1, 5, 2**63 + 5], np.uint64)
     bits = Bits(hashes)
-    assert (bits.shape, len(bits), bits[2].shape, bits[[1, 2]].shape) == ((4, 64), 4, (64,), (2, 64))
+    assert (bits.shape, len(bits), bits[2].shape, bits[[1, 2]].shape) == (
+        (4, 64),
+        4,
+        (64,),
+        (2, 64),
+    )
     found = nearest(bits, bits[2], 4, metric="hamming")
     assert_array_equal(found, [np.array([0, 1, 2, 62]) / 64, [2, 3, 0, 1]])
 

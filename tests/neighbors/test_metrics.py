@@ -21,7 +21,7 @@ NARROW = ["u1", "i1", "u2", "i2", "f2"]
 
 
 def test_every_metric_has_an_oracle():
-    assert (*METRICS, "manhattan") == tuple(BY_NAME)
+    assert (*METRICS, "manhattan", "hamming", "jaccard") == tuple(BY_NAME)
 
 
 @pytest.mark.parametrize("metric", METRICS)

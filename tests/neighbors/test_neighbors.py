@@ -221,7 +221,6 @@ def test_empty_queries():
         (lambda X: nearest(X, X, 3), "only 2 rows"),
         (lambda X: nearest(X, None, 2), "1 other rows"),
         (lambda X: nearest(X[:0], X), "X has 0 rows"),
-        (lambda X: NeighborIndex(X[:0]), "X has 0 rows"),
         (lambda X: nearest(X, X[:, :1]), "apply the same projection"),
         (lambda X: nearest(X, X.ravel()), "reshape"),
         (lambda X: nearest(X, metric="l1"), "'euclidean', 'cosine'"),

@@ -220,7 +220,7 @@ def test_a_few_rows_that_their_codes_flatter_leave_the_search_approximate(embedd
 
 def test_rows_whose_codes_would_not_fit_are_refused_at_once(embeddings, monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 10**8)
-    with pytest.raises(ValueError, match="more than memory holds; drop recall="):
+    with pytest.raises(ValueError, match="more than memory holds; pass it to fastrp"):
         nearest(np.broadcast_to(embeddings[0], (10**6, 128)), recall=0.9)
 
 

@@ -60,5 +60,7 @@ def test_a_batch_reads_the_map_once(X, reads):
 def test_codes_that_memory_cannot_hold_are_refused_with_a_pointer_to_dask(X, monkeypatch):
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
     monkeypatch.setattr(memory, "memory_limit", lambda: N * 200)
-    with pytest.raises(ValueError, match=r"more than memory holds; pass it to fastrp\.dask\.nearest"):
+    with pytest.raises(
+        ValueError, match=r"more than memory holds; pass it to fastrp\.dask\.nearest"
+    ):
         nearest(X, None, 5, recall=0.9)

@@ -35,7 +35,7 @@ def path(tmp_path):
 
 
 def assert_answers(index, model):
-    Q = model.X[:12] + 0.75
+    Q = model.X[:12] == 0 if model.metric == "jaccard" else model.X[:12] + 0.75
     assert_array_equal(index.ids, model.ids)
     assert (index.shape, index.metric) == ((len(model.ids), Q.shape[1]), model.metric)
     found = index.query(Q, 3)

@@ -18,11 +18,12 @@ from fastrp_ext.core import isa as instruction_sets
 
 # `choose_screen` must give these no metric whose `places_alike` is false.
 PLACE_QUERIES_AS_ROWS = [FloatTreeScreen]
+FOR_NUMBERS = [kind for kind in SCREENS if not kind.takes_bits]  # test_bits.py has the others
 
 
 @pytest.mark.parametrize("shape", ["isotropic", "duplicates", "ties"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("kind", SCREENS, ids=lambda kind: kind.layout)
+@pytest.mark.parametrize("kind", FOR_NUMBERS, ids=lambda kind: kind.layout)
 def test_a_screen_serves_every_search_of_an_index(kind, metric, shape, tmp_path, monkeypatch):
     force_screen(monkeypatch, kind.build)
     form = sparse.csr_array if kind.takes_sparse_rows else np.asarray
@@ -46,14 +47,14 @@ def test_a_screen_serves_every_search_of_an_index(kind, metric, shape, tmp_path,
     )
 
 
-@pytest.mark.parametrize("kind", SCREENS, ids=lambda kind: kind.layout)
+@pytest.mark.parametrize("kind", FOR_NUMBERS, ids=lambda kind: kind.layout)
 def test_a_screen_serves_every_metric_for_queries_of_any_length(kind, monkeypatch):
     force_screen(monkeypatch, kind.build)
     form = sparse.csr_array if kind.takes_sparse_rows else np.asarray
     X, Q = np.split(oracles.points("isotropic", 740, 2, np.random.default_rng(0)), [700])
     Q = Q * np.geomspace(1e-3, 1e3, len(Q))[:, None]
     for name, metric in BY_NAME.items():
-        if metric.places_alike or kind not in PLACE_QUERIES_AS_ROWS:
+        if not metric.counts_bits and (metric.places_alike or kind not in PLACE_QUERIES_AS_ROWS):
             found = NeighborIndex(form(X), metric=name).query(Q, 3)
             assert_array_equal(found, oracles.nearest(X, Q, 3, name), name)
 

@@ -22,7 +22,7 @@ from fastrp.neighbors._screens.codes import base, planning
 
 @pytest.fixture
 def only_single(monkeypatch):
-    monkeypatch.setattr(fastrp.neighbors, "nearest_in_contents", None)
+    monkeypatch.setattr(fastrp.neighbors, "nearest_at_recall_in", None)
     monkeypatch.setattr(base, "_TOO_FAR", np.inf)  # as for compiled code
 
 
@@ -132,10 +132,9 @@ def test_what_the_path_declines_is_still_answered():
 def test_a_query_too_far_for_float32_sums_is_left_to_the_scan():
     X = np.random.default_rng(0).standard_normal((8200, 32), np.float32)
     index, far = NeighborIndex(X), X[:1] * np.float32(1e6)
-    assert index._single_query.nearest(far, 3) is None
-    assert index._single_query.nearest(far / 1000, 3) and index._single_query.nearest(
-        far.astype("f8"), 3
-    )
+    search = index._single_query.nearest
+    assert search(far, 3, recall=1) is None
+    assert search(far / 1000, 3, recall=1) and search(far.astype("f8"), 3, recall=1)
     assert_array_equal(index.query(far, 3), oracles.nearest(X, far, 3))
 
 

@@ -126,6 +126,7 @@ def test_the_recall_holds_through_churn_that_replaces_whole_regions(sample, tmp_
             each.add(new)
         Q = regions(500, rng, region[model.ids] if sample == "own rows" else range(12))[0]
         found = index.query(Q, COUNT, recall=RECALL)
-        assert (recall := model.recall(found, Q, COUNT)) >= RECALL
+        recall = model.recall(found, Q, COUNT)
+        assert recall >= RECALL
         n_approximate += recall < 1
     assert n_approximate >= (2 if sample == "not stored" else 10)

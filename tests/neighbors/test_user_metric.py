@@ -141,7 +141,7 @@ def test_one_query_works_after_another_has_failed():
     with pytest.raises(ValueError, match=r"returned NaN for x=.* and q=\[7.0, 3.0\]"):
         index.query([7, 3])
     assert_array_equal(
-        index._single_query.nearest(np.array([7.25, 0], "f4"), 2), [[0.25, 0.75], [7, 8]]
+        index._single_query.nearest(np.array([7.25, 0], "f4"), 2, recall=1), [[0.25, 0.75], [7, 8]]
     )
 
 

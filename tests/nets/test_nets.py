@@ -172,7 +172,7 @@ def test_shirts_against_t_shirts():
         (lambda X: farthest_first(X, start=[True, False]), "pass np.flatnonzero"),
         (lambda X: farthest_first(X, 1, start=[1, 0]), "n is 1 but start has 2 rows"),
         (lambda X: gamma_net(X, [1, 0]), "gamma must lie in"),
-        (lambda X: gamma_net(X, 1, metric="l7"), "'cosine', 'manhattan' or a function"),
+        (lambda X: gamma_net(X, 1, metric="l7"), "'manhattan', 'hamming', 'jaccard' or a function"),
         (lambda X: gamma_net(X, 1, metric="inner_product"), "metric='inner_product' does not"),
         (lambda X: farthest_first(X, metric="inner_product"), "metric='inner_product' does not"),
         (lambda X: separated_subset(X, [0, 1], 1, metric="inner_product"), "'inner_product' does"),

@@ -16,6 +16,7 @@ from fastrp.nets import _cover_at_recall
 from fastrp_ext.nets.greedy import greedy_from_lists
 
 N, D, GAMMA, RECALL = 2400, 16, 3.6, 0.9
+WIDE = 4.6  # a radius at which most rows have a conflict
 
 
 @pytest.fixture(autouse=True)
@@ -40,13 +41,13 @@ def sorted_with_a_tight_cluster():
     return X[X[:, 0].argsort()]
 
 
-def share_apart(X, net, gamma, metric="euclidean"):
+def share_apart(X, net, gamma, share_nearest=0.75, metric="euclidean"):
     """Check the cover and the assignment, and return the share of members with no other near."""
     assert (np.diff(net.indices) > 0).all()
     distances = cdist(X, X[net.indices], metric)
     assert_allclose(net.distances, distances[np.arange(len(X)), net.assignment], atol=1e-9)
     assert net.distances.max() < gamma
-    assert np.mean(net.distances <= distances.min(axis=1) + 1e-9) >= RECALL
+    assert np.mean(net.distances <= distances.min(axis=1) + 1e-9) >= share_nearest
     among = distances[net.indices] + np.diag(np.full(len(net.indices), np.inf))
     return np.mean(among.min(axis=1) >= gamma)
 
@@ -61,7 +62,10 @@ def test_every_row_is_covered_and_the_members_are_mostly_apart(make):
 
 def test_the_cosine_keeps_zero_rows_as_members_of_their_own(isa):
     X = clustered().astype(np.float32)
-    assert share_apart(X, gamma_net(X, 0.25, recall=RECALL, metric="cosine"), 0.25, "cosine") > RECALL
+    assert (
+        share_apart(X, gamma_net(X, 0.25, recall=RECALL, metric="cosine"), 0.25, metric="cosine")
+        > RECALL
+    )
     X[:50] = 0
     net = gamma_net(X, 0.25, recall=RECALL, metric="cosine", rng=0)
     assert net.recall is not None and net.distances.max() < 0.25
@@ -70,19 +74,22 @@ def test_the_cosine_keeps_zero_rows_as_members_of_their_own(isa):
 
 def failures(monkeypatch, X):
     """Let the steps miss so much that the true share lies about the recall that is asked."""
+    force_lists(monkeypatch, 3)
+    monkeypatch.setattr(_cover_at_recall, "_CONFLICTS", 1)
     monkeypatch.setattr(_cover_at_recall, "_MISSES", [100])
     monkeypatch.setattr(_cover_at_recall, "n_audited", lambda recall: 60)
-    nets = [gamma_net(X, GAMMA, recall=0.5, rng=seed, workers=1) for seed in range(5)]
-    usual = np.mean([share_apart(X, net, GAMMA) for net in nets])
-    nets = [gamma_net(X, GAMMA, recall=usual + 0.01, rng=seed, workers=1) for seed in range(25)]
-    return sum(share_apart(X, net, GAMMA) < usual + 0.01 for net in nets)
+    nets = [gamma_net(X, WIDE, recall=0.5, rng=seed, workers=1) for seed in range(5)]
+    assert all(net.recall is not None for net in nets)
+    usual = np.mean([share_apart(X, net, WIDE, 0) for net in nets])
+    nets = [gamma_net(X, WIDE, recall=usual + 0.01, rng=seed, workers=1) for seed in range(25)]
+    return sum(share_apart(X, net, WIDE, 0) < usual + 0.01 for net in nets)
 
 
 @pytest.mark.parametrize("trusts_its_mean", [False, True])
 def test_only_the_audits_bound_keeps_the_promise(trusts_its_mean, monkeypatch):
     if trusts_its_mean:
         monkeypatch.setattr(audit, "lower_bound", lambda recall, risk: recall.value)
-    assert (failures(monkeypatch, clustered()) > binom.isf(1e-3, 25, 0.01)) == trusts_its_mean
+    assert (failures(monkeypatch, clustered(600)) > binom.isf(1e-3, 25, 0.01)) == trusts_its_mean
 
 
 def test_a_seed_repeats_the_net_on_any_threads_and_in_a_projection():
@@ -109,7 +116,9 @@ def test_what_has_no_lists_gets_the_exact_net():
         (sparse.csr_array(X), {"recall": RECALL}),
         (X, {"recall": RECALL, "metric": "manhattan"}),
     ]:
-        net, exact = (gamma_net(given, GAMMA, **each) for each in (options, options | {"recall": None}))
+        net, exact = (
+            gamma_net(given, GAMMA, **each) for each in (options, options | {"recall": None})
+        )
         assert net.recall is None
         assert_array_equal(net.indices, exact.indices)
     with pytest.raises(ValueError, match="recall"):

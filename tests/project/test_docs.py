@@ -51,7 +51,8 @@ def follow(recipe, **data):
 
 @pytest.mark.parametrize("page", [*PAGES, *sorted(RECIPES.glob("*.md"))], ids=lambda p: p.name)
 def test_links(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
         assert (page.parent / target).exists()
 
 

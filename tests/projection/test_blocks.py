@@ -112,7 +112,11 @@ def test_the_sketch_of_a_dask_array_is_lazy_and_equal(R, chunks, dtype):
     A = rows(5, dtype).T
     for given, lazy in (A, da.from_array(A, chunks)), (A[:, 0], da.from_array(A, chunks)[:, 0]):
         sketch, expected = R @ lazy, R @ given
-        assert (type(sketch), sketch.shape, sketch.dtype) == (da.Array, expected.shape, expected.dtype)
+        assert (type(sketch), sketch.shape, sketch.dtype) == (
+            da.Array,
+            expected.shape,
+            expected.dtype,
+        )
         assert_allclose(sketch.compute(), expected, atol=1e-3, strict=True)
 
 

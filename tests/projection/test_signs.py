@@ -14,12 +14,12 @@ X = np.random.default_rng(0).standard_normal((300, 70)) * (np.arange(70) % 3 > 0
 X[5] = 0
 
 
-@pytest.mark.parametrize("kind", oracles.KINDS)
+@pytest.mark.parametrize("options", oracles.KINDS.values(), ids=oracles.KINDS)
 @pytest.mark.parametrize("k", [1, 64, 77])
-def test_they_are_those_of_the_projection_for_any_input(isa, k, kind, tmp_path, monkeypatch):
+def test_they_are_those_of_the_projection_for_any_input(isa, k, options, tmp_path, monkeypatch):
     monkeypatch.setattr(_signs, "_DENSE_BYTES", 4000)
     monkeypatch.setattr(_signs, "_SPARSE_BYTES", 9000)
-    R = Projection(70, k, kind, density=0.5 if kind == "sparse" else None, rng=0)
+    R = Projection(70, k, **options, rng=0)
     np.save(tmp_path / "X", X.astype("f4"))
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     for form in X, mapped, (9 * X).astype("i1"), sparse.coo_array(X), X[7], X[7:8], X[:0]:
@@ -55,7 +55,7 @@ def test_the_bits_that_differ_at_an_angle_are_binomial(degrees):
     pair = np.array([[1, 0], [np.cos(angle), np.sin(angle)]]) @ plane * [[3], [0.01]]
     sketches = (Projection(70, k, rng=seed).signs(pair) for seed in range(n_trials))
     counts = [round(k * nearest(each, metric="hamming").distances[0, 0]) for each in sketches]
-    assert flip_probability(np.cos(angle), 1) == pytest.approx(angle / np.pi)
+    assert flip_probability(np.cos(angle), 1) == pytest.approx(min(angle, np.pi - angle) / np.pi)
     seen = np.bincount(counts, minlength=k + 1).cumsum() / n_trials
     # By the Dvoretzky–Kiefer–Wolfowitz inequality, a larger gap has a chance under 0.001.
     assert np.abs(seen - stats.binom.cdf(range(k + 1), k, angle / np.pi)).max() < 0.051

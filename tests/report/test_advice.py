@@ -80,11 +80,13 @@ def test_informative_leading_columns_are_kept_as_they_are():
     assert (follow(report.advice, X) == X[:, :4]).all()
 
 
-def test_it_warns_that_bytes_are_smaller_than_the_reduced_rows():
+def test_a_reduction_is_weighed_against_the_bytes_that_the_data_has():
     X = np.random.default_rng(0).integers(256, size=(100, 8), dtype=np.uint8)
-    assert "As uint8, X takes only 1.6 kB" in words(analyze(X.repeat(2, axis=1), k=8, **FEW))
+    report = analyze(X.repeat(2, axis=1), k=8, **FEW)
+    assert report.options["pca"] and report.advice.method == "none"
+    assert "The data takes 1.6 kB" in words(report)
     cut = analyze(np.tile(X, 2), k=8, **FEW)  # its first columns are still bytes
-    assert cut.advice.method == "first_columns" and "As uint8" not in words(cut)
+    assert (cut.advice.method, cut.advice.memory) == ("first_columns", 800)
 
 
 def test_a_tie_with_random_projection_is_called_one():
@@ -92,8 +94,10 @@ def test_a_tie_with_random_projection_is_called_one():
     assert report.advice.method == "first_columns" and "at the same k" in report.advice_reason
 
 
-def test_isotropic_data_is_not_reduced():
+def test_isotropic_data_keeps_its_columns():
     X = normal(400, 40)
+    assert analyze(X, k=32, **FEW).advice.method == "int8"
+    X = (20 * X).astype(np.int8)
     report = analyze(X, k=32, **FEW)
     assert report.advice.method == "none" and follow(report.advice, X) is X
     assert "do not reduce" in words(report) and "keep 90%" in report.advice_reason
@@ -159,9 +163,9 @@ def test_labels_may_allow_a_smaller_k_than_neighbours_do():
     X = normal(400, 40) + 2 * sides[:, None]
     advice = analyze(X, sides, k=1, **FEW).advice
     assert (advice.method, advice.linear_rise, advice.nn_rise) == ("pca", 0, 0)
-    assert analyze(X, sides, k=1, recall=0.5, **FEW).advice.method == "none"
+    assert analyze(X, sides, k=1, recall=0.5, **FEW).advice.k == 40
     useless = analyze(X, np.arange(400) // 2 % 2, k=1, **FEW)
-    assert useless.advice.method == "none" and "do not count" in useless.advice_reason
+    assert useless.advice.k == 40 and "do not count" in useless.advice_reason
 
 
 def test_the_code_for_a_kind_keeps_its_options():

@@ -44,7 +44,12 @@ def neighbors(X, Q, metric="euclidean"):
 
 
 def new_recall(option, X, new, metric="euclidean"):
-    before, after = neighbors(X, new, metric), neighbors(*follow(option.code, X, new), metric)
+    if option.method == "sign_bits":
+        exec(option.code, variables := {"X": X})
+        after = variables["search"](new).indices
+    else:
+        after = neighbors(*follow(option.code, X, new), metric)
+    before = neighbors(X, new, metric)
     return np.mean([np.isin(a, b) for a, b in zip(before, after, strict=True)])
 
 
@@ -90,7 +95,7 @@ def test_the_code_of_each_method_gives_the_rows_that_were_measured(metric, conta
     X = sparse.csr_array(given) if sparse.issparse(given) else given
     rows = np.random.default_rng(7).choice(60, 50, replace=False)
     settings = Settings([4], {"kind": None}, as_metric(metric), Team(1), 7, False)
-    reductions = Reductions(given, X, rows, settings, for_models=fault != "offset")
+    reductions = Reductions(given, X, rows, settings, for_models=fault != "offset", is_sparse=False)
     for method in METHODS:
         Z, measured = (
             follow(reductions.code(method, 4), given, given)[0],
@@ -133,7 +138,8 @@ def test_the_code_takes_the_container_that_was_analyzed(name):
     X = BYTES * (BYTES > 80)  # mostly zeros, so "none" is a sparse matrix
     given = CONTAINERS[name](X)
     options, expected = (analyze(A, k=6, recall=0.01, **FEW).options for A in (given, X))
-    for method, option in options.items():
+    assert all(options[method] for method in METHODS)
+    for method, option in filter(lambda pair: pair[1], options.items()):
         Z, clean = follow(option.code, given, given)[0], follow(expected[method].code, X, X)[0]
         assert_allclose(Z, clean, atol=1e-3)
         assert Z.shape == (40, option.k) and not np.shares_memory(Z, X)
@@ -222,7 +228,7 @@ def test_copies_of_rows_with_random_labels_teach_nothing():
         analyze(A, b, k=[2, 16], n_trials=4, rng=0) for A, b in [(X, y), (X[::8], y[::8])]
     )
     assert report.n_units == 200 and report.recommended_k is None
-    assert "200 independent units" in report.reason and report.advice.method == "none"
+    assert "200 independent units" in report.reason and report.advice.k == 20
     for name in "linear_error", "nn_error":
         assert all(0.4 < each.value < 0.6 for each in report.curves[name])
         assert_allclose(report.bounds[name], once.bounds[name], atol=0.1)

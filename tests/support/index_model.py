@@ -44,7 +44,7 @@ class Model:
         assert_array_equal(found.distances, distances)
 
     def recall(self, found, Q, count, **filter):
-        """Check that the rows are distinct, allowed, sorted and exactly measured, and score them."""
+        """Check that the rows are distinct, allowed, sorted and measured, and score them."""
         table = self.table(Q, **filter)
         (distances, ids), best = found, oracles.best(table, count)[0]
         assert_array_equal(ids < 0, np.isinf(best))

@@ -128,7 +128,11 @@ class Call:
                 result.fit(*(arrays(n, d)[name] for name in "Xy"))
         else:
             owner = _instance(self.name.rpartition(".")[0], n, d, "fit" not in self.method)
-            is_change = self.name in ("NeighborIndex.add", "NeighborIndex.remove", "NeighborIndex.tune")
+            is_change = self.name in (
+                "NeighborIndex.add",
+                "NeighborIndex.remove",
+                "NeighborIndex.tune",
+            )
             owner = copy.copy(owner) if is_change else owner
             result = getattr(owner, self.method)(**arguments)
             result = owner if is_change else result

@@ -12,11 +12,11 @@ from fastrp.neighbors._approximate.finder import Finder
 from fastrp.neighbors._approximate.ladder import ROWS_A_CANDIDATE
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.neighbors._metrics.bits import Hamming
-from fastrp.neighbors._screens.bits import BitScreen
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._results.filters import NO_FILTER
 from fastrp.neighbors._screens import costs as costs
 from fastrp.neighbors._screens.base import Rows, Screen, Workload
+from fastrp.neighbors._screens.bits import BitScreen
 from fastrp.neighbors._screens.brute_force import BruteForce
 from fastrp.neighbors._screens.codes.encoding import Encoder, Encoding
 from fastrp.neighbors._screens.codes.planning import Survey
@@ -221,7 +221,7 @@ def lists_and_links() -> Costs:
         calls.append((building / n, {"LIST_ROW": 1, "LIST_COORDINATE": d}))
         finder = Finder(rows, NO_FILTER, 10, True, rng)
         codes, order = finder.codes, finder.order_of_rows()
-        finder.link(codes, None)
+        finder.graph = finder.link(codes, None)
 
         def follow_links(
             codes: Codes = codes, graph: Any = finder.graph, order: Any = order

@@ -189,7 +189,9 @@ class Finder(RankedRows):
 
         cost = work.query(points.d, best.keys.shape[1])
         for chosen, rows in mapped.steps(self.rows.points.matrix, points.matrix, order):
-            self.team.split(partial(tile, chosen, rows), len(chosen), in_seconds(len(chosen) * cost))
+            self.team.split(
+                partial(tile, chosen, rows), len(chosen), in_seconds(len(chosen) * cost)
+            )
 
     def _meet_more_lists(
         self, queries: Codes, order: Array, reach: int, candidates: Candidates

@@ -16,7 +16,9 @@ from fastrp._core.runtime.team import checkpoint
 _CACHED_SHARE = 0.6  # of the spare memory, which the cache should be able to keep for us
 _BLOCKS_AT_ONCE = 2  # one of rows and one of queries
 _LEAST_BLOCK_BYTES = 64 << 20  # so that a shortage of memory cannot make the passes endless
-_ROWS_A_QUERY = 200  # with more, as in an audit, it is quicker to read only the rows that are wanted
+_ROWS_A_QUERY = (
+    200  # with more, as in an audit, it is quicker to read only the rows that are wanted
+)
 _READ_BYTES = 32 << 20  # between two chances to stop
 
 

@@ -148,9 +148,7 @@ def _search(
     return best.keys, best.indices, None
 
 
-def search_all(
-    finder: Finder, queries: CallQueries, effort: Effort, advance: Advance
-) -> BestSoFar:
+def search_all(finder: Finder, queries: CallQueries, effort: Effort, advance: Advance) -> BestSoFar:
     """Return what every query finds at one effort."""
     m, shape = queries.m, (queries.m, finder.n_neighbors)
     keys, indices = np.empty(shape), np.empty(shape, np.int64)

@@ -1,4 +1,4 @@
-"""Searches in which only the rows within a bound matter. They prove nothing, so their caller must."""
+"""Searches in which only the rows within a bound matter. Their caller must audit them."""
 
 import bisect
 
@@ -28,8 +28,8 @@ def rows_within(
     recall: float,
     misses: float,
     rng: np.random.Generator,
-) -> Array:
-    """Return each query's nearest rows whose keys are under the `bound`, and -1 for the rest.
+) -> tuple[Array, Array]:
+    """Return the keys of each query's nearest rows, and those rows, or -1 from the `bound` on.
 
     The queries that miss such a row should be at most `misses` times as many as those that find
     none. The sample that judges this is as large as an audit of the `recall` takes.
@@ -48,7 +48,7 @@ def rows_within(
         efforts = [each for each, _ in affordable_efforts(sample, budget - finder.first_cost)]
         if (rung := bisect.bisect_left(efforts, True, key=passes)) < len(efforts):
             best = search.search_all(finder, queries, efforts[rung], no_progress)
-            return np.where(best.keys < bound, best.indices, -1)
+            return best.keys, np.where(best.keys < bound, best.indices, -1)
         del rows, finder, sample  # so that the exact search has their memory
     keys, indices = nearest_in_pieces(X, Q, n_neighbors, metric, team)
-    return np.where(keys < bound, indices, -1)
+    return keys, np.where(keys < bound, indices, -1)

@@ -64,7 +64,7 @@ def kept_tuned(before: IndexContents, after: IndexContents, team: Team) -> Index
         if not has_lost_links:
             return after
         warnings.warn(
-            "Removed rows took some links with them, and the sample Q of the tuning was not stored, "
+            "Removed rows took some links with them, and the tuning's sample Q was not stored, "
             "so the index that results answers exactly; tune it again to make it quick.",
             stacklevel=3,
         )
@@ -139,8 +139,12 @@ def _exact(contents: IndexContents, team: Team) -> IndexContents:
     assert contents.tuning is not None
 
     def unlinked(segment: Segment) -> Segment:
-        points = contents.metric.restore(segment.searcher.points.matrix, segment.searcher.points.norms)
-        return segment._replace(searcher=Searcher.build(Rows(points, contents.metric, team)), links=None)
+        points = contents.metric.restore(
+            segment.searcher.points.matrix, segment.searcher.points.norms
+        )
+        return segment._replace(
+            searcher=Searcher.build(Rows(points, contents.metric, team)), links=None
+        )
 
     segments = tuple(unlinked(each) if each.links else each for each in contents.segments)
     return contents._replace(segments=segments, tuning=contents.tuning._replace(efforts={}))

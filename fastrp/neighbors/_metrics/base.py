@@ -72,7 +72,7 @@ class Metric:
         return self.name
 
     def read(self, X: Any, name: str) -> tuple[Metric, Matrix]:
-        """Return a user's points in a form that `as_matrix` takes, and the metric for such points."""
+        """Return a user's points in a form that `as_matrix` takes, and the metric for them."""
         return self, X
 
     def for_columns(self, n_columns: int, name: str) -> tuple[Metric, int]:

@@ -8,11 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastrp._core.bits import Bits
-from fastrp._core.inputs.arrays import Array, Matrix, contiguous
+from fastrp._core.inputs.arrays import Matrix
 from fastrp._core.inputs.bit_rows import as_bits
-from fastrp._core.runtime.team import Team
 from fastrp.neighbors._metrics.base import Metric
-from fastrp_ext.core.points import Points
 from fastrp_ext.search.metrics.bit_comparers import BitComparer, HammingComparer, JaccardComparer
 
 

@@ -70,7 +70,9 @@ class Cosine(Metric):
 
     def changed_rows(self, X: Matrix, prepared: Points, team: Team) -> Matrix | None:
         if prepared.sparse:
-            return X.copy()
+            # Normalising moves no entry, so the two can share their indices.
+            pattern = prepared.matrix.indices, prepared.matrix.indptr
+            return sparse.csr_array((X.data.copy(), *pattern), X.shape)
         if X.dtype != FLOAT64:
             return None
         is_lifted = row_norms(Points(X), team) != prepared.norms
@@ -151,7 +153,8 @@ class Manhattan(Metric):
 
 EUCLIDEAN = Euclidean()
 BY_NAME: dict[str, Metric] = {
-    each.name: each for each in (EUCLIDEAN, Cosine(), InnerProduct(), Manhattan(), Hamming(), Jaccard())
+    each.name: each
+    for each in (EUCLIDEAN, Cosine(), InnerProduct(), Manhattan(), Hamming(), Jaccard())
 }
 
 

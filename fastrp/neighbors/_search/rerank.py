@@ -22,7 +22,7 @@ _ROW_OVERHEAD = 50  # fetching a row from a random place takes as long as measur
 
 
 def check_candidates(X: Matrix, lists: Array, metric: Metric, team: Team) -> None:
-    """Check the values of X or, if it is large and they are few, only of the rows that are listed."""
+    """Check the values of X or, if it is large and they are few, only of the listed rows."""
     parts: Iterable[tuple[Matrix, range | Array]] = [(X, range(X.shape[0]))]
     if isinstance(X, np.ndarray) and X.size > _ALWAYS_CHECKED and lists.size < len(X):
         parts = ((X[rows], rows) for rows in pieces(np.unique(lists[lists >= 0]), X))

@@ -36,7 +36,9 @@ class Effort(NamedTuple):
         Given the rows that a filter allows, it leaves out those that most queries would not pass.
         """
         unit, share = max(self.n_neighbors, _LEAST_DEPTH), 1 if allowed is None else allowed.mean()
-        spares = [unit * each for each in _SPARES[: self.n_levels] if unit * (1 + each) <= MOST_DEPTH]
+        spares = [
+            unit * each for each in _SPARES[: self.n_levels] if unit * (1 + each) <= MOST_DEPTH
+        ]
         n_denied = _NEAR_ROWS * unit * (1 - share) / share if share else np.inf
         levels = [
             (unit + spare, self.slack, spare)

@@ -35,8 +35,8 @@ _NEIGHBORS = 39  # that a row's links are chosen from; with the finder's spare o
 _BREADTH = 16  # of those whose own candidates a row tries as well
 _MOST_CANDIDATES = 96  # of a row that more rows have chosen than it has room for
 _MOST_LINKS = 36  # in one layer, so that all the layers stay under 200 bytes a row
-# A link covers the candidates that are nearer to its end by this factor in squared distance. With 1,
-# a walk meets a few nodes less but takes many more steps.
+# A link covers the candidates that are nearer to its end by this factor in squared distance. With
+# 1, a walk meets a few nodes less but takes many more steps.
 _COVER = 1.15
 _SCORES_A_ROW = 400  # that choosing its links takes
 _ROW_BYTES = 1100  # of candidates, tables and lists, besides two copies of a row's code

@@ -28,7 +28,7 @@ class Tuning(NamedTuple):
     seed: int
     uses_own_rows: bool  # as its sample, drawn anew each time
     sample: Matrix | None  # the user's, which is never stored
-    # By whether they hold under filters, and whether they are for fewer neighbours than `n_neighbors`.
+    # By whether they hold under filters, and whether they are for fewer than `n_neighbors`.
     efforts: dict[tuple[bool, bool], Effort]
     n_measured: int = 0  # living rows, when the efforts were last sought
     n_changed: int = 0  # rows that were added or removed since then
