@@ -1,12 +1,16 @@
 """Rows B1 to B3: exact searches among packed bits, and making sign sketches."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import fastrp
+from benchmarks.harness.race import Contender
+from benchmarks.rivals.bit_loops import nearest_bits
 from benchmarks.rivals.threads import WORKERS, blocks, on_threads
 
-COUNT, _SINGLE_QUERIES = 10, 300
+COUNT, _SINGLE_QUERIES, _USEARCH_QUERIES = 10, 100, 200
 WIDTHS = pytest.mark.parametrize("n_bits", [128, 512, 1024])
 
 
@@ -17,7 +21,6 @@ def sketches(glosses, n_bits):
 def hamming_rivals(X):
     """Return functions from packed queries to the bits that differ from their nearest rows."""
     import faiss
-    from usearch.index import MetricKind, search
 
     def by_faiss(use_heap):
         index = faiss.IndexBinaryFlat(X.shape[1])
@@ -25,11 +28,29 @@ def hamming_rivals(X):
         index.use_heap = use_heap
         return lambda Q: index.search(Q, COUNT)[0]
 
-    def by_usearch(Q):
-        threads = WORKERS if len(Q) > 1 else 1
-        return search(X.packed, Q, COUNT, MetricKind.Hamming, exact=True, threads=threads).distances
+    return {"faiss; heap": by_faiss(True), "faiss; counts": by_faiss(False)}
 
-    return {"faiss; heap": by_faiss(True), "faiss; counts": by_faiss(False), "USearch": by_usearch}
+
+def by_usearch(X, Q, metric="Hamming"):
+    """It holds every distance of a call, so it is quickest on a few queries at a time."""
+    from usearch.index import MetricKind, search
+
+    options = {"metric": getattr(MetricKind, metric), "threads": WORKERS if len(Q) > 1 else 1}
+    found = (search(X, Q[some], COUNT, exact=True, **options) for some in blocks(len(Q), 8))
+    return np.vstack([each.distances for each in found])
+
+
+def slow_usearch(X, Q, metric):
+    """Its time is scaled up from some of the queries."""
+    return Contender(
+        partial(by_usearch, X, Q[:_USEARCH_QUERIES], metric), scale=len(Q) / _USEARCH_QUERIES
+    )
+
+
+def report_both(race, row, work, bar, library):
+    """The bar is against the libraries. A loop that a user compiles for the width is shown too."""
+    race.report(row, work, bar, "same distances", rival=library)
+    race.report(row, work, 1, "same distances", rival="Numba")
 
 
 @WIDTHS
@@ -37,9 +58,13 @@ def test_B1_hamming(race, need, glosses, n_bits):
     need("faiss", "usearch")
     X, Q = sketches(glosses, n_bits)
     rivals = {name: lambda each=each: each(Q.packed) for name, each in hamming_rivals(X).items()}
-    found = race(lambda: fastrp.nearest(X, Q, COUNT, metric="hamming"), rivals)
-    assert np.array_equal(found.distances * n_bits, race.answer)
-    race.report("B1", f"Glosses, {n_bits} bits", 2.5, "same distances")
+    rivals["USearch"] = slow_usearch(X.packed, Q.packed, "Hamming")
+    loop = {"Numba": partial(nearest_bits, X.packed, Q.packed, COUNT, is_jaccard=False)}
+    found = race(lambda: fastrp.nearest(X, Q, COUNT, metric="hamming"), rivals | loop)
+    for rival in race.rivals.values():
+        assert np.array_equal(found.distances[: len(rival.result)] * n_bits, rival.result)
+    library = min(rivals, key=lambda name: race.rivals[name].total)
+    report_both(race, "B1", f"Glosses, {n_bits} bits", 2.5, library)
 
 
 @WIDTHS
@@ -50,7 +75,7 @@ def test_B2_one_query(race, need, glosses, n_bits):
     rows = Q.packed[:_SINGLE_QUERIES, None]
     rivals = {
         name: lambda each=each: [each(row) for row in rows]
-        for name, each in hamming_rivals(X).items()
+        for name, each in (hamming_rivals(X) | {"USearch": partial(by_usearch, X.packed)}).items()
     }
     found = race(lambda: [index.query(q, COUNT).distances for q in queries], rivals)
     assert np.array_equal(np.multiply(found, n_bits), np.reshape(race.answer, (-1, COUNT)))
@@ -60,16 +85,18 @@ def test_B2_one_query(race, need, glosses, n_bits):
 def test_B2_jaccard(race, need):
     """faiss has no Jaccard distance on packed bits."""
     need("usearch")
-    from usearch.index import MetricKind, search
-
     rows = np.random.default_rng(0).random((105_000, 2048), np.float32) < 0.03
     Q, X = np.split(np.packbits(rows, axis=1), [5000])
     found = race(
         lambda: fastrp.nearest(fastrp.Bits(X), fastrp.Bits(Q), COUNT, metric="jaccard"),
-        {"USearch": lambda: search(X, Q, COUNT, MetricKind.Tanimoto, exact=True, threads=WORKERS)},
+        {
+            "USearch": slow_usearch(X, Q, "Tanimoto"),
+            "Numba": partial(nearest_bits, X, Q, COUNT, is_jaccard=True),
+        },
     )
-    assert np.allclose(found.distances, race.answer.distances)
-    race.report("B2", "Jaccard, 2,048 bits with 3% set", 2, "same distances")
+    for rival in race.rivals.values():
+        assert np.allclose(found.distances[: len(rival.result)], rival.result)
+    report_both(race, "B2", "Jaccard, 2,048 bits with 3% set", 2, "USearch")
 
 
 def test_B3_signs(race, glosses):
@@ -77,11 +104,18 @@ def test_B3_signs(race, glosses):
     M = R.matrix(np.float32)
 
     def in_blocks():
-        parts = on_threads(lambda rows: np.packbits(X[rows] @ M.T > 0, axis=1), blocks(len(X), 1024))
+        parts = on_threads(
+            lambda rows: np.packbits(X[rows] @ M.T > 0, axis=1), blocks(len(X), 1024)
+        )
         return np.concatenate(parts)
 
-    rivals = {"X @ M.T > 0": lambda: np.packbits(X @ M.T > 0, axis=1), "the same in blocks": in_blocks}
-    same = np.mean(np.asarray(race(lambda: R.signs(X), rivals)) == np.unpackbits(race.answer, axis=1))
+    rivals = {
+        "X @ M.T > 0": lambda: np.packbits(X @ M.T > 0, axis=1),
+        "the same in blocks": in_blocks,
+    }
+    same = np.mean(
+        np.asarray(race(lambda: R.signs(X), rivals)) == np.unpackbits(race.answer, axis=1)
+    )
     assert same > 0.9999
     for rival in rivals:
         race.report("B3", "Glosses → 512 bits", 1, f"{same:.4%} same", rival=rival)

@@ -1,5 +1,8 @@
 """Row A6, and the graphs of embeddings on a cluster and from memory maps."""
 
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -8,7 +11,9 @@ from benchmarks.cases.bench_recall import Checker
 from benchmarks.harness.race import Contender, Row
 
 COUNT, RECALL = 15, 0.95
-_EXACT_QUERIES = 20_000  # whose exact search is scaled up, where the whole would take too long
+# Where an exact graph would take too long, the time of so many queries is scaled up, less that of a
+# few, which is mostly the building of indexes.
+_EXACT_QUERIES, _FEW = 12_000, 2000
 _CHECKED_MEMBERS = 10_000
 
 
@@ -17,24 +22,29 @@ def graph(X):
 
 
 def once(run):
-    """Time one run, whose code is warm, and note its memory in another."""
+    """Time one run while its memory is traced, which costs it little."""
     contender = Contender(run)
-    contender.warm_up_and_weigh()
-    contender.go()
+    tracemalloc.start()
+    try:
+        contender.go()
+        contender.peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
     return contender
 
 
 def test_A6_net(race, all_tokens):
     X, options = all_tokens, {"gamma": 0.1, "metric": "cosine"}
-    race.rounds = 1
-    exact = Contender(lambda: fastrp.gamma_net(X, **options), warm=True)
-    net = race(lambda: fastrp.gamma_net(X, recall=0.99, rng=0, **options), {"the exact net": exact})
+    ours = once(lambda: fastrp.gamma_net(X, recall=0.99, rng=0, **options))
+    exact = race.benchmark.pedantic(once, [lambda: fastrp.gamma_net(X, **options)], rounds=1)
+    net = ours.result
     members = X[net.indices]
     chosen = members[:: len(members) // _CHECKED_MEMBERS]
     apart = np.mean(fastrp.nearest(members, chosen, 2, metric="cosine").distances[:, 1] >= 0.1)
     assert net.distances.max() < 0.1 and apart >= 0.99
-    sizes = f"{len(members):,} members, its {len(race.answer.indices):,}"
-    race.report("A6", "γ-net of Tokens at 0.99", 5, f"{apart:.1%} apart; {sizes}")
+    note = f"{apart:.1%} apart; {len(members):,} members, its {len(exact.result.indices):,}"
+    work = "γ-net of Tokens at 0.99"
+    race.add(Row("A6", work, ours.total, "the exact net", exact.total, 5, ours.peak_bytes, note))
 
 
 def read_rows(file, rows):
@@ -64,13 +74,13 @@ def test_dask_graph(race, need, mapped_tokens, tmp_path):
 
     options = {"threads_per_worker": 1, "memory_limit": "1.5GB", "dashboard_address": None}
     cluster = LocalCluster(n_workers=2, local_directory=tmp_path, **options)
+    ours = Contender(on_the_cluster)
     with cluster, Client(cluster):
-        race.rounds = 2
-        indices = race(on_the_cluster, {"one process": lambda: graph(X)})
-    recall = Checker(X, None, COUNT)(indices)
+        race.benchmark.pedantic(ours.go, rounds=1)
+    local, recall = once(lambda: graph(X)), Checker(X, None, COUNT)(ours.result)
     assert recall >= RECALL
-    race.ours.peak_bytes = None  # which would be the client's alone
-    race.report("dask", "A2 at 0.95, two workers", 1 / 3, f"recall {recall:.1%}")
+    work, note = "A2 at 0.95, two workers", f"recall {recall:.1%}"
+    race.add(Row("dask", work, ours.total, "one process", local.total, 1 / 3, None, note))
 
 
 def race_a_size(race, row, X):
@@ -80,12 +90,17 @@ def race_a_size(race, row, X):
     assert recall >= RECALL
     if n <= 10 * _EXACT_QUERIES:
         name, exact = "exact", once(lambda: fastrp.nearest(X, None, COUNT))
+        seconds = exact.total
     else:
         name, Q = "exact; scaled up", np.array(X[:_EXACT_QUERIES])
-        exact = Contender(lambda: fastrp.nearest(X, Q, COUNT + 1), scale=n / len(Q))
-        exact.go()
-    work, agreement = f"graph of {n:,} at {RECALL}", f"recall {recall:.1%}"
-    race.add(Row(row, work, ours.total, name, exact.total, None, ours.peak_bytes, agreement))
+        few, exact = (once(partial(fastrp.nearest, X, q, COUNT + 1)) for q in (Q[:_FEW], Q))
+        seconds = (exact.total - few.total) * n / (len(Q) - _FEW)
+        exact.peak_bytes += 16 * COUNT * (n - len(Q))
+    work, agreement = (
+        f"graph of {n:,} at {RECALL}",
+        f"recall {recall:.1%}; it holds {exact.peak_bytes / 1e6:.0f} MB",
+    )
+    race.add(Row(row, work, ours.total, name, seconds, None, ours.peak_bytes, agreement))
     return ours
 
 

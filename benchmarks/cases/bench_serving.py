@@ -1,4 +1,4 @@
-"""Rows S1 to S3: a tuned index against SymphonyQG, in a batch, one query at a time, and its build."""
+"""Rows S1 to S3: a tuned index against SymphonyQG, in a batch, query by query, and its build."""
 
 import itertools
 import time

@@ -36,7 +36,9 @@ def fashion(pytestconfig: pytest.Config, quick: bool) -> dict[str, np.ndarray]:
     return {"X": X, "y": y, "Q": Q, "X64": R(X), "Q64": R(Q)}
 
 
-def _real_vectors(config: pytest.Config, recipe: vectors.Recipe, mapped: bool = False) -> np.ndarray:
+def _real_vectors(
+    config: pytest.Config, recipe: vectors.Recipe, mapped: bool = False
+) -> np.ndarray:
     if config.getoption("quick"):
         pytest.skip("quick mode leaves out the real vectors")
     file = config.getoption("vectors").expanduser() / recipe.file_name
