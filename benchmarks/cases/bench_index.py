@@ -13,7 +13,7 @@ from scipy.spatial import cKDTree
 
 import fastrp
 from benchmarks.harness.race import Row
-from benchmarks.rivals.threads import WORKERS
+from benchmarks.rivals.threads import WORKERS, blocks, on_threads, shares
 from fastrp import NeighborIndex
 
 COUNT = 10
@@ -148,3 +148,50 @@ def test_radius(race):
     graph = race(lambda: NeighborIndex(X).query_radius(Q, 1.2), rival)
     assert_array_equal(graph.indices, np.concatenate(race.answer))
     race.report("radius", f"{graph.nnz / len(Q):.0f} matches a query, d = 8", None, "identical")
+
+
+def test_radius_in_space(race):
+    X, Q = np.split(np.random.default_rng(0).random((1_100_000, 3)), [1_000_000])
+    tree, radius = partial(cKDTree, balanced_tree=False, compact_nodes=False), 0.02
+
+    def by_two_trees():
+        references = tree(X)
+
+        def pairs(some):
+            return tree(Q[some]).sparse_distance_matrix(references, radius, output_type="ndarray")
+
+        return sum(map(len, on_threads(pairs, shares(len(Q)))))
+
+    rivals = {
+        "cKDTree": lambda: sum(map(len, tree(X).query_ball_point(Q, radius, workers=WORKERS))),
+        "cKDTree; two trees": by_two_trees,
+    }
+    graph = race(lambda: NeighborIndex(X).query_radius(Q, radius), rivals)
+    assert graph.nnz == race.answer
+    race.report("radius", f"{graph.nnz / len(Q):.0f} matches a query, d = 3", 1.5, "same count")
+
+
+def test_radius_of_embeddings(race, need, glosses):
+    need("faiss")
+    import faiss
+
+    (X, Q), radius = glosses, 1.0
+
+    def by_faiss():
+        index = faiss.IndexFlatL2(X.shape[1])
+        index.add(X)
+        return len(index.range_search(Q, radius**2)[1])
+
+    def by_blas():
+        def matches(rows):
+            products = X[rows] @ Q.T
+            return len(np.flatnonzero(products > 1 - radius**2 / 2))
+
+        return sum(on_threads(matches, blocks(len(X), 512)))
+
+    graph = race(
+        lambda: NeighborIndex(X).query_radius(Q, radius), {"faiss": by_faiss, "BLAS": by_blas}
+    )
+    assert graph.nnz == pytest.approx(race.answer, rel=1e-3)
+    work = f"{graph.nnz / len(Q):.0f} matches a query, Glosses"
+    race.report("radius", work, 1.5, "same count to 0.1%")

@@ -113,3 +113,11 @@ def test_import(race, monkeypatch):
     race(importing("fastrp"), {"NumPy, scipy.sparse": importing("numpy, scipy.sparse")})
     rival = race.rivals["NumPy, scipy.sparse"].total
     race.report("import", "import fastrp", rival / (rival + 0.1))
+
+
+def test_float16_graph(race, all_tokens):
+    narrow = all_tokens[:60_000]
+    single = narrow.astype(np.float32)
+    rival = {"float32": lambda: fastrp.nearest(single, None, 15)}
+    assert np.array_equal(race(lambda: fastrp.nearest(narrow, None, 15), rival), race.answer)
+    race.report("float16", "exact graph of 60,000 Tokens", 0.95, "same bits")

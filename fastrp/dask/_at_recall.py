@@ -26,9 +26,10 @@ from fastrp.neighbors._results.filters import NO_FILTER, Filter
 
 _SHUFFLE_WEIGHT = 3  # sending the rows to their cells makes lists about so many times as costly
 _SEARCH_ROW_BYTES = 400  # that a cell's search holds for each row, besides its code and its results
-_USUAL_OVERLAP, _MOST_OVERLAP = 2, 8  # cells for each row
-_TRAINING_ROWS, _LEAST_TRAINING_ROWS = 64, 8192  # of k-means: for each centre, and in all
-_MOST_FULLNESS = 3  # a cell that has over so many times its share of the rows is cut into parts
+_CHUNKS_A_CELL = 1.5  # of memory for its search. Smaller cells need more overlap
+_MOST_OVERLAP = 8  # cells for each row
+_TRAINING_ROWS, _LEAST_TRAINING_ROWS = 64, 8192  # of k-means: for a cell's worth of X, and in all
+_MOST_FULLNESS = 2  # a cell that has over so many times its share of the rows is cut into parts
 _PIECES_A_CHUNK = 8  # since a task that sends rows holds several copies of each
 # For each attempt, the shares of the allowed misses that are left to the cells' edges, and to the
 # searches inside them.
@@ -51,9 +52,10 @@ class Call(NamedTuple):
 
     @property
     def cell_rows(self) -> int:
-        """The rows and queries whose search takes about the memory of one of Dask's chunks."""
+        """The rows and queries that a cell holds on average."""
         results = self.n_neighbors * np.dtype(complex).itemsize
-        return rows_that_fit(self.X, self.X.shape[1] + _SEARCH_ROW_BYTES + results)
+        extra_bytes = self.X.shape[1] + _SEARCH_ROW_BYTES + results
+        return math.ceil(_CHUNKS_A_CELL * rows_that_fit(self.X, extra_bytes))
 
     def exactly(self, chosen: Array) -> Array:
         """Return the true results of some queries, which may repeat."""
@@ -72,7 +74,8 @@ def nearest_at_recall(call: Call, recall: float, seed: int) -> tuple[Lazy, Estim
     are_dense = all(isinstance(each._meta, np.ndarray) for each in (X, call.queries))
     if not (are_dense and search.suits_lists(np.empty((0, d)), call.metric)):
         return None
-    if search.budget(X, m, call.n_neighbors, recall, NO_FILTER, 1 / _SHUFFLE_WEIGHT) <= 0:
+    budget = search.budget(X, m, call.n_neighbors, recall, NO_FILTER, 1 / _SHUFFLE_WEIGHT)
+    if budget <= 0 or call.n_neighbors > search.MOST_NEIGHBORS:
         return None
     # One pass over X serves both samples, but nothing is chosen by the audit's answers.
     pilot, audited = (rng.integers(m, size=size) for size in (PILOT_QUERIES, n_audited(recall)))
@@ -81,7 +84,10 @@ def nearest_at_recall(call: Call, recall: float, seed: int) -> tuple[Lazy, Estim
     for at_edges, inside in _MISSES:
         if (layout := planner.layout(at_edges * (1 - recall))) is None:
             break
-        best = _search_cells(call, layout, 1 - inside * (1 - recall), seed).persist()
+        cell_seed = int(
+            rng.integers(2**62)
+        )  # not `seed`, whose first draws chose the audit's sample
+        best = _search_cells(call, layout, 1 - inside * (1 - recall), cell_seed).persist()
         are_right = _rows(best, audited).real <= of_audited.real[:, -1:]
         measured = Estimate(are_right.mean(axis=1), limits=(0, 1))
         if audit.lower_bound(measured, RISK / len(_MISSES)) >= recall:
@@ -97,43 +103,45 @@ def _rows(X: Lazy, chosen: Array) -> Array:
 
 
 class _Planner:
-    """The cells, and how often they keep a pilot query and one of its true neighbours together."""
+    """Samples of the rows, and the pilot's queries with their true neighbours, to plan cells by."""
 
     def __init__(self, call: Call, pilot: Array, true: Array, rng: np.random.Generator) -> None:
-        self.call, self.sides = call, [call.X] if call.Q is None else [call.X, call.Q]
-        fullness = sum(len(each) for each in self.sides) / call.cell_rows
-        n_cells = 1 if fullness <= _USUAL_OVERLAP else math.ceil(_USUAL_OVERLAP * fullness)
-        size = max(_TRAINING_ROWS * n_cells, _LEAST_TRAINING_ROWS)
+        self.call, self.rng, self.is_found = call, rng, true >= 0
+        self.sides = [call.X] if call.Q is None else [call.X, call.Q]
+        self.fullness = sum(len(each) for each in self.sides) / call.cell_rows
+        size = max(math.ceil(_TRAINING_ROWS * self.fullness), _LEAST_TRAINING_ROWS)
         # Each array is read once: for a uniform sample, and for the pilot's own rows.
         wanted = [np.append(true.clip(0), pilot)] if call.Q is None else [true.clip(0), pilot]
         drawn = [
             _rows(side, np.append(rng.integers(len(side), size=size), own))
             for side, own in zip(self.sides, wanted, strict=True)
         ]
-        self.centres = Centres.fit(drawn[0][:size], n_cells, call.metric, rng)
-        self.most_overlap = min(_MOST_OVERLAP, math.ceil(len(self.centres.points) / 2))
-        cells = [self.centres.nearest(each, self.most_overlap, Team()) for each in drawn]
-        self.sampled_cells, self.is_found = [each[:size] for each in cells], true >= 0
-        self.query_cells = cells[-1][-len(pilot) :]
-        self.neighbor_cells = cells[0][size : size + true.size].reshape(*true.shape, -1)
+        self.samples = [each[:size] for each in drawn]
+        self.queries, self.neighbors = drawn[-1][-len(pilot) :], drawn[0][size : size + true.size]
 
     def layout(self, misses: float) -> Layout | None:
         """Return the layout of the least overlap that parts at most this share of the pairs."""
-        for overlap in range(1, self.most_overlap + 1):
-            ours, theirs = self.query_cells[:, :overlap], self.neighbor_cells[..., :overlap]
-            share_a_cell = (ours[:, None, None, :] == theirs[..., None]).any(axis=(2, 3))
+        for overlap in range(1, _MOST_OVERLAP + 1):
+            n_cells = 1 if self.fullness <= _MOST_FULLNESS else math.ceil(overlap * self.fullness)
+            centres = Centres.fit(self.samples[0], n_cells, self.call.metric, self.rng)
+            count = min(overlap, len(centres.points))  # copies may leave fewer cells
+            ours, theirs = (
+                centres.nearest(x, count, Team()) for x in (self.queries, self.neighbors)
+            )
+            theirs = theirs.reshape(*self.is_found.shape, count, 1)
+            share_a_cell = (ours[:, None, None, :] == theirs).any(axis=(2, 3))
             if np.mean(self.is_found & ~share_a_cell) <= misses:
-                return Layout(self.centres, overlap, self._grids(overlap))
+                return Layout(centres, count, self._grids(centres, count))
         return None
 
-    def _grids(self, overlap: int) -> list[Array]:
-        n_cells, most_rows = len(self.centres.points), _MOST_FULLNESS * self.call.cell_rows
+    def _grids(self, centres: Centres, overlap: int) -> list[Array]:
+        n_cells, most_rows = len(centres.points), _MOST_FULLNESS * self.call.cell_rows
         shapes = np.ones((n_cells, 2), int)
-        for axis, (side, cells) in enumerate(zip(self.sides, self.sampled_cells, strict=True)):
-            sizes = (
-                np.bincount(cells[:, :overlap].ravel(), minlength=n_cells) / len(cells) * len(side)
+        for axis, (side, sample) in enumerate(zip(self.sides, self.samples, strict=True)):
+            counts = np.bincount(
+                centres.nearest(sample, overlap, Team()).ravel(), minlength=n_cells
             )
-            shapes[:, axis] = np.ceil(sizes / most_rows).clip(1)
+            shapes[:, axis] = np.ceil(counts / len(sample) * len(side) / most_rows).clip(1)
         ends = shapes.prod(axis=1).cumsum()
         tasks = np.split(np.arange(ends[-1]), ends[:-1])
         return [each.reshape(shape) for each, shape in zip(tasks, shapes, strict=True)]

@@ -67,7 +67,7 @@ class Layout(NamedTuple):
     """Where each row goes: to its `overlap` nearest cells.
 
     A cell that is too full for one task is cut into parts. `grids[cell][i, j]` is the task that
-    searches part i of its rows for part j of its queries.
+    searches part i of its rows for part j of its queries. In a graph, a part searches itself.
     """
 
     centres: Centres
@@ -81,8 +81,12 @@ class Layout(NamedTuple):
         used, starts = np.unique(cells[order], return_index=True)
         for cell, members in zip(used, np.split(order // self.overlap, starts[1:]), strict=True):
             grid = self.grids[cell].T if whole.are_queries else self.grids[cell]
+            # Each cell cuts its rows in its own way, so a pair that one parts may meet in another.
+            draws = np.random.default_rng([cell, whole.ids[0]]).integers(
+                len(grid), size=len(members)
+            )
             for part, tasks in enumerate(grid):
-                if len(chosen := members[whole.ids[members] % len(grid) == part]):
+                if len(chosen := members[draws == part]):
                     parcel = whole.take(chosen)
                     yield from ((task, parcel) for task in tasks)
 

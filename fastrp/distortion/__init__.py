@@ -304,14 +304,17 @@ def distortion_bound(
     given = _models.as_model(model, rows, X, counts_errors=is_zero_one(loss))
     model = given.for_bounds()
     check_features(rows, model.n_features)
-    if y is not None and not model.several_outputs:
+    predictions = model.predict(rows, team.workers)
+    if model.several_outputs and is_zero_one(loss):
+        measure(predictions, loss, y, given.classes)  # refuses outputs that name no class
+    elif y is not None and not model.several_outputs:
         if loss is None:
             as_labels(y, rows.shape[0])
         else:
             as_targets(loss, y, rows.shape[0], given.classes)
     factory = BoundFactory(rows, best=best, largest_k=max(ks, default=1), team=team)
     bound_at = partial(model.loss_bound(factory, loss), kind=kind, nonzeros=nonzeros)
-    guessing = change_by_guessing(model.predict(rows, team.workers), loss)
+    guessing = change_by_guessing(predictions, loss)
     found = [
         replace(bound_at(each, density=checked), guessing=guessing)
         for each, checked in zip(ks, densities, strict=True)

@@ -29,8 +29,7 @@ from fastrp.nets import gamma_net, separated_subset
 _PROBES = 256  # rows whose distances set the candidate scales
 _MOST_HELD = 5000  # held-out rows, which give an error rate a standard error of at most 0.7%
 _RADII = 20  # candidates for gamma
-# The rows from which prototypes are thinned, and those that judge them. The distances take 480 MB.
-_MOST_CANDIDATES, _MOST_JUDGING = 2000, 60_000
+_MOST_CANDIDATES = 2000  # rows from which the prototypes for a certificate are thinned
 # Each candidate separation is such that this share of the rows have another class within it.
 _CONFLICT_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
 
@@ -299,11 +298,10 @@ class GammaNetClassifier(_Prototypes):
     ) -> Self:
         """Thin a fine net on some of the distinct rows. The bound allows any way of choosing."""
         distinct = rng.permutation(np.flatnonzero(self._is_first_copy(Z)))
-        drawn, sample = np.sort(distinct[:_MOST_CANDIDATES]), np.sort(distinct[-_MOST_JUDGING:])
+        drawn = np.sort(distinct[:_MOST_CANDIDATES])
         self.gamma_ = self._radii(Z[drawn], rng, options)[-1]
         net = drawn[gamma_net(Z[drawn], self.gamma_, **options).indices]
-        sizes = len(self.classes_), len(distinct)
-        members = net[thinned(Z[net], Z[sample], codes[sample], *sizes, options)]
+        members = thinned(Z, codes, len(self.classes_), net, distinct, options)
         cells = nearest(Z[members], Z, **options).indices[:, 0]
         cells[members] = np.arange(len(members))  # a zero row's cosine ties with every member
         return self._keep(Z, members, self._count_errors(Z, codes, members, cells), options)

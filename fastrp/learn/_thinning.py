@@ -1,5 +1,6 @@
 """Chooses the few prototypes that give the least sample-compression bound."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,48 +13,92 @@ from fastrp.bounds._certificates import rough_compression
 from fastrp.neighbors import class_distances
 
 _BLOCK_ROWS = 2048  # whose distances from all the candidates are worked on at a time
-_PATIENCE = 10  # prototypes, besides as many again as the best set has, that may bring no gain
+_MOST_JUDGES = 60_000  # rows whose errors are counted; for 2,000 candidates that takes 480 MB
+_PATIENCE = 10  # prototypes that may be added in a row without lowering the bound
+_STARTS = 4  # first prototypes that are tried, since a poor one can cost several points
+_ROUNDS = 2  # of adding and then exchanging, each of which takes as long and gains less
 
 
 def thinned(
-    candidates: Matrix, Z: Matrix, codes: Array, n_classes: int, n: int, options: dict[str, Any]
+    Z: Matrix,
+    codes: Array,
+    n_classes: int,
+    candidates: Array,
+    distinct: Array,
+    options: dict[str, Any],
 ) -> Array:
-    """Return the best candidates, ascending, for n training rows of which Z is a sample.
+    """Return the best of the rows `candidates`, ascending. The `distinct` ones come shuffled.
 
-    It keeps adding the one that removes the most errors, under the label that suits it best.
+    It keeps adding the one that removes the most errors. An early choice may suit the later ones
+    badly, so each is then exchanged for the best there is, or dropped.
     """
-    distances = _distances(candidates, Z, options)
-    nearest, is_right = np.full(len(codes), np.inf, np.float32), np.zeros(len(codes), bool)
-    # For each candidate, the rows that it would take: of each class, and last the right ones.
-    taken = np.zeros((n_classes + 1, distances.shape[1]))
+    judges = np.sort(distinct[-_MOST_JUDGES:])
+    distances = _distances(Z[candidates], Z[judges], options)
+    choice = _Choice(distances, codes[judges], codes[candidates], n_classes, len(distinct))
+    starts = range(min(_STARTS, len(candidates)))
+    _, best = min(_grown(choice, [start]) for start in starts)
+    for _ in range(_ROUNDS):
+        least, best = _grown(choice, best)
+        for member in list(best):
+            if others := [each for each in best if each != member]:
+                without = choice.risk_of(others), others
+                exchanged = others + choice.best_addition()
+                least, best = min((least, best), without, (choice.risk_of(exchanged), exchanged))
+    return np.sort(candidates[best])
 
-    def count(rows: Array, sign: int) -> None:
+
+def _grown(choice: "_Choice", chosen: list[int]) -> tuple[float, list[int]]:
+    """Keep adding candidates, and return the least bound on the way with its prototypes."""
+    least, best = choice.risk_of(chosen), chosen
+    while len(chosen) < len(best) + _PATIENCE and (more := choice.best_addition()):
+        chosen = chosen + more
+        least, best = min((least, best), (choice.risk_of(chosen), chosen))
+    return least, best
+
+
+class _Choice:
+    """The prototypes that were tried last, and what each candidate would change of their errors."""
+
+    def __init__(
+        self, distances: Array, codes: Array, own_codes: Array, n_classes: int, n: int
+    ) -> None:
+        self.own_codes = own_codes  # of the candidates
+        self.distances, self.codes, self.n_classes, self.n = distances, codes, n_classes, n
+        self.nearest, self.is_right = np.zeros(len(codes), np.float32), np.zeros(len(codes), bool)
+        # For each candidate, the rows that it would take: of each class, and last the right ones.
+        self.taken = np.zeros((n_classes + 1, distances.shape[1]))
+        self.column = cache(lambda candidate: distances[:, candidate].copy())
+
+    def risk_of(self, chosen: list[int]) -> float:
+        """Take these prototypes, each labelled by its rows' vote, and return the bound."""
+        nearest, cells = self.column(chosen[0]).copy(), np.zeros(len(self.codes), np.intp)
+        for cell, distances in enumerate(map(self.column, chosen)):
+            cells[distances < nearest] = cell
+            np.minimum(nearest, distances, out=nearest)
+        votes = np.bincount(
+            cells * self.n_classes + self.codes, minlength=len(chosen) * self.n_classes
+        )
+        is_right = votes.reshape(len(chosen), -1).argmax(axis=1)[cells] == self.codes
+        changed = np.flatnonzero((nearest != self.nearest) | (is_right != self.is_right))
+        self._count(changed, -1)
+        self.nearest, self.is_right = nearest, is_right
+        self._count(changed, 1)
+        return rough_compression(1 - is_right.mean(), self.n, len(chosen), self.n_classes)
+
+    def best_addition(self) -> list[int]:
+        """Return the candidate that would remove the most errors, unless none would remove any."""
+        # Each is judged under its own label. A free choice of label leads to worse sets.
+        gains = self.taken[self.own_codes, np.arange(len(self.own_codes))] - self.taken[-1]
+        return [int(gains.argmax())] if gains.max() > 0 else []
+
+    def _count(self, rows: Array, sign: int) -> None:
         for some in cut(rows, _BLOCK_ROWS):
-            kinds = np.append(codes[some], np.full(len(some), n_classes))
-            places, signs = (
-                np.tile(np.arange(len(some)), 2),
-                np.append(np.ones(len(some)), is_right[some]),
-            )
-            table = sparse.csr_array(
-                (sign * signs, (kinds, places)), (len(taken), len(some)), np.float32
-            )
-            taken[:] += product(table, (distances[some] < nearest[some, None]).astype(np.float32))
-
-    count(np.arange(len(codes)), 1)
-    # At first every candidate would take all the rows, so start amid the commonest class.
-    commonest = codes == taken[:-1, 0].argmax()
-    chosen, risks = [int(np.einsum("i,ij", commonest.astype(np.float32), distances).argmin())], []
-    while True:
-        rows = np.flatnonzero(distances[:, chosen[-1]] < nearest)
-        label = taken[:-1, chosen[-1]].argmax()
-        count(rows, -1)
-        nearest[rows], is_right[rows] = distances[rows, chosen[-1]], codes[rows] == label
-        count(rows, 1)
-        risks.append(rough_compression(1 - is_right.mean(), n, len(chosen), n_classes))
-        gains, size = taken[:-1].max(axis=0) - taken[-1], int(np.argmin(risks)) + 1
-        if gains.max() <= 0 or len(chosen) >= 2 * size + _PATIENCE:
-            return np.sort(chosen[:size])
-        chosen.append(int(gains.argmax()))
+            kinds = np.append(self.codes[some], np.full(len(some), self.n_classes))
+            places = np.tile(np.arange(len(some)), 2)
+            weights = sign * np.append(np.ones(len(some)), self.is_right[some]).astype(np.float32)
+            table = sparse.csr_array((weights, (kinds, places)), (len(self.taken), len(some)))
+            would_take = self.distances[some] < self.nearest[some, None]
+            self.taken += product(table, would_take.astype(np.float32))
 
 
 def _distances(candidates: Matrix, Z: Matrix, options: dict[str, Any]) -> Array:

@@ -212,7 +212,7 @@ typedef struct {
     void (*add_overlaps)(const uint8_t *planes, const Digit *query, int count, int fresh,
                          int16_t *overlaps);
     /* For `count` packed rows, the bits that differ from the query's and, unless `weights` is NULL,
-     * the bits that are set. Both have room for a multiple of four rows. */
+     * the bits that are set. The tile for pairs of bytes fills up a multiple of four rows. */
     void (*count_bits)(const uint8_t *rows, ptrdiff_t stride, ptrdiff_t n_bytes, int count,
                        const uint8_t *query, int32_t *differing, int32_t *weights);
 } BitTiles;

@@ -29,7 +29,7 @@ def small_cells(monkeypatch):
         search, "budget", lambda X, *a: 1 if isinstance(X, da.Array) else budget(X, *a)
     )
     monkeypatch.setattr(_at_recall, "_PIECES_A_CHUNK", 3)
-    with dask.config.set({"array.chunk-size": "300 kB"}):
+    with dask.config.set({"array.chunk-size": "200 kB"}):
         yield
 
 
@@ -110,6 +110,14 @@ def test_no_task_holds_a_large_part_of_the_rows_however_they_crowd(is_graph, mon
     found = nearest(chunked(X), Q, COUNT, recall=RECALL, rng=0)
     assert found.recall is not None and recall_of(found, X, Q) >= RECALL
     assert max(sizes) < 1700
+
+
+def test_cells_keep_their_size_where_rows_need_many_of_them(monkeypatch):
+    X, layouts, run = np.random.default_rng(0).standard_normal((N, D)), [], _at_recall._search_cells
+    monkeypatch.setattr(_at_recall, "_search_cells", lambda *a: layouts.append(a[1]) or run(*a))
+    found = nearest(chunked(X), None, COUNT, recall=0.95, rng=0)
+    assert found.recall is not None and recall_of(found, X) >= 0.95
+    assert layouts[0].overlap >= 4 and np.mean([grid.size for grid in layouts[0].grids]) < 1.1
 
 
 def test_lists_inside_one_cell_keep_the_promise(monkeypatch):

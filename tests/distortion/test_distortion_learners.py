@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.linear_model import RidgeClassifier
 
 from fastrp import compressive_distortion, distortion_bound, learn
 from fastrp.distortion import Linear, Loss, NearestNeighbor, Network, Quadratic
@@ -123,6 +124,12 @@ def test_the_top_class_of_a_linear_model_changes_less_often_than_its_bound(kind,
     )
     if kind == "gaussian":
         assert distortion_bound(model, X, 9, loss="zero_one", mimic="best").value == 0
+
+
+def test_several_labels_a_row_have_no_top_class():
+    model = RidgeClassifier().fit(X, X[:, :3] > 0)
+    with pytest.raises(ValueError, match="does not name its class"):
+        distortion_bound(model, X, 16, loss="zero_one")
 
 
 def test_two_scores_have_the_bound_of_their_difference():

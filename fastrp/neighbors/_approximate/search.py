@@ -29,7 +29,7 @@ _MOST_WASTED = 0.15  # of the exact search's time, on finding out that nothing e
 _MOST_SPENT = 0.7  # of that time, on the rest of a search that is forecast to pass
 _SELF_JOIN_SHARE = 0.75  # of an exact graph's time, which is left if each product serves two rows
 _LEAST_COLUMNS, _MOST_COLUMNS = 16, 1 << 14  # with fewer a tree is quicker, and more are rare
-_MOST_NEIGHBORS = 500  # beyond which a query's first lists would hold too few of them
+MOST_NEIGHBORS = 500  # beyond which a query's first lists would hold too few of them
 _MOST_ROWS = 2**31 - 2  # that a candidate can name
 # A row has a byte for each column and these; a row of a graph also has links and candidates.
 _ROW_BYTES, _GRAPH_ROW_BYTES, _CANDIDATE_BYTES = 130, 280, 8
@@ -72,7 +72,7 @@ def may_be_approximate(
     return (
         recall < 1
         and suits_lists(X, metric)
-        and n_neighbors <= _MOST_NEIGHBORS
+        and n_neighbors <= MOST_NEIGHBORS
         and max(n, m) <= _MOST_ROWS
         and budget(X, m, n_neighbors, recall, filter) > 0
         and not seems_mostly_zeros(X, Q)

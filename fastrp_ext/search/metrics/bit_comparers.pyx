@@ -30,10 +30,9 @@ cdef class BitComparer(Comparer):
 
     cdef int32_t query_weight(self, int64_t query) noexcept nogil:
         cdef const uint8_t* bits = <const uint8_t*>row_values(self.Q, query)
-        cdef int32_t differing[4]
-        cdef int32_t weights[4]
-        tiles().bits.count_bits(bits, 0, self.Q.d, 1, bits, differing, weights)
-        return weights[0]
+        cdef int32_t differing, weight
+        tiles().bits.count_bits(bits, 0, self.Q.d, 1, bits, &differing, &weight)
+        return weight
 
     cdef double key(self, int32_t differing, int64_t weights) noexcept nogil:
         """Return the key of two rows, given the bits that differ and the sum of their weights."""
