@@ -165,6 +165,7 @@ cdef extern from "tiles.h" nogil:
         void (*leaf_manhattan)(const double*, const double*, ptrdiff_t, double*) noexcept nogil
         BitTiles bits
         int (*flag_near)(const int16_t*, const int16_t*, int16_t, uint16_t, uint8_t*) noexcept nogil
+        double (*half_sum)(int, const void*, const void*, int, ptrdiff_t) noexcept nogil
 
     ctypedef struct ScreenTiles:
         int (*screen)(

@@ -55,12 +55,13 @@ const ScreenTiles SCREEN_TILES = {
 
 #include "bit_tiles.h"
 #include "code_tiles.h"
+#include "half_tiles.h"
 #include "leaf_tiles.h"
 
 const Tiles TILES = {
     REAL_TILES(_f32, float, TYPE_F32), REAL_TILES(_f64, double, TYPE_F64), unpack, words, normals,
     centre_row, narrow_row, least_step, round_bytes, leaf_gaps, leaf_products, leaf_manhattan,
-    {4, spread_halves, add_overlaps, count_bits}, flag_near,
+    {4, spread_halves, add_overlaps, count_bits}, flag_near, half_sum,
 };
 #endif
 

@@ -251,6 +251,9 @@ typedef struct {
      * block's rows. Returns whether any is set. */
     int (*flag_near)(const int16_t *overlaps, const int16_t *weights, int16_t most, uint16_t slope,
                      uint8_t *flags);
+    /* As f32's `gap`, or unless they `differ` its `dot`, for x in float16 and y in that or float32.
+     * NULL where the CPU cannot convert a vector of float16. */
+    double (*half_sum)(int differ, const void *x, const void *y, int y_is_half, ptrdiff_t d);
 } Tiles;
 
 typedef struct {

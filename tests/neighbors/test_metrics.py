@@ -119,3 +119,12 @@ def test_an_index_holds_its_rows_and_little_more(metric, n, d, dtype):
         tracemalloc.stop()
     assert index.shape == X.shape
     assert X.nbytes < held <= X.nbytes + 0.6 * 4 * X.size + 32 * n + 2**20
+
+
+@pytest.mark.parametrize("d", [7, 37, 150, 2100])
+@pytest.mark.parametrize("metric", METRICS)
+def test_long_rows_of_float16_are_summed_as_they_lie(isa, metric, d):
+    X, Q = np.split(np.random.default_rng(d).standard_normal((170, d)).astype("f2"), [150])
+    index = NeighborIndex(X, metric=metric)
+    for queries in None, Q, Q.astype("f4") + np.float32(1e-5):
+        assert_array_equal(index.query(queries, 4), oracles.nearest(X, queries, 4, metric))

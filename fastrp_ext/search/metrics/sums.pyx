@@ -7,7 +7,7 @@ The exact sums divide dense rows by the norms that they are given. Sparse rows a
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
-from fastrp_ext.core.isa cimport EXACT_BATCH, TYPE_F32, TYPE_F64, real_tiles
+from fastrp_ext.core.isa cimport EXACT_BATCH, TYPE_F16, TYPE_F32, TYPE_F64, real_tiles, tiles
 from fastrp_ext.core.memory cimport real
 from fastrp_ext.core.points cimport PIECE, as_reals, column_at, value_at
 
@@ -60,6 +60,12 @@ cdef double sum_by_pieces(
     const RealTiles* reals, bint differ, Points X, int64_t row, Points Q, int64_t query
 ) noexcept nogil:
     """As `vector_sum`, for rows that are long or not in the type of `reals`."""
+    cdef bint q_is_half = Q.values.type == TYPE_F16
+    if (
+        X.values.type == TYPE_F16 and reals.type == TYPE_F32 and X.d <= LONGEST_SUM
+        and (q_is_half or Q.values.type == TYPE_F32) and tiles().half_sum
+    ):
+        return tiles().half_sum(differ, row_values(X, row), row_values(Q, query), q_is_half, X.d)
     cdef double x_room[PIECE]
     cdef double q_room[PIECE]
     cdef double total = 0
