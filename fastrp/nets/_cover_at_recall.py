@@ -20,6 +20,7 @@ from fastrp.neighbors._results.filters import NO_FILTER
 from fastrp.neighbors._screens.base import Rows, Workload
 from fastrp.neighbors._screens.codes.planning import Survey
 from fastrp.neighbors._search.chunked import nearest_in_pieces
+from fastrp.neighbors._search.rerank import best_candidates
 from fastrp.nets._cover import cover
 from fastrp.nets._space import Space
 from fastrp_ext.nets.greedy import greedy_from_lists
@@ -30,6 +31,7 @@ _CONFLICTS = 6
 # For each attempt, the misses that a step may have, as a share of the members that may be too near.
 # On embeddings about as many members are spoiled as twice that, and the audit needs a margin.
 _MISSES = 0.25, 0.05
+_COARSER = 2  # a step's sample is so many times smaller than the audit's, since it proves nothing
 # An exact net takes half the pairs of a row and a member, and this one takes three searches.
 _SHARE_OF_PAIRS = 1 / 6
 
@@ -43,13 +45,18 @@ def cover_at_recall(
     if search.may_be_approximate(X, None, _CONFLICTS, metric, recall, NO_FILTER):
         ends = np.ceil(len(X) / 2 ** np.arange(_DOUBLINGS, 0, -1)).astype(int)
         first, *waves = map(np.sort, np.split(rng.permutation(len(X)), ends))
-        seeds = first[cover(Space(X[first], metric, None, team), bound, no_progress)[0]]
+        seeds, cells, _ = cover(Space(X[first], metric, None, team), bound, no_progress)
         for misses in _MISSES if _lists_pay(space, len(seeds) / len(first), recall) else ():
-            members = _grown(space, seeds, waves, bound, recall, misses, rng, advance)
-            advance = no_progress
+            covering = np.full(len(X), -1)
+            covering[first] = first[seeds][cells]
+            advance(len(first))
+            for wave in waves:
+                _add_wave(space, covering, wave, bound, recall, misses, rng)
+                advance(len(wave))
+            members, advance = _members(covering), no_progress
             measured = _share_apart(space, members, bound, recall, rng)
             if audit.lower_bound(measured, RISK / len(_MISSES)) >= recall:
-                return members, *_assigned(space, members, bound, rng), measured
+                return members, *_assigned(space, covering, bound, rng), measured
     return *cover(space, bound, advance), None
 
 
@@ -61,36 +68,36 @@ def _lists_pay(space: Space, share_kept: float, recall: float) -> bool:
     return search.budget(points.matrix, points.n, 1, recall, NO_FILTER, share) > 0
 
 
-def _grown(
+def _members(covering: Array) -> Array:
+    """Return the rows that cover themselves, given a member for each row that has had its turn."""
+    return np.flatnonzero(covering == np.arange(len(covering)))
+
+
+def _add_wave(
     space: Space,
-    members: Array,
-    waves: list[Array],
+    covering: Array,
+    wave: Array,
     bound: float,
     recall: float,
     misses: float,
     rng: np.random.Generator,
-    advance: Advance,
-) -> Array:
-    """Return the members, ascending, once each wave has added those that cover the rest of it."""
-    X, team = space.points.matrix, Team(space.team.workers)
+) -> None:
+    """Give each row of a wave a member within the bound, which may be the row itself."""
+    X, members = space.points.matrix, _members(covering)
     within = partial(
         rows_within,
         bound=bound,
         metric=space.metric,
-        team=team,
-        recall=recall,
+        team=Team(space.team.workers),
+        recall=max(0, 1 - _COARSER * (1 - recall)),
         misses=misses * (1 - recall),
         rng=rng,
     )
-    advance(len(X) - sum(map(len, waves)))
-    for wave in waves:
-        uncovered = wave[within(X[members], X[wave], 1)[1][:, 0] < 0]
-        if len(uncovered) > 1:
-            _, conflicts = within(X[uncovered], None, min(_CONFLICTS, len(uncovered) - 1))
-            uncovered = uncovered[greedy_from_lists(conflicts)]
-        members = np.sort(np.concatenate([members, uncovered]))
-        advance(len(wave))
-    return members
+    found = within(X[members], X[wave], 1)[1][:, 0]
+    covering[wave] = np.where(found < 0, wave, members[found])
+    if len(left := wave[found < 0]) > 1:
+        _, conflicts = within(X[left], None, min(_CONFLICTS, len(left) - 1))
+        covering[left] = left[greedy_from_lists(conflicts)]
 
 
 def _share_apart(
@@ -106,17 +113,18 @@ def _share_apart(
 
 
 def _assigned(
-    space: Space, members: Array, bound: float, rng: np.random.Generator
+    space: Space, covering: Array, bound: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return the nearest member that each row finds within the bound, and its distance."""
     X, metric, team = space.points.matrix, space.metric, Team(space.team.workers)
-    keys, assignment = no_neighbors(len(X), 1)
+    members, (keys, assignment) = _members(covering), no_neighbors(len(X), 1)
     keys[members, 0], assignment[members, 0] = 0, np.arange(len(members))
     others, M = np.flatnonzero(assignment < 0), X[members]
-    # The least effort will do, since a row that finds no member is then searched exactly.
+    # The least effort will do, since a row that finds no member keeps the one that it had.
     keys[others], assignment[others] = rows_within(
         M, X[others], 1, bound, metric, team, recall=0, misses=1, rng=rng
     )
     missed = np.flatnonzero(assignment < 0)
-    keys[missed], assignment[missed] = nearest_in_pieces(M, X[missed], 1, metric, team)
+    had = members.searchsorted(covering[missed])[:, None]
+    keys[missed], assignment[missed] = best_candidates(M, X[missed], had, 1, metric, team)
     return assignment.ravel(), metric.to_distances(keys.ravel())

@@ -10,7 +10,7 @@ from fastrp._core.runtime.memory import allocate
 from fastrp._core.runtime.team import Team
 from fastrp._core.seeds import MatrixSpec
 from fastrp.projection import _forward
-from fastrp.projection._checks import Wording
+from fastrp.projection._checks import Wording, warn_of_lost_rows
 
 # Of the products that are held at a time. Each block draws any R that is too large to be cached,
 # and for sparse rows that is most of the work.
@@ -29,7 +29,9 @@ def packed_signs(spec: MatrixSpec, X: Matrix, team: Team, wording: Wording) -> A
         for start in range(0, n, step):
             block, Y = snapshot_rows(X, slice(start, start + step)), products[: n - start]
             with rows_from(start):
-                _forward.multiply(spec, block, Y, team, wording)
+                _forward.multiply_without_warning(spec, block, Y, team, wording)
+            if start == 0 and spec.density is not None:
+                warn_of_lost_rows(spec, block, Y, wording)
             _pack(Y, packed[start : start + step], team)
             advance(len(Y))
     return packed

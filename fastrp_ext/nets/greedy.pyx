@@ -47,18 +47,25 @@ def greedy_from_conflicts(const uint8_t[:, ::1] flags):
 
 
 def greedy_from_lists(const int64_t[:, ::1] conflicts):
-    """Flag each row unless it lists, or is listed by, an earlier flagged one. -1 is no row."""
-    result = np.zeros(len(conflicts), bool)
-    cdef uint8_t[::1] kept = result, is_listed = np.zeros(len(conflicts), bool)
+    """Return for each row an earlier member that it lists or that lists it, or else the row itself.
+
+    The members are the rows of that last kind. In a list, -1 is no row.
+    """
+    result = np.full(len(conflicts), -1, np.int64)
+    cdef int64_t[::1] covering = result
     cdef Py_ssize_t width = conflicts.shape[1], i, j
+    cdef int64_t other
     with nogil:
         for i in range(len(conflicts)):
             for j in range(width):
-                is_listed[i] |= conflicts[i, j] >= 0 and kept[conflicts[i, j]]
-            kept[i] = not is_listed[i]
-            for j in range(width if kept[i] else 0):
-                if conflicts[i, j] >= 0:
-                    is_listed[conflicts[i, j]] = True
+                other = conflicts[i, j]
+                if covering[i] < 0 and other >= 0 and covering[other] == other:
+                    covering[i] = other
+            if covering[i] < 0:
+                covering[i] = i
+                for j in range(width):
+                    if conflicts[i, j] > i and covering[conflicts[i, j]] < 0:
+                        covering[conflicts[i, j]] = i
     return result
 
 

@@ -77,7 +77,7 @@ def failures(monkeypatch, X):
     force_lists(monkeypatch, 3)
     monkeypatch.setattr(_cover_at_recall, "_CONFLICTS", 1)
     monkeypatch.setattr(_cover_at_recall, "_MISSES", [100])
-    monkeypatch.setattr(_cover_at_recall, "n_audited", lambda recall: 60)
+    monkeypatch.setattr(_cover_at_recall, "n_audited", lambda recall: 12)
     nets = [gamma_net(X, WIDE, recall=0.5, rng=seed, workers=1) for seed in range(5)]
     assert all(net.recall is not None for net in nets)
     usual = np.mean([share_apart(X, net, WIDE, 0) for net in nets])
@@ -127,7 +127,7 @@ def test_what_has_no_lists_gets_the_exact_net():
 
 def test_a_conflict_counts_whichever_row_lists_it():
     lists = np.array([[2, -1], [0, -1], [-1, -1], [1, 2], [3, 5], [-1, -1]])
-    assert_array_equal(greedy_from_lists(lists), [True, False, False, True, False, True])
+    assert_array_equal(greedy_from_lists(lists), [0, 0, 0, 3, 3, 5])
 
 
 @pytest.mark.parametrize("gamma", [GAMMA, "auto"])

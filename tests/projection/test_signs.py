@@ -14,6 +14,7 @@ X = np.random.default_rng(0).standard_normal((300, 70)) * (np.arange(70) % 3 > 0
 X[5] = 0
 
 
+@pytest.mark.filterwarnings("ignore:About .* of the rows were projected to zero")
 @pytest.mark.parametrize("options", oracles.KINDS.values(), ids=oracles.KINDS)
 @pytest.mark.parametrize("k", [1, 64, 77])
 def test_they_are_those_of_the_projection_for_any_input(isa, k, options, tmp_path, monkeypatch):
