@@ -173,7 +173,7 @@ def test_own_constants_reach_the_bound():
         (lambda: distortion_bound(H, X, 9, loss="squared"), "No bound covers"),
         (lambda: distortion_bound(Network(W, V), X, 9, loss="zero_one"), "No bound covers"),
         (lambda: distortion_bound(Linear(W.T), X, 9, "sjlt", loss="zero_one"), "i.i.d. entries"),
-        (lambda: distortion_bound(np.sum, X, 9), "Lipschitz"),
+        (lambda: distortion_bound(lambda rows: rows @ H, X, 9), "Lipschitz"),
         (lambda: distortion_bound(Network(W, V, math.sin), X, 9), "activation's constant"),
         (lambda: distortion_bound(H, X, 9, "srht"), "i.i.d. entries"),
         (lambda: distortion_bound(H, X, 9, "sparse", loss="zero_one"), "at least 1/3"),
