@@ -30,13 +30,14 @@ def extension(driver: Path) -> Extension:
 
 
 class BuildExtensions(build_ext):
-    """Leaves out AVX-VNNI where the assembler lacks it, as binutils before 2.36 does."""
+    """Uses every core, and leaves out AVX-VNNI where binutils is older than 2.36."""
 
     def build_extensions(self) -> None:
         probe = [*self.compiler.compiler_so, "-x", "c", "-c", "-o", os.devnull, "-"]
         source = b'__asm__("{vex} vpdpbusd %ymm0, %ymm1, %ymm2");'
         if subprocess.run(probe, input=source, capture_output=True).returncode:
             self.compiler.define_macro("FASTRP_NO_AVXVNNI")
+        self.parallel = os.cpu_count()
         super().build_extensions()
 
 
@@ -62,5 +63,4 @@ if __name__ == "__main__":  # on macOS, Cython's worker processes import this fi
             },
         ),
         cmdclass={"build_ext": BuildExtensions},
-        options={"build_ext": {"parallel": os.cpu_count()}},
     )
