@@ -19,9 +19,9 @@ from fastrp.neighbors._index.query import QuerySet, views_of
 from fastrp.neighbors._index.segments import IndexContents
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._search.searcher import LastBatch
-from fastrp_ext.search.collect.collectors import Within, sort_by_key
+from fastrp_ext.search.collect.collectors import Within, sort_matches
 
-_FIRST_ROOM = 1 << 21  # matches of all queries in the first pass, which bounds its memory
+_FIRST_ROOM = 1 << 24  # matches of all queries in the first pass, which take 256 MiB
 _FIRST_ROOM_A_QUERY = 64  # matches; at the usual radii few queries have more
 _MATCH_BYTES = 20  # a distance, and an index as it is listed and as it is returned
 
@@ -56,9 +56,6 @@ class RadiusSearch:
         way_out = "lower the radius, or pass fewer queries at a time"
         indices = allocate((int(indptr[-1]),), np.int64, way_out)
         keys = allocate(indices.shape, np.float64, way_out)
-        listed = queries, places = np.nonzero(np.arange(room) < counts[:, None])
-        targets = indptr[queries] + places
-        indices[targets], keys[targets] = first_indices[listed], first_keys[listed]
         if (is_long := counts > room).any():
             self._total -= int(counts[is_long].sum())
             counts[is_long] = 0
@@ -66,9 +63,20 @@ class RadiusSearch:
                 self._search(is_long, indptr, indices, keys, advance)
             if not np.array_equal(counts, np.diff(indptr)):  # some places would be left unset
                 raise ValueError(edited("Q"))
+
+        def sort(rows: slice) -> None:
+            starts = indptr[rows.start : rows.stop + 1]
+            sort_matches(first_indices[rows], first_keys[rows], starts, indices, keys, by_distance)
+            self._contents.metric.to_distances(keys[starts[0] : starts[-1]])
+
+        self._team.split(sort, m, in_seconds(len(indices) * costs.SORT_MATCH))
         if self._query_set.living is not None:  # the other queries have no matches
             indptr = indptr[np.append(self._query_set.living, True)]
-        return self._sorted_graph(indptr, indices, keys, by_distance)
+        shape = len(indptr) - 1, self._contents.n_ids
+        # Parts of SciPy and scikit-learn refuse int64 indices.
+        narrowest = np.int32 if max(len(keys), *shape) < 2**31 else np.int64
+        parts = keys, indices.astype(narrowest, copy=False), indptr.astype(narrowest)
+        return sparse.csr_array(parts, shape)
 
     def _search(
         self, wanted: Array | None, starts: Array, indices: Array, keys: Array, advance: Advance
@@ -110,26 +118,3 @@ class RadiusSearch:
                 f"radius={self._radius} gives over {self._total:,} matches, more than memory "
                 "holds; lower it, or pass fewer queries at a time."
             )
-
-    def _sorted_graph(
-        self, indptr: Array, indices: Array, keys: Array, by_distance: bool
-    ) -> sparse.csr_array:
-        m, n = len(indptr) - 1, self._contents.n_ids
-
-        def tile(rows: slice) -> None:
-            starts = indptr[rows.start : rows.stop + 1]
-            span = slice(starts[0], starts[-1])
-            if by_distance:
-                sort_by_key(starts, indices, keys)
-            else:
-                parts = keys[span], indices[span], starts - starts[0]
-                block = sparse.csr_array(parts, (len(starts) - 1, n))
-                block.sort_indices()
-                keys[span], indices[span] = block.data, block.indices
-            self._contents.metric.to_distances(keys[span])
-
-        self._team.split(tile, m, in_seconds(len(indices) * costs.SORT_MATCH))
-        # Parts of SciPy and scikit-learn refuse int64 indices.
-        narrowest = np.int32 if max(len(keys), m, n) < 2**31 else np.int64
-        parts = keys, indices.astype(narrowest, copy=False), indptr.astype(narrowest)
-        return sparse.csr_array(parts, shape=(m, n))

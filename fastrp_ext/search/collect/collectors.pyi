@@ -49,4 +49,11 @@ class Within(Collector):
         filter: RowFilter | None,
     ) -> None: ...
 
-def sort_by_key(starts: Int64s, indices: Int64s, keys: Float64s) -> None: ...
+def sort_matches(
+    first_indices: Int64s,
+    first_keys: Float64s,
+    starts: Int64s,
+    indices: Int64s,
+    keys: Float64s,
+    by_key: bool,
+) -> None: ...

@@ -184,16 +184,29 @@ cdef class Within(Collector):
         return False
 
 
-def sort_by_key(const int64_t[::1] starts, int64_t[::1] indices, double[::1] keys):
-    """Put what `Within` listed between each two `starts` in order of key, and then of index."""
+def sort_matches(
+    const int64_t[:, ::1] first_indices, const double[:, ::1] first_keys,
+    const int64_t[::1] starts, int64_t[::1] indices, double[::1] keys, bint by_key,
+):
+    """Write each query's matches between two `starts`, in order of index or first `by_key`.
+
+    They come from its row of the first arrays if they fit there, and are otherwise in place.
+    """
     cdef Scratch room = Scratch(np.diff(starts).max(initial=0) * sizeof(Entry))
     cdef Entry* entries = <Entry*>room.data
+    cdef const int64_t* listed_indices
+    cdef const double* listed_keys
     cdef Py_ssize_t query, first, count, at
     with nogil:
         for query in range(len(starts) - 1):
             first, count = starts[query], starts[query + 1] - starts[query]
-            for at in range(count):
-                entries[at].key, entries[at].index = exactly(keys[first + at]), indices[first + at]
+            if count <= first_keys.shape[1]:
+                listed_indices, listed_keys = &first_indices[query, 0], &first_keys[query, 0]
+            else:
+                listed_indices, listed_keys = &indices[first], &keys[first]
+            for at in range(count):  # only a key's high end decides the order
+                entries[at].key.low, entries[at].index = listed_keys[at], listed_indices[at]
+                entries[at].key.high = listed_keys[at] if by_key else 0
             sort_entries(entries, count)
             for at in range(count):
                 keys[first + at], indices[first + at] = entries[at].key.low, entries[at].index
