@@ -11,7 +11,11 @@ from support.force_lists import force_lists
 
 from fastrp import Neighbors, Projection, nearest
 from fastrp._core.runtime import memory, team
-from fastrp.neighbors._approximate import audit, finder, search
+from fastrp.neighbors._approximate import audit, finder, ladder, search, sifting
+from fastrp.neighbors._approximate.lists import all_of
+from fastrp.neighbors._metrics import EUCLIDEAN
+from fastrp.neighbors._results.filters import NO_FILTER
+from fastrp.neighbors._screens.base import Rows
 from fastrp_ext.core import isa as instruction_sets
 
 RECALL = 0.9
@@ -131,7 +135,9 @@ def test_a_seed_gives_one_result_however_the_work_is_divided(is_graph, forced, m
     )
     monkeypatch.setattr(team, "INLINE_SECONDS", 1e-12)
     monkeypatch.setattr(search, "_BATCH_BYTES", 100_000)
-    monkeypatch.setattr(finder, "_MOST_ROUTED", 5000)
+    monkeypatch.setattr(sifting, "_MOST_ROUTED", 5000)
+    monkeypatch.setattr(sifting, "_ROUTED_A_ROW", 0)
+    monkeypatch.setattr(sifting, "_MOST_SIFTED", 5000)
     monkeypatch.setattr(audit, "_PIECE_BYTES", 100_000)
     for workers in 2, 7:
         found = nearest(X, Q, 9, workers=workers, **options)
@@ -162,6 +168,46 @@ def test_the_audit_measures_what_its_queries_finally_get(
     differs = final != found.recall.samples  # for those that met too few rows, and became exact
     assert (final[differs] == 1).all() and differs.mean() < 0.03
     assert found.recall.interval(0.98)[0] >= recall
+
+
+@pytest.mark.parametrize("n_groups", [None, 40])
+def test_links_that_gain_too_little_are_made_again_before_the_audit(n_groups, forced, monkeypatch):
+    steps, follow, draw = [], finder.Finder.follow_links, audit.Sample.__init__
+    monkeypatch.setattr(ladder, "_LINK_GAIN", 1000)  # so that the first links are poor
+    monkeypatch.setattr(finder.Finder, "follow_links", lambda *a: steps.append(0) or follow(*a))
+    monkeypatch.setattr(audit.Sample, "__init__", lambda *a: steps.append(a[0]) or draw(*a))
+    X = np.random.default_rng(0).integers(100, size=(3000, 40)).astype(np.float32)
+    X[2900:] = X[:100]
+    groups = None if n_groups is None else np.arange(3000) % n_groups
+    found = nearest(X, None, 6, recall=0.98, rng=0, groups=groups)
+    assert len(steps) == 3 and steps[1] == 0
+    table = oracles.Table(X, X, "euclidean").distances.copy()
+    table[np.eye(3000, dtype=bool) if groups is None else groups[:, None] == groups] = np.inf
+    final = (found.distances <= np.sort(table)[:, 5:6]).mean(axis=1)
+    assert_array_equal(final[steps[2]._chosen], found.recall.samples)
+    assert final.mean() >= 0.98
+
+
+def test_groups_spare_a_query_many_lists_means_but_few_lists_that_it_wants(forced):
+    X, rng, one = rows(6000), np.random.default_rng(0), team.Team(1)
+    made = finder.Finder(Rows(EUCLIDEAN.prepare(X, one), EUCLIDEAN, one), NO_FILTER, 5, False, rng)
+    queries = made.encode(EUCLIDEAN.prepare(rows(200, seed=1), one), None)
+    flat = sifting.Sifter(made.lists, made.sifter._means, None, one)
+    [(reach, _)] = made.sifter.reaches(queries, made.begin(queries), np.array([5]))
+    unlimited = reach._replace(of_group=2**32)
+
+    def pairs(sifter, reach):
+        found = sifter._lists_within(queries, made.begin(queries), all_of(queries), reach)
+        return set(map(tuple, found.tolist()))
+
+    wanted = pairs(flat, unlimited)
+    assert len(wanted) == pytest.approx(5 * 200, abs=5)
+    assert pairs(made.sifter, unlimited) == wanted
+    assert pairs(made.sifter, reach) < wanted and len(pairs(made.sifter, reach)) > 0.9 * len(wanted)
+    tried = made.sifter._groups_within(
+        queries, made.begin(queries), all_of(queries), reach.of_group
+    )
+    assert len(tried) < 0.5 * 200 * len(made.sifter._group_means)
 
 
 def test_where_nothing_else_reaches_the_recall_the_search_is_exact(forced):

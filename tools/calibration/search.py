@@ -9,7 +9,7 @@ from fastrp import class_distances, nearest
 from fastrp._core.inputs.arrays import Matrix
 from fastrp._core.runtime.team import checkpoint
 from fastrp.neighbors._approximate.finder import Finder
-from fastrp.neighbors._approximate.ladder import ROWS_A_CANDIDATE
+from fastrp.neighbors._approximate.work import ROWS_A_CANDIDATE
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.neighbors._metrics.bits import Hamming
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
@@ -33,7 +33,7 @@ from fastrp.nets._space import Space
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.approximate.links import Explorer
 from fastrp_ext.search.approximate.lists import Codes, Meeting
-from fastrp_ext.search.collect.collectors import sort_by_key
+from fastrp_ext.search.collect.collectors import sort_matches
 
 from .timing import ONE_THREAD, Costs, cost_of, cost_of_one, fit, normal_rows, sparse_rows
 
@@ -208,9 +208,10 @@ def farthest_first() -> Costs:
 
 
 def sorting_matches() -> Costs:
-    keys = normal_rows(1000, 50, np.float64).ravel()
-    starts, indices = np.arange(0, len(keys) + 1, 50), np.arange(len(keys))
-    return {"SORT_MATCH": cost_of(lambda: sort_by_key(starts, indices, keys.copy())) / len(keys)}
+    keys = normal_rows(1000, 50, np.float64)
+    starts, indices = np.arange(0, keys.size + 1, 50), np.arange(keys.size).reshape(keys.shape)
+    arguments = indices, keys, starts, indices.flatten(), keys.flatten(), True
+    return {"SORT_MATCH": cost_of(sort_matches, *arguments) / keys.size}
 
 
 def lists_and_links() -> Costs:
@@ -221,7 +222,7 @@ def lists_and_links() -> Costs:
         calls.append((building / n, {"LIST_ROW": 1, "LIST_COORDINATE": d}))
         finder = Finder(rows, NO_FILTER, 10, True, rng)
         codes, order = finder.codes, finder.order_of_rows()
-        finder.graph = finder.link(codes, None)
+        finder.graph = finder.link(codes, finder.begin_graph(codes), None)
 
         def follow_links(
             codes: Codes = codes, graph: Any = finder.graph, order: Any = order

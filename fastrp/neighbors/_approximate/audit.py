@@ -9,14 +9,17 @@ from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.duplicates import Copies
 from fastrp.neighbors._approximate.finder import Effort, Finder
 from fastrp.neighbors._approximate.queries import CallQueries
+from fastrp.neighbors._approximate.sifting import Reach
 from fastrp.neighbors._results.best_so_far import BestSoFar, no_neighbors
 from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._screens.codes.encoding import Encoder
 from fastrp.neighbors._screens.codes.tree import CodeTreeScreen
 from fastrp.neighbors._search.searcher import LastBatch, Searcher
 from fastrp_ext.search.approximate.candidates import Candidates
+from fastrp_ext.search.approximate.lists import Codes
 
 _PIECE_BYTES = 24 << 20  # of codes that are laid out as leaves at a time, to stay in the cache
+_MOST_SIFTED = 256  # queries that choose the reaches, since each keeps a score for every list
 
 
 class Sample:
@@ -60,9 +63,11 @@ class Sample:
             return graph.candidates.take(self._chosen)
         return self.finder.begin(self._codes)
 
-    def reaches(self, counts: Array) -> list[tuple[int, float]]:
+    def reaches(self, counts: Array) -> list[tuple[Reach, float]]:
         """Return the reaches at which a query meets so many more lists, with their costs."""
-        return self.finder.reaches(self._codes, self._first_candidates(), counts)
+        some = np.arange(min(len(self._chosen), _MOST_SIFTED))
+        codes = Codes(self._codes.quantizer, self._codes.records[some])
+        return self.finder.sifter.reaches(codes, self._first_candidates().take(some), counts)
 
     def keys(self, effort: Effort) -> Array:
         """Return the keys of the rows that each query finds at this effort."""

@@ -17,7 +17,8 @@ from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Advance, checkpoint, no_progress
 from fastrp.neighbors._approximate import mapped, work
 from fastrp.neighbors._approximate.codes import RankedRows
-from fastrp.neighbors._approximate.lists import Lists, Router, Routes, all_of
+from fastrp.neighbors._approximate.lists import Lists, Router, Routes, all_of, spread_means
+from fastrp.neighbors._approximate.sifting import Reach, Sifter
 from fastrp.neighbors._results.best_so_far import BestSoFar
 from fastrp.neighbors._results.filters import Filter
 from fastrp.neighbors._screens.base import Rows
@@ -26,7 +27,7 @@ from fastrp_ext.core.hashes import link_copies
 from fastrp_ext.core.points import Points
 from fastrp_ext.search.approximate.candidates import N_FIRST_LISTS, Candidates
 from fastrp_ext.search.approximate.links import Explorer, Links
-from fastrp_ext.search.approximate.lists import Codes, Sieve
+from fastrp_ext.search.approximate.lists import Codes
 from fastrp_ext.search.approximate.measuring import Measurer
 from fastrp_ext.search.codes.quantizer import ERROR
 
@@ -34,22 +35,17 @@ LIST_ROWS = 256  # smaller lists waste fewer products, but take longer to route 
 _STAGE = 256  # coordinates, which keep a leaf's stage in the first-level cache
 _SPREAD_SHARE = 0.5  # of a list's spread that counts against it; all or none needs more lists
 _SPARE_CANDIDATES = 8  # beyond the neighbours and the query itself, for what rounding puts behind
-_MOST_ROUTED = 1 << 23  # pairs of a query and a list that are gathered, in about 200 MB
-_MOST_SIFTED = 1 << 22  # such pairs that one task tries
-_LEAST_WAVE = 16  # such tasks between two counts of the pairs, so that few threads wait
-_ANY_REACH = 1 << 32  # which exceeds the difference of any two scores
 _ERROR_SAMPLE = 1024  # rows
 
 
 class Effort(NamedTuple):
     """What a query does after it has met its first lists.
 
-    Unless `reach` is None, it meets the lists whose means score at most so far under its anchor,
-    which `Sieve` defines. So a query with far neighbours meets many lists, and one in a tight
-    cluster none. In a graph, it then follows the links of its `breadth` best candidates.
+    It meets the lists within any `reach`. In a graph, it then follows the links of its `breadth`
+    best candidates.
     """
 
-    reach: int | None
+    reach: Reach | None
     breadth: int = 0
 
 
@@ -82,8 +78,10 @@ class Finder(RankedRows):
         self.lists = Lists(self.codes, indexed, LIST_ROWS, rng, self.team, n_nearest)
         # Under the inner product a query favours long rows, of which a centre knows nothing.
         favours_some = rows.metric.place(rows.points).penalties is not None
-        self._means = self.lists.means(1 if favours_some else _SPREAD_SHARE, self.team)
-        self._router = Router(self._means, rng, self.team) if favours_some else self.lists.router
+        share = 1 if favours_some else _SPREAD_SHARE
+        means = spread_means(self.codes, self.lists.members, self.lists.starts, share, self.team)
+        self._router = Router(means, rng, self.team) if favours_some else self.lists.router
+        self.sifter = Sifter(self.lists, means, self._router.groups, self.team)
         self._indexed, homes = indexed, self.lists.nearest.lists[:, 0]
         self.first_cost = N_FIRST_LISTS * self.lists.cost(homes) / len(homes)  # for each query
         self.graph: Graph | None = None
@@ -107,31 +105,19 @@ class Finder(RankedRows):
         self.lists.meet(queries, order, first.lists.take(order, axis=0), candidates, self.team)
         return candidates
 
-    def reaches(
-        self, queries: Codes, candidates: Candidates, counts: Array
-    ) -> list[tuple[int, float]]:
-        """Return the reaches at which these queries meet so many more lists each, and the costs."""
-        sieve = Sieve(self._means, queries, candidates, checkpoint)
-        visitors, lists, scores = sieve.within(all_of(queries), _ANY_REACH).T
-        gaps = sieve.anchors()[visitors] - scores
-        if len(gaps) == 0:
-            return []
-        ranks = np.unique((counts * len(queries)).astype(int).clip(max=len(gaps) - 1))
-        sifting = len(self._means) * work.pair(self.codes.d)
-        return [
-            (reach, sifting + self.lists.cost(lists[gaps <= reach]) / len(queries))
-            for reach in np.unique(np.sort(gaps)[ranks]).tolist()
-        ]
-
-    def link(self, queries: Codes, reach: int | None) -> Graph:
-        """Let all the rows, as these `queries`, meet their lists, and link each to its best."""
-        order, members = self.order_of_rows(), self.lists.members
-        first, unlisted = Routes.empty(len(queries), N_FIRST_LISTS), order[len(members) :]
+    def begin_graph(self, queries: Codes) -> Candidates:
+        """Do as `begin` does, for all the rows as these `queries`. Most are routed already."""
+        order = self.order_of_rows()
+        first, unlisted = Routes.empty(len(queries), N_FIRST_LISTS), order[len(self._indexed) :]
         first.put(self._indexed, self.lists.nearest)
         first.put(unlisted, self._router.route(queries, unlisted, N_FIRST_LISTS, self.team))
-        candidates = self._meet_first(queries, order, first)
+        return self._meet_first(queries, order, first)
+
+    def link(self, queries: Codes, candidates: Candidates, reach: Reach | None) -> Graph:
+        """Let all the rows, as these `queries`, meet more lists, and link each to its best."""
+        members = self.lists.members
         if reach is not None:
-            self._meet_more_lists(queries, order, reach, candidates)
+            self.sifter.meet(queries, candidates, self.order_of_rows(), reach)
         n, sizes = len(queries), np.diff(self.lists.starts)
         homes = np.zeros(n, np.uint16)
         homes[members] = np.repeat(np.arange(len(sizes)).astype(np.uint16), sizes)
@@ -144,6 +130,19 @@ class Finder(RankedRows):
         link_back = partial(links.link_back, candidates, members, checkpoint)
         self.team.map(link_back, list(map(slice, ends, ends[1:])))
         return Graph(links, candidates)
+
+    def follow_links(self, queries: Codes, graph: Graph, breadth: int) -> None:
+        """Improve the candidates of all the listed rows, as these `queries`."""
+        members = self.lists.members
+
+        def tile(span: slice) -> None:
+            explorer = Explorer(
+                self.codes, graph.links, queries, graph.candidates, breadth, checkpoint
+            )
+            explorer.run(members[span])
+
+        cost = len(members) * work.followed_links(self.codes.d, breadth)
+        self.team.split(tile, len(members), in_seconds(cost))
 
     def order_of_rows(self) -> Array:
         """Return all the rows, those of one list together, so that they share what they fetch."""
@@ -164,7 +163,7 @@ class Finder(RankedRows):
         """Add to the `candidates` of the queries, and write the nearest of them to `best`."""
         order = all_of(queries) if order is None else order
         if effort.reach is not None:
-            self._meet_more_lists(queries, order, effort.reach, candidates)
+            self.sifter.meet(queries, candidates, order, effort.reach)
         comparer = self.rows.metric.comparer(self.rows.points, points)
         next_copy = self.rows.copies.next_copy
 
@@ -192,23 +191,6 @@ class Finder(RankedRows):
             self.team.split(
                 partial(tile, chosen, rows), len(chosen), in_seconds(len(chosen) * cost)
             )
-
-    def _meet_more_lists(
-        self, queries: Codes, order: Array, reach: int, candidates: Candidates
-    ) -> None:
-        """The more pairs are gathered before they meet, the more queries share each list."""
-
-        def sift(chosen: Array) -> Array:
-            return Sieve(self._means, queries, candidates, checkpoint).within(chosen, reach)
-
-        tiles = np.array_split(order, len(order) * len(self._means) // _MOST_SIFTED + 1)
-        step, found = max(_LEAST_WAVE, 2 * self.team.workers), []
-        for start in range(0, len(tiles), step):
-            found += self.team.map(sift, tiles[start : start + step])
-            if sum(map(len, found)) >= _MOST_ROUTED or start + step >= len(tiles):
-                visitors, lists = (np.concatenate([x[:, j] for x in found]) for j in (0, 1))
-                found.clear()
-                self.lists.meet(queries, visitors, lists[:, None], candidates, self.team)
 
 
 def _indexed_rows(rows: Rows, filter: Filter) -> tuple[Copies, Array | None]:

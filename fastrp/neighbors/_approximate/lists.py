@@ -62,19 +62,9 @@ class Lists:
             members, starts = by_list(homes, training, len(centres))
             centres = mean_codes(codes, members, np.unique(starts), team)  # without the empty lists
         self.router = Router(centres, rng, team)
+        self.router.renumber_by_group()
         self.nearest = self.router.route(codes, rows, n_nearest, team)
         self.members, self.starts = by_list(self.nearest.lists[:, :1], rows, len(centres))
-
-    def means(self, share: float, team: Team) -> Codes:
-        """Return the lists' means. With a `share` of 1 each scores as its rows do on average.
-
-        With 0 it scores as a point, which flatters a list whose rows are far apart.
-        """
-        means = mean_codes(self.codes, self.members, self.starts, team)
-        totals = np.append(0, self.codes.biases()[self.members].cumsum(dtype=np.int64))
-        of_rows = np.diff(totals[self.starts]) / np.diff(self.starts).clip(1)
-        means.biases()[:] = share * of_rows + (1 - share) * means.biases()
-        return means
 
     def meet(
         self,
@@ -113,9 +103,15 @@ class Router:
     """Finds the centres that are nearest to a query, or nearly so."""
 
     def __init__(self, centres: Codes, rng: np.random.Generator, team: Team) -> None:
-        self.centres, self._groups = centres, None
+        self.centres, self.groups = centres, None
         if len(centres) > _MOST_UNGROUPED:
-            self._groups = Lists(centres, all_of(centres), _GROUP_CENTRES, rng, team)
+            self.groups = Lists(centres, all_of(centres), _GROUP_CENTRES, rng, team)
+
+    def renumber_by_group(self) -> None:
+        """Give near centres near numbers, so that queries in that order share what they fetch."""
+        if groups := self.groups:
+            self.centres.records[:] = self.centres.records[groups.members]
+            groups.members = all_of(self.centres)
 
     def route(self, queries: Codes, chosen: Array, count: int, team: Team) -> Routes:
         """Find `count` centres for each `chosen` query."""
@@ -133,14 +129,14 @@ class Router:
         n, m = len(self.centres), len(queries)
         candidates = Candidates(m, count)
         candidates.clear(slice(None))
-        if self._groups is None:
+        if self.groups is None:
             meeting = Meeting(self.centres, queries, candidates, checkpoint)
             ends = np.array([[0, n], [0, m]])
             meeting.run(all_of(self.centres), ends[0], all_of(queries), ends[1], slice(0, m))
         else:
             groups = Routes.empty(m, _MET_GROUPS)
-            self._groups.router._nearest(queries, _MET_GROUPS).write(*groups)
-            self._groups.meet(queries, all_of(queries), groups.lists, candidates, None)
+            self.groups.router._nearest(queries, _MET_GROUPS).write(*groups)
+            self.groups.meet(queries, all_of(queries), groups.lists, candidates, None)
         return candidates
 
 
@@ -160,3 +156,15 @@ def mean_codes(codes: Codes, members: Array, starts: Array, team: Team) -> Codes
 
     team.split(tile, len(sizes), in_seconds(len(members) * work.linked_row(codes.d)))
     return Codes(quantizer, records)
+
+
+def spread_means(codes: Codes, members: Array, starts: Array, share: float, team: Team) -> Codes:
+    """Return the lists' means. With a `share` of 1 each scores as its rows do on average.
+
+    With 0 it scores as a point, which flatters a list whose rows are far apart.
+    """
+    means = mean_codes(codes, members, starts, team)
+    totals = np.append(0, codes.biases()[members].cumsum(dtype=np.int64))
+    of_rows = np.diff(totals[starts]) / np.diff(starts).clip(1)
+    means.biases()[:] = share * of_rows + (1 - share) * means.biases()
+    return means

@@ -98,7 +98,7 @@ def budget(
     exact = exact_share * m * one_exactly
     if n * work.row(d) + PILOT_QUERIES * one_exactly > _MOST_WASTED * exact or m == 0:
         return 0
-    left = _MOST_SPENT * exact - n_audited(recall) * one_exactly
+    left = _MOST_SPENT * exact - n_audited(recall, m) * one_exactly
     return max(0, left / m - work.query(d, n_neighbors))
 
 
@@ -109,7 +109,7 @@ def unpruned_share(survey: Survey, d: int) -> float:
 
 def _check_room(X: Array, metric: Metric, is_graph: bool, n_neighbors: int, recall: float) -> None:
     n, d = X.shape
-    size = d + _ROW_BYTES + n_audited(recall) * d * _QUERY_COORDINATE_BYTES / n
+    size = d + _ROW_BYTES + n_audited(recall, n) * d * _QUERY_COORDINATE_BYTES / n
     if is_graph:
         size += _GRAPH_ROW_BYTES + _CANDIDATE_BYTES * n_neighbors
     if not (X.dtype == stored_type(X) and is_packed(X)):

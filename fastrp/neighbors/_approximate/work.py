@@ -5,6 +5,8 @@ from __future__ import annotations
 from fastrp.neighbors._screens import costs
 from fastrp.neighbors._screens.codes.forecast import unpruned_cost
 
+ROWS_A_CANDIDATE = 12  # that its links lead to, and that the query has not yet met
+
 
 def pair(d: int) -> float:
     """Return the cost of one product of a row's code and a query's."""
@@ -24,3 +26,8 @@ def query(d: int, n_neighbors: int) -> float:
 def linked_row(d: int) -> float:
     """Return the cost of meeting a row by a link, or of otherwise fetching its code."""
     return costs.LINKED_ROW + costs.LINKED_COORDINATE * d
+
+
+def followed_links(d: int, breadth: int) -> float:
+    """Return the cost of following the links of so many of a query's candidates."""
+    return breadth * ROWS_A_CANDIDATE * linked_row(d)

@@ -83,8 +83,9 @@ def _layer(
     finder = Finder(rows, NO_FILTER, _NEIGHBORS, True, rng, stage=rows.points.d)
     codes, order, team = finder.codes, finder.lists.members, rows.team
     pilot = Codes(codes.quantizer, codes.records[rng.choice(order, PILOT_QUERIES)])
-    reaches = finder.reaches(pilot, finder.begin(pilot), np.array([_MORE_LISTS]))
-    links, candidates = finder.link(codes, reaches[0][0] if reaches else None)
+    reaches = finder.sifter.reaches(pilot, finder.begin(pilot), np.array([_MORE_LISTS]))
+    reach = reaches[0][0] if reaches else None
+    links, candidates = finder.link(codes, finder.begin_graph(codes), reach)
     table = np.full((len(codes), _MOST_LINKS), -1, np.int32)
     pruner = partial(Pruner, codes, table, held_out, _COVER, _MOST_CANDIDATES)
 

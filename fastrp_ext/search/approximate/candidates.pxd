@@ -13,7 +13,7 @@ cdef class Candidates:
     cdef int64_t[:, ::1] rows_of_table
     cdef const uint16_t[:, ::1] first_lists  # modulo 2¹⁶
     cdef const int32_t[::1] last_first_score  # that of the last of those lists' centres
-    cdef int32_t[::1] met_from  # a query has also met the lists that score at least this
+    cdef int32_t[::1] met_from  # a query has also met its groups' lists that score at least this
     cdef readonly int count
 
 

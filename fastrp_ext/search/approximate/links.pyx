@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastrp_ext.core.interrupts cimport Interrupts
-from fastrp_ext.core.isa cimport LEAF, RUN_WORDS, UNEXPLORED, screen_tiles
+from fastrp_ext.core.isa cimport LEAF, RUN_WORDS, UNEXPLORED, prefetch, screen_tiles
 from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.approximate.candidates cimport (
     NO_ROW, Candidates, fetch_bytes, fetch_keys, keys_of, met_first, row_of,
@@ -38,7 +38,10 @@ cdef class Links:
         self.targets, self.degrees = np.empty((n, MOST_LINKS), np.int32), np.zeros(n, np.uint8)
 
     def link_forward(self, Candidates candidates not None, const int32_t[::1] rows):
-        """Link some rows to their best candidates. The rows themselves were the queries."""
+        """Link some rows to their best candidates, which all count as unexplored from now on.
+
+        The rows themselves were the queries.
+        """
         cdef Py_ssize_t at, j
         cdef int32_t row, target, count
         with nogil:
@@ -47,6 +50,7 @@ cdef class Links:
                 memset(&self.targets[row, 0], -1, MOST_LINKS * sizeof(int32_t))
                 for j in range(candidates.count):
                     target = row_of(keys_of(candidates, row)[j])
+                    keys_of(candidates, row)[j] |= UNEXPLORED if target != NO_ROW else 0
                     if target != row and target != NO_ROW and count < FORWARD:
                         self.targets[row, count], count = target, count + 1
                 self.degrees[row] = count
@@ -167,6 +171,7 @@ cdef class Explorer:
                     target = targets[link]
                     if target < 0:
                         break
+                    prefetch(&self.links.homes[target])
                     fresh[n_unseen] = target
                     n_unseen += self.seen[_place(target)] != target
                     self.seen[_place(target)] = target

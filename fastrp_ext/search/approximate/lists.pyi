@@ -38,5 +38,13 @@ class Meeting:
     ) -> None: ...
 
 class Sieve(Meeting):
-    def within(self, chosen: NDArray[np.int32], reach: int) -> NDArray[np.int32]: ...
+    def within(
+        self,
+        reach: int,
+        are_lists: bool,
+        members: NDArray[np.int32],
+        starts: NDArray[np.int64],
+        visitors: NDArray[np.int32],
+        visitor_starts: NDArray[np.int64],
+    ) -> NDArray[np.int32]: ...
     def anchors(self) -> NDArray[np.int64]: ...

@@ -212,26 +212,31 @@ cdef class Meeting:
 
 @cython.final
 cdef class Sieve(Meeting):
-    """Its rows are the means of lists. It finds those that are worth a query's visit."""
+    """Its rows are the means of lists, or of groups. It finds those that are worth a visit."""
 
     cdef int64_t reach
-    cdef int32_t[:, ::1] found  # a query, a list and its score
+    cdef bint are_lists
+    cdef int32_t[:, ::1] found  # a query, a mean and its score
     cdef Py_ssize_t n_found
 
-    def within(self, const int32_t[::1] chosen, int64_t reach):
-        """Return each query, list and score at most `reach` under that query's anchor.
+    def within(
+        self, int64_t reach, bint are_lists, members, starts, const int32_t[::1] visitors,
+        visitor_starts,
+    ):
+        """Return each query, mean and score at most `reach` under that query's anchor.
 
-        Those that a query has met are left out, and it is taken to meet the others.
+        The last arguments are those of `run`. If the means `are_lists`, those that a query has met
+        are left out, and it is taken to meet the others.
         """
         cdef int32_t* met_from = &self.candidates.met_from[0]
-        cdef int32_t query
-        n, m = len(self.rows), len(chosen)
-        self.reach, self.found, self.n_found = reach, np.empty((n * m, 3), np.int32), 0
-        lists, ends = np.arange(n, dtype=np.int32), np.array([[0, n], [0, m]])
-        self.run(lists, ends[0], chosen, ends[1], slice(0, m))
-        for query in chosen:
-            met_from[query] = min(met_from[query], self._floor(query))
-        return np.array(self.found[: self.n_found])
+        cdef Py_ssize_t at
+        found = np.empty((np.sum(np.diff(starts) * np.diff(visitor_starts)), 3), np.int32)
+        self.reach, self.are_lists, self.found, self.n_found = reach, are_lists, found, 0
+        self.run(members, starts, visitors, visitor_starts, slice(0, len(visitors)))
+        with nogil:
+            for at in range(len(visitors) if are_lists else 0):
+                met_from[visitors[at]] = min(met_from[visitors[at]], self._floor(visitors[at]))
+        return found[: self.n_found]
 
     def anchors(self):
         """Return the score from which each query's reach is measured."""
@@ -255,9 +260,10 @@ cdef class Sieve(Meeting):
         cdef int32_t* found
         cdef int place
         places &= screen_tiles().reaching(scores, floor[0])
-        places &= ~screen_tiles().reaching(scores, self.candidates.met_from[query])
+        if self.are_lists:
+            places &= ~screen_tiles().reaching(scores, self.candidates.met_from[query])
         while places:
             place, places = lowest_bit(places), places & (places - 1)
             found = &self.found[self.n_found, 0]
             found[0], found[1], found[2] = query, members[place], scores[place]
-            self.n_found += not met_first(self.candidates, query, members[place])
+            self.n_found += not (self.are_lists and met_first(self.candidates, query, found[1]))
