@@ -24,6 +24,20 @@ def _summary(records: dict[str, Record]) -> list[str]:
     return lines
 
 
+def _sizes(records: dict[str, Record]) -> list[str]:
+    """Return the graphs of each size, from the rows that `race_a_size` adds."""
+    lines = ["| Rows | Exactly | Memory | At a recall of 0.95 | Memory |", "|---" * 5 + "|"]
+    rows = [row for row in records["Zen 5"].rows if row.name in ("sizes", "huge")]
+    for row in sorted(rows, key=lambda row: row.cost):
+        if size := re.fullmatch(r"graph of (\S+) at 0.95", row.work):
+            assert row.peak_bytes is not None
+            exact = table.duration(row.rival_cost) + " (scaled up)" * ("scaled" in row.rival)
+            at_recall = table.duration(row.cost), table.megabytes(row.peak_bytes)
+            cells = size[1], exact, row.agreement.split("it holds ")[1], *at_recall
+            lines.append("| " + " | ".join(cells) + " |")
+    return lines
+
+
 def _every_row(records: dict[str, Record]) -> list[str]:
     lines = []
     for machine, record in records.items():
@@ -43,6 +57,7 @@ def pages(records: dict[str, Record]) -> dict[Path, str]:
     """Return the text that each page should have."""
     figures = {
         ROOT / "README.md": _summary(records),
+        ROOT / "docs/performance.md": _sizes(records),
         ROOT / "docs/benchmarks.md": _every_row(records),
     }
     return {

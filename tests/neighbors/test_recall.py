@@ -1,6 +1,8 @@
 """All of `recall=` but its promise: exact distances, filters, seeds, types, limits and errors."""
 
 import pickle
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -194,6 +196,7 @@ def test_groups_spare_a_query_many_lists_means_but_few_lists_that_it_wants(force
     queries = made.encode(EUCLIDEAN.prepare(rows(200, seed=1), one), None)
     flat = sifting.Sifter(made.lists, made.sifter._means, None, one)
     [(reach, _)] = made.sifter.reaches(queries, made.begin(queries), np.array([5]))
+    assert reach.most_lists == 15
     unlimited = reach._replace(of_group=2**32)
 
     def pairs(sifter, reach):
@@ -203,7 +206,10 @@ def test_groups_spare_a_query_many_lists_means_but_few_lists_that_it_wants(force
     wanted = pairs(flat, unlimited)
     assert len(wanted) == pytest.approx(5 * 200, abs=5)
     assert pairs(made.sifter, unlimited) == wanted
-    assert pairs(made.sifter, reach) < wanted and len(pairs(made.sifter, reach)) > 0.9 * len(wanted)
+    by_query = sorted(wanted, key=lambda pair: (pair[0], -pair[2]))
+    best = {pair for _, some in groupby(by_query, itemgetter(0)) for pair in list(some)[:2]}
+    assert pairs(made.sifter, unlimited._replace(most_lists=2)) == best
+    assert 0.9 * len(wanted) < len(pairs(made.sifter, reach) & wanted) < len(wanted)
     tried = made.sifter._groups_within(
         queries, made.begin(queries), all_of(queries), reach.of_group
     )

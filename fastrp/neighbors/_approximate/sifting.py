@@ -19,6 +19,7 @@ _SPREAD_SHARE = 0.5  # of a group's spread that counts against it
 # Of the neighbours in the lists within a reach, about so many should be in the groups that are
 # tried. On embeddings those are a third of the groups, and the other lists hardly raise the recall.
 _KEPT_SHARE = 0.95
+_MOST_OVER_MEAN = 3  # lists of one query, over the mean. Twice or four times needs more of them
 _MOST_SIFTED = 1 << 23  # pairs of a query and a list that one task may try
 # Such pairs, of about 24 bytes, are gathered before they meet: so many, or so many for each row.
 # With fewer, fetching a list's rows would take longer than meeting its few visitors.
@@ -30,11 +31,13 @@ class Reach(NamedTuple):
     """How far the mean of a list, and that of its group, may score under a query's anchor.
 
     `Sieve` defines the anchor. A query with far neighbours meets many lists, and one in a tight
-    cluster none.
+    cluster none. Where very many lists are within reach, each holds few neighbours, so only the
+    best `most_lists` are met.
     """
 
     of_list: int
     of_group: int
+    most_lists: int
 
 
 class Sifter:
@@ -50,31 +53,35 @@ class Sifter:
         self, queries: Codes, candidates: Candidates, counts: Array
     ) -> list[tuple[Reach, float]]:
         """Return the reaches at which these queries meet about so many more lists, with costs."""
-        m, sizes = len(queries), np.diff(self._starts)
+        m, n_lists, sizes = len(queries), len(self._means), np.diff(self._starts)
         anchors = Sieve(self._means, queries, candidates, checkpoint).anchors()
-        visitors, groups, scores = self._groups_within(
-            queries, candidates, all_of(queries), _ANY_REACH
-        ).T
-        group_gaps = np.empty((m, len(sizes)), np.int64)
-        group_gaps[visitors, groups] = anchors[visitors] - scores
-        visitors, lists, scores = self._lists_within(
-            queries, candidates, all_of(queries), Reach(_ANY_REACH, _ANY_REACH)
-        ).T
-        if len(lists) == 0:
-            return []
-        gaps, group_of = anchors[visitors] - scores, np.empty(len(self._means), np.int64)
+
+        def as_gaps(found: Array, n_means: int) -> Array:
+            gaps = np.full((m, n_means), _ANY_REACH)
+            gaps[found[:, 0], found[:, 1]] = anchors[found[:, 0]] - found[:, 2]
+            return gaps
+
+        given = queries, candidates, all_of(queries)
+        group_gaps = as_gaps(self._groups_within(*given, _ANY_REACH), len(sizes))
+        gaps = as_gaps(self._lists_within(*given, Reach(_ANY_REACH, _ANY_REACH, n_lists)), n_lists)
+        ranked, group_of = gaps.argsort(), np.empty(n_lists, np.int64)
         group_of[self._members] = np.repeat(np.arange(len(sizes)), sizes)
         group_costs = sizes * work.pair(queries.d) + LIST_VISIT
-        ranks = (counts * m).astype(int).clip(max=len(gaps) - 1)
-        reaches = []
-        for of_list in np.unique(np.sort(gaps)[ranks]).tolist():
-            near = np.flatnonzero(gaps <= of_list)
-            needed = group_gaps[visitors[near], group_of[lists[near]]]
-            of_group = _group_reach(needed, visitors[near]) if len(sizes) > 1 else _ANY_REACH
+        reaches = {}
+        for count in counts:
+            most = min(max(N_FIRST_LISTS, round(_MOST_OVER_MEAN * count)), n_lists)
+            best = np.take_along_axis(gaps, ranked[:, :most], axis=1)
+            if len(unmet := np.sort(best[best < _ANY_REACH])) == 0:
+                break
+            of_list = int(unmet[min(int(count * m), len(unmet) - 1)])
+            visitors, ranks = np.nonzero(best <= of_list)
+            lists = ranked[visitors, ranks]
+            needed = group_gaps[visitors, group_of[lists]]
+            of_group = _group_reach(needed, visitors) if len(sizes) > 1 else _ANY_REACH
             sifting = float(((group_gaps <= of_group) * group_costs).sum())
-            cost = sifting + self._lists.cost(lists[near[needed <= of_group]])
-            reaches.append((Reach(of_list, of_group), cost / m))
-        return reaches
+            cost = sifting + self._lists.cost(lists[needed <= of_group])
+            reaches[Reach(of_list, of_group, most)] = cost / m
+        return list(reaches.items())
 
     def meet(self, queries: Codes, candidates: Candidates, order: Array, reach: Reach) -> None:
         """Let the queries in this `order` meet the lists within a reach that they have not met."""
@@ -98,7 +105,7 @@ class Sifter:
         """Return each query, group and score."""
         sieve = Sieve(self._group_means, queries, candidates, checkpoint)
         ends = np.array([[0, len(self._group_means)], [0, len(chosen)]])
-        return sieve.within(reach, False, all_of(self._group_means), ends[0], chosen, ends[1])
+        return sieve.within(reach, None, all_of(self._group_means), ends[0], chosen, ends[1])
 
     def _lists_within(
         self, queries: Codes, candidates: Candidates, chosen: Array, reach: Reach
@@ -107,7 +114,9 @@ class Sifter:
         pairs = self._groups_within(queries, candidates, chosen, reach.of_group)
         visitors, starts = by_list(pairs[:, 1:2], pairs[:, 0].copy(), len(self._group_means))
         sieve = Sieve(self._means, queries, candidates, checkpoint)
-        return sieve.within(reach.of_list, True, self._members, self._starts, visitors, starts)
+        return sieve.within(
+            reach.of_list, reach.most_lists, self._members, self._starts, visitors, starts
+        )
 
 
 def _group_reach(needed: Array, visitors: Array) -> int:

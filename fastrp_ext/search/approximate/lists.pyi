@@ -41,7 +41,7 @@ class Sieve(Meeting):
     def within(
         self,
         reach: int,
-        are_lists: bool,
+        most: int | None,
         members: NDArray[np.int32],
         starts: NDArray[np.int64],
         visitors: NDArray[np.int32],

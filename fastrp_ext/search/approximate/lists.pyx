@@ -220,23 +220,45 @@ cdef class Sieve(Meeting):
     cdef Py_ssize_t n_found
 
     def within(
-        self, int64_t reach, bint are_lists, members, starts, const int32_t[::1] visitors,
-        visitor_starts,
+        self, int64_t reach, most, members, starts, const int32_t[::1] visitors, visitor_starts
     ):
         """Return each query, mean and score at most `reach` under that query's anchor.
 
-        The last arguments are those of `run`. If the means `are_lists`, those that a query has met
-        are left out, and it is taken to meet the others.
+        The last arguments are those of `run`. For groups, `most` is None. Of the lists that a query
+        has not met, it gets the best `most` and any that tie, and is taken to meet them.
         """
-        cdef int32_t* met_from = &self.candidates.met_from[0]
-        cdef Py_ssize_t at
         found = np.empty((np.sum(np.diff(starts) * np.diff(visitor_starts)), 3), np.int32)
-        self.reach, self.are_lists, self.found, self.n_found = reach, are_lists, found, 0
+        self.reach, self.are_lists, self.found, self.n_found = reach, most is not None, found, 0
         self.run(members, starts, visitors, visitor_starts, slice(0, len(visitors)))
-        with nogil:
-            for at in range(len(visitors) if are_lists else 0):
-                met_from[visitors[at]] = min(met_from[visitors[at]], self._floor(visitors[at]))
+        if self.are_lists:
+            self._keep_the_best(visitors, most)
         return found[: self.n_found]
+
+    cdef int _keep_the_best(self, const int32_t[::1] visitors, Py_ssize_t most) except -1:
+        """Lower each query's `met_from` to its floor or its `most`th score, and drop the rest."""
+        cdef int32_t* met_from = &self.candidates.met_from[0]
+        cdef int32_t[:, ::1] found = self.found
+        cdef Py_ssize_t n_kept = 0, first = 0, at, j
+        ordered = np.empty(self.n_found, np.int64)
+        cdef int64_t[::1] keys = ordered
+        with nogil:
+            for at in range(len(visitors)):
+                met_from[visitors[at]] = min(met_from[visitors[at]], self._floor(visitors[at]))
+            for at in range(len(keys)):
+                keys[at] = (<int64_t>found[at, 0] << 32) + BEST_SCORE - found[at, 2]
+        ordered.sort()
+        with nogil:
+            for at in range(len(keys)):
+                if keys[at] >> 32 != keys[first] >> 32:
+                    first = at
+                if at - first + 1 == most:
+                    met_from[keys[at] >> 32] = BEST_SCORE - <int32_t>keys[at]
+            for at in range(len(keys)):
+                for j in range(3):
+                    found[n_kept, j] = found[at, j]
+                n_kept += found[at, 2] >= met_from[found[at, 0]]
+        self.n_found = n_kept
+        return 0
 
     def anchors(self):
         """Return the score from which each query's reach is measured."""
