@@ -13,8 +13,7 @@ from support.force_lists import force_lists
 
 from fastrp import Neighbors, Projection, nearest
 from fastrp._core.runtime import memory, team
-from fastrp.neighbors._approximate import audit, finder, ladder, search, sifting
-from fastrp.neighbors._approximate.lists import all_of
+from fastrp.neighbors._approximate import audit, finder, ladder, lists, search, sifting
 from fastrp.neighbors._metrics import EUCLIDEAN
 from fastrp.neighbors._results.filters import NO_FILTER
 from fastrp.neighbors._screens.base import Rows
@@ -139,6 +138,7 @@ def test_a_seed_gives_one_result_however_the_work_is_divided(is_graph, forced, m
     monkeypatch.setattr(search, "_BATCH_BYTES", 100_000)
     monkeypatch.setattr(sifting, "_MOST_ROUTED", 5000)
     monkeypatch.setattr(sifting, "_ROUTED_A_ROW", 0)
+    monkeypatch.setattr(lists, "_LEAST_PART", 1)
     monkeypatch.setattr(sifting, "_MOST_SIFTED", 5000)
     monkeypatch.setattr(audit, "_PIECE_BYTES", 100_000)
     for workers in 2, 7:
@@ -200,7 +200,7 @@ def test_groups_spare_a_query_many_lists_means_but_few_lists_that_it_wants(force
     unlimited = reach._replace(of_group=2**32)
 
     def pairs(sifter, reach):
-        found = sifter._lists_within(queries, made.begin(queries), all_of(queries), reach)
+        found = sifter._lists_within(queries, made.begin(queries), lists.all_of(queries), reach)
         return set(map(tuple, found.tolist()))
 
     wanted = pairs(flat, unlimited)
@@ -211,7 +211,7 @@ def test_groups_spare_a_query_many_lists_means_but_few_lists_that_it_wants(force
     assert pairs(made.sifter, unlimited._replace(most_lists=2)) == best
     assert 0.9 * len(wanted) < len(pairs(made.sifter, reach) & wanted) < len(wanted)
     tried = made.sifter._groups_within(
-        queries, made.begin(queries), all_of(queries), reach.of_group
+        queries, made.begin(queries), lists.all_of(queries), reach.of_group
     )
     assert len(tried) < 0.5 * 200 * len(made.sifter._group_means)
 

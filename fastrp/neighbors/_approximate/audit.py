@@ -7,6 +7,7 @@ import numpy as np
 from fastrp._core.estimate import Estimate, betting_lower_bound
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.numerics.duplicates import Copies
+from fastrp._core.runtime.team import Team
 from fastrp.neighbors._approximate.finder import Effort, Finder
 from fastrp.neighbors._approximate.queries import CallQueries
 from fastrp.neighbors._approximate.sifting import Reach
@@ -32,20 +33,23 @@ class Sample:
         self._points, self._codes = queries.encoded(finder, self._chosen)
         self._filter = queries.filter.of_queries(self._chosen)
         self._excluded = None if queries.excluded is None else queries.excluded[self._chosen]
-        self.true_keys = self._exact_search().keys
+        # Each thread takes all the queries through its own rows, as they are too few to share out.
+        ends = np.linspace(0, len(finder.codes), finder.team.workers + 1).astype(int).tolist()
+        found = finder.team.map(self._exact_keys, list(map(slice, ends, ends[1:])))
+        self.true_keys = np.sort(np.hstack(found))[:, : finder.n_neighbors]
 
     def _nothing_found(self) -> BestSoFar:
         keys, indices = no_neighbors(len(self._chosen), self.finder.n_neighbors)
         return BestSoFar(keys, indices, excluded=self._excluded, filter=self._filter)
 
-    def _exact_search(self) -> BestSoFar:
+    def _exact_keys(self, span: slice) -> Array:
         """Use the exact search's own screen, on one piece of the finder's codes at a time."""
         finder, best, last = self.finder, self._nothing_found(), LastBatch()
-        points, metric, team = finder.rows.points, finder.rows.metric, finder.rows.team
+        points, metric, team = finder.rows.points, finder.rows.metric, Team(1)
         records, encoder = finder.codes.records, Encoder(finder.encoding)
         step = _PIECE_BYTES // records[0].nbytes
-        for start in range(0, points.n, step):
-            piece = slice(start, min(start + step, points.n))
+        for start in range(span.start, span.stop, step):
+            piece = slice(start, min(start + step, span.stop))
             some, own = best.of_rows(piece), records[piece]
             allowed = some.filter.allowed
             listed = np.arange(len(own)) if allowed is None else np.flatnonzero(allowed)
@@ -56,7 +60,7 @@ class Sample:
                 screen = CodeTreeScreen.from_records(rows, encoder, own, finder.outermost)
                 biases[:] = ranking  # since the screen has made its own copy of the codes
                 Searcher(screen).merge_nearest(self._points, some, team, last=last)
-        return best
+        return best.keys
 
     def _first_candidates(self) -> Candidates:
         if graph := self.finder.graph:

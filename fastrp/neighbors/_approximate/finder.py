@@ -17,7 +17,7 @@ from fastrp._core.runtime.costs import in_seconds
 from fastrp._core.runtime.team import Advance, checkpoint, no_progress
 from fastrp.neighbors._approximate import mapped, work
 from fastrp.neighbors._approximate.codes import RankedRows
-from fastrp.neighbors._approximate.lists import Lists, Router, Routes, all_of, spread_means
+from fastrp.neighbors._approximate.lists import Lists, Router, Routes, all_of, mean_codes
 from fastrp.neighbors._approximate.sifting import Reach, Sifter
 from fastrp.neighbors._results.best_so_far import BestSoFar
 from fastrp.neighbors._results.filters import Filter
@@ -79,7 +79,7 @@ class Finder(RankedRows):
         # Under the inner product a query favours long rows, of which a centre knows nothing.
         favours_some = rows.metric.place(rows.points).penalties is not None
         share = 1 if favours_some else _SPREAD_SHARE
-        means = spread_means(self.codes, self.lists.members, self.lists.starts, share, self.team)
+        means = mean_codes(self.codes, self.lists.members, self.lists.starts, self.team, share)
         self._router = Router(means, rng, self.team) if favours_some else self.lists.router
         self.sifter = Sifter(self.lists, means, self._router.groups, self.team)
         self._indexed, homes = indexed, self.lists.nearest.lists[:, 0]

@@ -13,13 +13,14 @@ from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._approximate import work
 from fastrp.neighbors._screens.costs import LIST_VISIT
 from fastrp_ext.search.approximate.candidates import Candidates
-from fastrp_ext.search.approximate.lists import Codes, Meeting, by_list
+from fastrp_ext.search.approximate.lists import Codes, Meeting, count_visits, place_visitors
 
 _TRAINING_ROWS = 32  # for each centre. More, or more iterations, cost more than they later save
 _ITERATIONS = 4
 _MOST_UNGROUPED = 768  # centres; more are put into lists themselves, which are called groups
 _GROUP_CENTRES = 96  # in a group: fewer would leave much of its last leaf empty
 _MET_GROUPS = 6  # whose centres a query meets
+_VISITS_A_COUNT, _LEAST_PART = 16, 1 << 16  # fewer visits do not repay a thread that sorts them
 _ROUTED_TOGETHER = 4096  # queries, whose codes and candidates then stay in the cache
 
 
@@ -64,7 +65,7 @@ class Lists:
         self.router = Router(centres, rng, team)
         self.router.renumber_by_group()
         self.nearest = self.router.route(codes, rows, n_nearest, team)
-        self.members, self.starts = by_list(self.nearest.lists[:, :1], rows, len(centres))
+        self.members, self.starts = by_list(self.nearest.lists[:, :1], rows, len(centres), team)
 
     def meet(
         self,
@@ -80,7 +81,7 @@ class Lists:
         """
         # The nearest list comes first for every query, so that few rows of the others are kept.
         for some in wanted[:, :1], wanted[:, 1:]:
-            visitors, starts = by_list(some, chosen, len(self.starts) - 1)
+            visitors, starts = by_list(some, chosen, len(self.starts) - 1, team)
 
             def tile(span: slice, visitors: Array = visitors, starts: Array = starts) -> None:
                 meeting = Meeting(self.codes, queries, candidates, checkpoint)
@@ -145,26 +146,44 @@ def all_of(codes: Codes) -> Array:
     return np.arange(len(codes), dtype=np.int32)
 
 
-def mean_codes(codes: Codes, members: Array, starts: Array, team: Team) -> Codes:
-    """Return the code of each list's mean. An empty list's is at the centre of the ball."""
+def by_list(
+    wanted: Array, chosen: Array, n_lists: int, team: Team | None = None
+) -> tuple[Array, Array]:
+    """Given the lists that each `chosen` query wants, return each list's queries and starts.
+
+    Each part of the queries keeps a count for every list, so it must have many visits for each.
+    """
+    team = team or Team(1)
+    n_parts = min(team.workers, wanted.size // max(_VISITS_A_COUNT * n_lists, _LEAST_PART) + 1)
+    ends = [len(chosen) * part // n_parts for part in range(n_parts + 1)]
+    parts = list(map(slice, ends, ends[1:]))
+    counts = np.array(team.map(lambda part: count_visits(wanted[part], n_lists), parts))
+    starts = np.append(0, counts.sum(axis=0).cumsum())
+    places, visitors = starts[:-1] + counts.cumsum(axis=0) - counts, np.empty(starts[-1], np.int32)
+
+    def place(i: int) -> None:
+        place_visitors(wanted[parts[i]], chosen[parts[i]], places[i], visitors)
+
+    team.map(place, range(n_parts))
+    return visitors, starts
+
+
+def mean_codes(
+    codes: Codes, members: Array, starts: Array, team: Team, spread_share: float = 0
+) -> Codes:
+    """Return the code of each list's mean. An empty list's is at the centre of the ball.
+
+    Each scores as a point, which flatters a list whose rows are far apart. With a `spread_share`
+    of 1 it scores as its rows do on average.
+    """
     sizes, quantizer = np.diff(starts).clip(1), codes.quantizer
-    records = np.empty((len(sizes), quantizer.stride), np.int32)
+    means = Codes(quantizer, np.empty((len(sizes), quantizer.stride), np.int32))
 
     def tile(span: slice) -> None:
-        means = codes.sums(members, starts[span.start : span.stop + 1]) / sizes[span, None]
-        quantizer.round(means.astype(np.float32), records[span], as_queries=True)
+        sums, of_rows = codes.sums(members, starts[span.start : span.stop + 1])
+        points, biases = (sums / sizes[span, None]).astype(np.float32), means.biases()[span]
+        quantizer.round(points, means.records[span], as_queries=True)
+        biases[:] = spread_share * of_rows / sizes[span] + (1 - spread_share) * biases
 
     team.split(tile, len(sizes), in_seconds(len(members) * work.linked_row(codes.d)))
-    return Codes(quantizer, records)
-
-
-def spread_means(codes: Codes, members: Array, starts: Array, share: float, team: Team) -> Codes:
-    """Return the lists' means. With a `share` of 1 each scores as its rows do on average.
-
-    With 0 it scores as a point, which flatters a list whose rows are far apart.
-    """
-    means = mean_codes(codes, members, starts, team)
-    totals = np.append(0, codes.biases()[members].cumsum(dtype=np.int64))
-    of_rows = np.diff(totals[starts]) / np.diff(starts).clip(1)
-    means.biases()[:] = share * of_rows + (1 - share) * means.biases()
     return means

@@ -9,10 +9,10 @@ import numpy as np
 from fastrp._core.inputs.arrays import Array
 from fastrp._core.runtime.team import Team, checkpoint
 from fastrp.neighbors._approximate import work
-from fastrp.neighbors._approximate.lists import Lists, all_of, spread_means
+from fastrp.neighbors._approximate.lists import Lists, all_of, by_list, mean_codes
 from fastrp.neighbors._screens.costs import LIST_VISIT
 from fastrp_ext.search.approximate.candidates import N_FIRST_LISTS, Candidates
-from fastrp_ext.search.approximate.lists import Codes, Sieve, by_list
+from fastrp_ext.search.approximate.lists import Codes, Sieve
 
 _ANY_REACH = 1 << 32  # which exceeds the difference of any two scores
 _SPREAD_SHARE = 0.5  # of a group's spread that counts against it
@@ -47,7 +47,7 @@ class Sifter:
         self._lists, self._means, self._team = lists, means, team
         self._members = all_of(means) if groups is None else groups.members
         self._starts = np.array([0, len(means)]) if groups is None else groups.starts
-        self._group_means = spread_means(means, self._members, self._starts, _SPREAD_SHARE, team)
+        self._group_means = mean_codes(means, self._members, self._starts, team, _SPREAD_SHARE)
 
     def reaches(
         self, queries: Codes, candidates: Candidates, counts: Array

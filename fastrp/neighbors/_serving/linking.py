@@ -19,14 +19,14 @@ from fastrp._core.runtime.team import checkpoint
 from fastrp.neighbors._approximate import work
 from fastrp.neighbors._approximate.finder import Finder
 from fastrp.neighbors._approximate.ladder import PILOT_QUERIES
-from fastrp.neighbors._approximate.lists import all_of
+from fastrp.neighbors._approximate.lists import all_of, by_list
 from fastrp.neighbors._results.filters import NO_FILTER
 from fastrp.neighbors._screens.base import Rows
 from fastrp.neighbors._screens.codes.encoding import Encoder
 from fastrp.neighbors._screens.codes.records import RecordScreen
 from fastrp.neighbors._serving.links import Links
 from fastrp_ext.search.approximate.links import Explorer
-from fastrp_ext.search.approximate.lists import Codes, by_list
+from fastrp_ext.search.approximate.lists import Codes
 from fastrp_ext.search.approximate.pruning import Pruner
 
 _THINNING = 16  # rows of a layer for each of the next; with fewer, walks meet more nodes

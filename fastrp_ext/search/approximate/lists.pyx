@@ -47,7 +47,8 @@ cdef class Codes:
         return len(self.record_of)
 
     def sums(self, const int32_t[::1] rows, const int64_t[::1] starts):
-        """Return the sum of the coordinates of rows[starts[i] : starts[i + 1]], for each i."""
+        """Sum the coordinates, and the biases, of rows[starts[i] : starts[i + 1]] for each i."""
+        cdef int64_t[::1] biases = np.zeros(len(starts) - 1, np.int64)
         cdef int64_t[:, ::1] sums = np.zeros((len(starts) - 1, self.d), np.int64)
         cdef Py_ssize_t i, at, j, d = self.d, first = self.quantizer.stages[0].first
         cdef const int8_t* code
@@ -57,35 +58,41 @@ cdef class Codes:
                 total = &sums[i, 0]
                 for at in range(starts[i], starts[i + 1]):
                     if at + AHEAD < len(rows):
-                        fetch_bytes(&self.record_of[rows[at + AHEAD], first], d)
+                        fetch_bytes(&self.record_of[rows[at + AHEAD], 0], 4 * first + d)
+                    biases[i] += self.record_of[rows[at], BIAS_WORD]
                     code = <const int8_t*>&self.record_of[rows[at], first]
                     for j in range(d):
                         total[j] += code[j]
-        return np.asarray(sums) * self.quantizer.steps[0]
+        return np.asarray(sums) * self.quantizer.steps[0], np.asarray(biases)
 
     def biases(self):
         """Return a view of the part of each record's score that is the same for every query."""
         return self.records[:, BIAS_WORD]
 
 
-def by_list(const int32_t[:, :] wanted, const int32_t[::1] chosen, Py_ssize_t n_lists):
-    """Given the lists that each `chosen` query wants, return each list's queries and starts."""
-    cdef int64_t[::1] ends = np.zeros(n_lists + 2, np.int64)
+def count_visits(const int32_t[:, :] wanted, Py_ssize_t n_lists):
+    """Given the lists that each query wants, with -1 for none, count each list's visitors."""
+    cdef int64_t[::1] counts = np.zeros(1 + n_lists, np.int64)
     cdef Py_ssize_t query, j
     with nogil:
         for query in range(wanted.shape[0]):
             for j in range(wanted.shape[1]):
-                ends[wanted[query, j] + 2] += wanted[query, j] >= 0
-        for j in range(n_lists):
-            ends[j + 2] += ends[j + 1]
-    cdef int32_t[::1] queries = np.empty(ends[n_lists + 1], np.int32)
+                counts[1 + wanted[query, j]] += 1
+    return np.asarray(counts)[1:]
+
+
+def place_visitors(
+    const int32_t[:, :] wanted, const int32_t[::1] chosen, int64_t[::1] places,
+    int32_t[::1] visitors,
+):
+    """Write each `chosen` query at the next of the `places` of every list that it wants."""
+    cdef Py_ssize_t query, j
     with nogil:
         for query in range(wanted.shape[0]):
             for j in range(wanted.shape[1]):
                 if wanted[query, j] >= 0:
-                    queries[ends[wanted[query, j] + 1]] = chosen[query]
-                    ends[wanted[query, j] + 1] += 1
-    return np.asarray(queries), np.asarray(ends)[: n_lists + 1]
+                    visitors[places[wanted[query, j]]] = chosen[query]
+                    places[wanted[query, j]] += 1
 
 
 cdef class Meeting:
