@@ -194,6 +194,7 @@ cdef extern from "tiles.h" nogil:
             int32_t, int32_t*,
         ) noexcept nogil
         void (*keep_best)(const int32_t*, const int32_t*, uint64_t, int64_t*, int) noexcept nogil
+        void (*lay_out_leaf)(const int32_t*, int, int, int32_t*) noexcept nogil
 
 
 cdef extern from * nogil:

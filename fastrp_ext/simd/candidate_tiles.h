@@ -126,3 +126,23 @@ static void keep_best(const int32_t *scores, const int32_t *rows, uint64_t place
         for (int i = 0; i < n; i++) insert_key(fresh[i], keys, room);
     }
 }
+
+/* Each 16-byte piece of a vector is loaded from another record, which leaves squares of four words
+ * to transpose. The last square may overlap the one before. */
+static void lay_out_leaf(const int32_t *records, int first, int words, int32_t *leaf) {
+    for (int i = 0; i < LEAF; i += WORDS)
+        for (int next = 0; next < words; next += 4) {
+            const int w = next + 4 <= words ? next : words - 4;
+            vf32 x[4];
+            UNROLL for (int r = 0; r < 4; r++)
+                x[r] = pieces((const char *)(records + (i + r) * words + w), 16 * words);
+            const vf32 a = zip_low_f32(x[0], x[2]), b = zip_high_f32(x[0], x[2]);
+            const vf32 c = zip_low_f32(x[1], x[3]), d = zip_high_f32(x[1], x[3]);
+            x[0] = zip_low_f32(a, c), x[1] = zip_high_f32(a, c);
+            x[2] = zip_low_f32(b, d), x[3] = zip_high_f32(b, d);
+            UNROLL for (int r = 0; r < 4; r++) {
+                const int32_t offset = w + r < first ? 0 : (int32_t)0x80808080u;
+                *(vi32 *)(leaf + (w + r) * LEAF + i) = (vi32)x[r] ^ SPLAT(vi32, offset);
+            }
+        }
+}

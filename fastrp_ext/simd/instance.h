@@ -35,7 +35,7 @@ USE_TARGET(TARGET)
 
 const ScreenTiles SCREEN_TILES = {
     screen, screen_one, start_both_ways, reaching, box_distance, near_box, near_best, score_records,
-    keep_best,
+    keep_best, lay_out_leaf,
 };
 
 #ifdef TILES

@@ -298,6 +298,9 @@ typedef struct {
      * word before them is 0 or 1. */
     void (*keep_best)(const int32_t *scores, const int32_t *rows, uint64_t places, int64_t *keys,
                       int count);
+    /* Write LEAF packed records of at least four `words` as a leaf, which adds 128 to each byte of
+     * the words from `first` on. */
+    void (*lay_out_leaf)(const int32_t *records, int first, int words, int32_t *leaf);
 } ScreenTiles;
 
 typedef struct {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from fastrp._core.estimate import Estimate, betting_lower_bound
@@ -20,7 +22,9 @@ from fastrp_ext.search.approximate.candidates import Candidates
 from fastrp_ext.search.approximate.lists import Codes
 
 _PIECE_BYTES = 24 << 20  # of codes that are laid out as leaves at a time, to stay in the cache
-_MOST_SIFTED = 256  # queries that choose the reaches, since each keeps a score for every list
+_MOST_BYTES = 512 << 20  # of such pieces and their results, over all the threads
+_NEIGHBOR_BYTES = 32  # a key and an index, and the key twice more as the parts are merged
+_QUERIES_FOR_REACHES = 256  # at most, since each keeps a score for every list
 
 
 class Sample:
@@ -33,19 +37,27 @@ class Sample:
         self._points, self._codes = queries.encoded(finder, self._chosen)
         self._filter = queries.filter.of_queries(self._chosen)
         self._excluded = None if queries.excluded is None else queries.excluded[self._chosen]
-        # Each thread takes all the queries through its own rows, as they are too few to share out.
-        ends = np.linspace(0, len(finder.codes), finder.team.workers + 1).astype(int).tolist()
-        found = finder.team.map(self._exact_keys, list(map(slice, ends, ends[1:])))
-        self.true_keys = np.sort(np.hstack(found))[:, : finder.n_neighbors]
+        self.true_keys = self._true_keys()
 
     def _nothing_found(self) -> BestSoFar:
         keys, indices = no_neighbors(len(self._chosen), self.finder.n_neighbors)
         return BestSoFar(keys, indices, excluded=self._excluded, filter=self._filter)
 
-    def _exact_keys(self, span: slice) -> Array:
+    def _true_keys(self) -> Array:
+        """The queries are too few to share out well, so the threads first share out the rows."""
+        finder, workers = self.finder, self.finder.team.workers
+        query_bytes = _NEIGHBOR_BYTES * finder.n_neighbors + finder.codes.d
+        most_parts = _MOST_BYTES // (_PIECE_BYTES + len(self._chosen) * query_bytes)
+        n_parts = max(1, min(workers, most_parts))
+        ends = [len(finder.codes) * part // n_parts for part in range(n_parts + 1)]
+        search = partial(self._exact_keys, Team(workers // n_parts))
+        found = finder.team.map(search, list(map(slice, ends, ends[1:])))
+        return np.sort(np.hstack(found))[:, : finder.n_neighbors].copy()
+
+    def _exact_keys(self, team: Team, span: slice) -> Array:
         """Use the exact search's own screen, on one piece of the finder's codes at a time."""
         finder, best, last = self.finder, self._nothing_found(), LastBatch()
-        points, metric, team = finder.rows.points, finder.rows.metric, Team(1)
+        points, metric = finder.rows.points, finder.rows.metric
         records, encoder = finder.codes.records, Encoder(finder.encoding)
         step = _PIECE_BYTES // records[0].nbytes
         for start in range(span.start, span.stop, step):
@@ -69,7 +81,7 @@ class Sample:
 
     def reaches(self, counts: Array) -> list[tuple[Reach, float]]:
         """Return the reaches at which a query meets so many more lists, with their costs."""
-        some = np.arange(min(len(self._chosen), _MOST_SIFTED))
+        some = np.arange(min(len(self._chosen), _QUERIES_FOR_REACHES))
         codes = Codes(self._codes.quantizer, self._codes.records[some])
         return self.finder.sifter.reaches(codes, self._first_candidates().take(some), counts)
 

@@ -41,8 +41,8 @@ _ERROR_SAMPLE = 1024  # rows
 class Effort(NamedTuple):
     """What a query does after it has met its first lists.
 
-    It meets the lists within any `reach`. In a graph, it then follows the links of its `breadth`
-    best candidates.
+    Unless `reach` is None, it meets the lists within that. In a graph, it then follows the links
+    of its `breadth` best candidates.
     """
 
     reach: Reach | None

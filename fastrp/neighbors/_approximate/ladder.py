@@ -22,20 +22,19 @@ PILOT_QUERIES = 256  # so few cost little where the data allows no approximate s
 # The audit takes so many queries, or enough to expect so many misses at the recall that is asked.
 _LEAST_AUDITED, _AUDITED_MISSES = 1000, 30
 _MANY_QUERIES = 500_000  # beyond which a larger audit costs less than the margin that it saves
-_PILOT_SHARE, _QUERIES_A_PILOT = (
-    0.25,
-    1000,
-)  # of the audit's size; so a large call's pilot grows too
+_PILOT_SHARE = 0.25  # of the audit's size, since a poor plan costs a large call more than a pilot
+_QUERIES_A_PILOT = 1000  # at least, for each of the pilot's, so that it stays a small part
 # The lists that a query meets on average beyond its first, from 1 to about 500.
 _MORE_LISTS = 1.3 ** np.arange(25)
 _AIMED_MISSES = 0.7  # of those that are allowed; the rest is what the audit cannot rule out
 _LINK_GAIN = 6  # on embeddings, links leave about one in so many of the lists' misses
+_WORTH_SIFTING = 0.8  # more lists that leave over this share of the misses can wait for the links
 _RELINKING_GAIN = 1.5  # links from the candidates that links found leave so many times fewer
 _BREADTHS = (0.2, 0.3, 0.45, 0.7)  # the shares of its candidates whose links a query follows
 
 
 def n_audited(recall: float, m: int = 0) -> int:
-    """Return the size of the audit's sample among m queries."""
+    """Return the size of the audit's sample among m queries, or without m its least size."""
     least = max(_LEAST_AUDITED, _AUDITED_MISSES / (1 - recall))
     return math.ceil(least * max(1, math.sqrt(m / _MANY_QUERIES)))
 
@@ -74,6 +73,8 @@ def ladder(
         return [effort for effort, _ in rungs] if first_within(aim) else []
     if (rung := first_within(_LINK_GAIN * aim)) is None:
         return []
+    if misses(rung[0]) > _WORTH_SIFTING * misses(rungs[0][0]):
+        rung = rungs[0]
     codes, n_candidates = queries.encoded(finder, slice(None))[1], finder.n_candidates
     candidates = finder.begin_graph(codes)
     finder.graph = finder.link(codes, candidates, rung[0].reach)

@@ -52,7 +52,7 @@ def nearest_at_recall(
     """Do as `nearest_in_pieces` does. Unless that was exact, also return the measured recall."""
     if may_be_approximate(X, Q, n_neighbors, metric, recall, filter):
         queries = CallQueries(X, Q, metric, filter, team)
-        _check_room(X, metric, queries.make_a_graph, n_neighbors, recall)
+        _check_room(X, metric, queries, n_neighbors, recall)
         if not checked:
             check_shared_values(X, "X", team)
         metric.check_underflow(X, "X", team)
@@ -107,10 +107,12 @@ def unpruned_share(survey: Survey, d: int) -> float:
     return min(1, survey.best_encoding().pair_cost / work.pair(d))
 
 
-def _check_room(X: Array, metric: Metric, is_graph: bool, n_neighbors: int, recall: float) -> None:
+def _check_room(
+    X: Array, metric: Metric, queries: CallQueries, n_neighbors: int, recall: float
+) -> None:
     n, d = X.shape
-    size = d + _ROW_BYTES + n_audited(recall, n) * d * _QUERY_COORDINATE_BYTES / n
-    if is_graph:
+    size = d + _ROW_BYTES + n_audited(recall, queries.m) * d * _QUERY_COORDINATE_BYTES / n
+    if queries.make_a_graph:
         size += _GRAPH_ROW_BYTES + _CANDIDATE_BYTES * n_neighbors
     if not (X.dtype == stored_type(X) and is_packed(X)):
         size += metric.prepared_bytes(X)

@@ -89,15 +89,17 @@ class Sifter:
         def sift(chosen: Array) -> Array:
             return self._lists_within(queries, candidates, chosen, reach)[:, :2].copy()
 
-        tiles = np.array_split(order, len(order) * len(self._means) // _MOST_SIFTED + 1)
         step, found = max(_LEAST_WAVE, 2 * self._team.workers), []
         most = max(_MOST_ROUTED, _ROUTED_A_ROW * len(self._lists.members))
+        size = min(_MOST_SIFTED // len(self._means), most // (step * reach.most_lists))
+        tiles = np.array_split(order, len(order) // max(size, 1) + 1)
         for start in range(0, len(tiles), step):
             found += self._team.map(sift, tiles[start : start + step])
             if sum(map(len, found)) >= most or start + step >= len(tiles):
                 visitors, lists = (np.concatenate([x[:, j] for x in found]) for j in (0, 1))
                 found.clear()
                 self._lists.meet(queries, visitors, lists[:, None], candidates, self._team)
+                del visitors, lists  # before more are gathered
 
     def _groups_within(
         self, queries: Codes, candidates: Candidates, chosen: Array, reach: int
@@ -110,7 +112,11 @@ class Sifter:
     def _lists_within(
         self, queries: Codes, candidates: Candidates, chosen: Array, reach: Reach
     ) -> Array:
-        """Return each query, list and score. From now on, the query is taken to have met them."""
+        """Return each query, list and score. From now on, the query is taken to have met them.
+
+        So too for the lists that score as well in the groups that it did not try. Few of those
+        hold a neighbour, and a later, wider reach leaves them to the links.
+        """
         pairs = self._groups_within(queries, candidates, chosen, reach.of_group)
         visitors, starts = by_list(pairs[:, 1:2], pairs[:, 0].copy(), len(self._group_means))
         sieve = Sieve(self._means, queries, candidates, checkpoint)

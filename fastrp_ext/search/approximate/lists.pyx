@@ -10,7 +10,7 @@ from fastrp_ext.core.memory cimport Scratch
 from fastrp_ext.search.approximate.candidates cimport (
     LEAST_SCORE, Candidates, fetch_bytes, fetch_keys, keys_of, met_first, score_of,
 )
-from fastrp_ext.search.codes.tree cimport WORD_CYCLES, put_in_leaf
+from fastrp_ext.search.codes.tree cimport WORD_CYCLES
 
 import numpy as np
 
@@ -102,7 +102,8 @@ cdef class Meeting:
     cdef Candidates candidates
     cdef Interrupts interrupts
     cdef int words, stride, most_leaves
-    cdef Scratch leaves, records, scores
+    cdef Scratch leaves, scores
+    cdef Scratch records  # of a leaf's rows on their way into it, or else of its visitors
     cdef int32_t slots[VISITORS]
     cdef int32_t floors[VISITORS]
     cdef int32_t lengths[VISITORS]  # all 0, so that a score makes no allowance for rounding
@@ -116,7 +117,7 @@ cdef class Meeting:
         self.words, self.stride = rows.quantizer.words, rows.quantizer.stride
         self.most_leaves = max(1, LEAF_BYTES // (4 * self.words * LEAF))
         self.leaves = Scratch(self.most_leaves * self.words * LEAF * sizeof(int32_t))
-        self.records = Scratch(VISITORS * self.stride * sizeof(int32_t))
+        self.records = Scratch(max(<int>VISITORS, <int>LEAF) * self.stride * sizeof(int32_t))
         self.scores = Scratch(VISITORS * LEAF * sizeof(int32_t))
         for slot in range(VISITORS):
             self.slots[slot] = slot
@@ -174,14 +175,18 @@ cdef class Meeting:
     cdef void _transpose(self, const int32_t* members, int count) noexcept nogil:
         """Lay rows out as leaves. The last row fills the spare places."""
         cdef int first_bytes = self.rows.quantizer.stages[0].first, words = self.words, i
-        cdef int32_t* column
+        cdef int32_t* packed = <int32_t*>self.records.data
         for i in range((count + LEAF - 1) // LEAF * LEAF):
             if i + AHEAD < count:
                 fetch_bytes(&self.rows.record_of[members[i + AHEAD], 0], 4 * words)
-            column = <int32_t*>self.leaves.data + i // LEAF * LEAF * words + i % LEAF
-            put_in_leaf(
-                &self.rows.record_of[members[min(i, count - 1)], 0], column, first_bytes, words
+            memcpy(
+                packed + i % LEAF * words, &self.rows.record_of[members[min(i, count - 1)], 0],
+                4 * words,
             )
+            if i % LEAF == LEAF - 1:
+                screen_tiles().lay_out_leaf(
+                    packed, first_bytes, words, <int32_t*>self.leaves.data + (i + 1 - LEAF) * words
+                )
 
     cdef void _meet_leaf(
         self, const int32_t* leaf, const int32_t* members, int n_members, const int32_t* visitors,
