@@ -31,19 +31,21 @@ def cover(space: Space, bound: float, advance: Advance) -> tuple[Array, Array, A
     return members, assignment.ravel(), space.metric.to_distances(keys.ravel())
 
 
-def _members_among(space: Space, rows: Array, bound: float, advance: Advance) -> Array:
+def _members_among(
+    space: Space, rows: Array, bound: float, advance: Advance, conflicts_are_rare: bool = False
+) -> Array:
     """Settle a growing prefix, and drop at once all the later rows that it covers."""
     if len(rows) <= SEQUENTIAL:
         advance(len(rows))
         return greedy_net(space.comparer, rows, bound, checkpoint)
-    members, size, conflicts_are_rare = [], SEQUENTIAL, False
+    members, size = [], _MOST_AT_ONCE if conflicts_are_rare else SEQUENTIAL
     while len(rows):
         prefix, rows, size = rows[:size], rows[size:], 2 * size
         if conflicts_are_rare and SEQUENTIAL < len(prefix) <= _MOST_AT_ONCE:
             members.append(prefix[greedy_from_conflicts(space.conflicts(prefix, bound))])
             advance(len(prefix))
         else:
-            members.append(_members_among(space, prefix, bound, advance))
+            members.append(_members_among(space, prefix, bound, advance, conflicts_are_rare))
         conflicts_are_rare = len(members[-1]) >= _MOSTLY_MEMBERS * len(prefix)
         if len(rows):
             covered = space.covered(space.index_of_distinct(members[-1]), rows, bound)

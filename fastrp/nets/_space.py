@@ -44,12 +44,13 @@ class Space:
     @cached_property
     def queries(self) -> Queries:
         """All the rows, ready to search any index. Every index would encode them alike."""
-        return self.index_of_distinct(np.arange(1)).screen.encode(self.points, self.team)
+        screen = self._builder(Rows(self.points.take(slice(0, 1)), self.metric, self.team))
+        return screen.encode(self.points, self.team)
 
     def index(self, rows: Array | None, copies: Copies | None = None) -> Searcher:
         """Return an index over some rows or all. It looks for `copies`, unless they are given."""
-        points = self.points if rows is None else self.points.take(rows)
-        return Searcher(self._builder(Rows(points, self.metric, self.team, copies)))
+        some = self.queries if rows is None else self.queries.take(rows)
+        return Searcher(self._builder(Rows(some.points, self.metric, self.team, copies, some)))
 
     def index_of_distinct(self, rows: Array) -> Searcher:
         """The same without looking for copies, which would only be measured one by one."""

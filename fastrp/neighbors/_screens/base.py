@@ -31,12 +31,21 @@ class Workload(NamedTuple):
 
 
 class Rows:
-    """The prepared points that a screen is built over, and the threads that build it."""
+    """The prepared points that a screen is built over, and the threads that build it.
+
+    `as_queries` are the same points, if a screen from the same builder has encoded them already.
+    """
 
     def __init__(
-        self, points: Points, metric: Metric, team: Team, copies: Copies | None = None
+        self,
+        points: Points,
+        metric: Metric,
+        team: Team,
+        copies: Copies | None = None,
+        as_queries: Queries | None = None,
     ) -> None:
         self.points, self.metric, self.team, self._known_copies = points, metric, team, copies
+        self.as_queries = as_queries
 
     @cached_property
     def copies(self) -> Copies:
@@ -50,6 +59,12 @@ class Queries(NamedTuple):
     points: Points
     records: Array | None = None
     relative_norms: Array | None = None
+
+    def take(self, rows: Array) -> Queries:
+        """Return some of the queries."""
+        if self.records is None or self.relative_norms is None:
+            return Queries(self.points.take(rows))
+        return Queries(self.points.take(rows), self.records[rows], self.relative_norms[rows])
 
 
 class Screen(ABC):

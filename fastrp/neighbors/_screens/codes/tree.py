@@ -64,6 +64,11 @@ class CodeTreeScreen(CodeScreen):
     def build(cls, rows: Rows, encoder: Encoder | None = None) -> Self:
         """Without an `encoder`, it plans one for an index whose use is not known."""
         encoder = encoder or Encoder(Survey(rows, Workload()).best_encoding())
+        if rows.as_queries and rows.metric.places_alike and encoder.encoding.steps is None:
+            # In int16 a row has the same record as a query has.
+            _, records, norms = rows.as_queries
+            assert records is not None and norms is not None
+            return cls.from_records(rows, encoder, records, norms.max())
         records, norms = encoder.encode(rows.points, rows.metric.place, rows.team, as_queries=False)
         outermost = norms.max()
         del norms  # in few dimensions they are as large as the leaves
