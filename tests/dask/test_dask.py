@@ -1,15 +1,9 @@
-import asyncio
 import math
-import os
 import pickle
-import signal
 import subprocess
 import sys
-import time
 import tracemalloc
 from functools import partial
-from itertools import chain
-from unittest import mock
 
 import dask
 import dask.array as da
@@ -19,10 +13,9 @@ import pandas as pd
 import pytest
 from dask.callbacks import Callback
 from dask.sizeof import sizeof
-from distributed import Client, Event
-from numpy.testing import assert_array_equal
 from scipy import sparse
 from support import oracles
+from support.lazy_arrays import SMALL_BATCHES, UNEVEN, assert_neighbors, normal, same, tied
 from support.user_metrics import BY_SCIPY_NAME
 
 import fastrp
@@ -35,62 +28,11 @@ from fastrp.neighbors._metrics import as_metric
 from fastrp.neighbors._search import searcher
 from fastrp_ext.search.metrics.user_function_loop import _compile
 
-same = partial(assert_array_equal, strict=True)
-DEFAULT_WORKERS = fastrp.info()["workers"]
-UNEVEN = (0, 1, 40, 0, 2, 50, 3, 4, 0)  # 100 rows, in chunks that are empty or under n_neighbors
-SMALL_BATCHES = {"array.chunk-size": "4 kB"}
 pytestmark = pytest.mark.filterwarnings("error::FutureWarning")
-
-
-def normal(n, d, seed=0):
-    return np.random.default_rng(seed).standard_normal((n, d))
-
-
-def tied(n, d, seed=0):
-    return np.random.default_rng(seed).integers(-1, 2, (n, d))
-
-
-def assert_neighbors(lazy, expected):
-    for array, found, wanted in zip(lazy, dask.compute(*lazy), expected, strict=True):
-        assert (array.shape, array.dtype) == (wanted.shape, wanted.dtype)
-        same(found, wanted)
 
 
 def unreadable(n, d):
     return da.zeros((n, d), chunks=(5, 2)).map_blocks(lambda _: 1 / 0, meta=np.empty((0, 0)))
-
-
-@pytest.mark.parametrize("kind", ["gaussian", "sign", "sparse", "sjlt", "srht"])
-@pytest.mark.parametrize("chunks", [-1, (7, -1), (33, 5), (UNEVEN, (0, 30, 7))])
-def test_projection_has_the_local_bits(kind, chunks):
-    X, R = normal(100, 37).astype(np.float32), Projection(37, 9, kind, rng=1)
-    lazy = da.from_array(X, chunks)
-    assert R(lazy).chunks == (lazy.chunks[0], (9,))
-    same(R(lazy).compute(), R(X))
-
-
-@pytest.mark.parametrize("given", [bool, np.uint8, np.int64, np.float16, ">f4", object])
-@pytest.mark.parametrize("dtype", [None, np.float32, np.float64])
-def test_projection_has_the_local_type(given, dtype):
-    X = abs(tied(20, 6)).astype(given)
-    lazy = fastrp.project(da.from_array(X, (7, 4)), 3, rng=0, dtype=dtype)
-    expected = fastrp.project(X, 3, rng=0, dtype=dtype)
-    assert lazy.dtype == expected.dtype
-    same(lazy.compute(), expected)
-
-
-def test_projection_of_one_point_or_none():
-    X, R = normal(1, 20), Projection(20, 3, rng=0)
-    same(R(da.from_array(X[0], 6)).compute(), R(X[0]))
-    same(R(da.from_array(X[:0], 6)).compute(), R(X[:0]))
-
-
-def test_tall_column_chunks_are_cut_before_they_are_joined():
-    X, R = normal(100, 20), Projection(20, 3, rng=0)
-    with dask.config.set(SMALL_BATCHES):
-        lazy = R(da.from_array(X, (-1, 1)))
-    assert lazy.chunks[0] == (25,) * 4
-    same(lazy.compute(), R(X))
 
 
 def test_nothing_is_read_early_and_only_the_seed_travels():
@@ -498,19 +440,6 @@ def test_query_planning_is_refused_by_name(monkeypatch):
             call(X)
 
 
-def test_the_smallest_of_many_workers_decides():
-    class Cluster:
-        def get(self):
-            """Stand in for the scheduler."""
-
-        def scheduler_info(self, n_workers=5):
-            limits = [900, 800, 700, 600, 500, 400, 300][: None if n_workers < 0 else n_workers]
-            return {"workers": {limit: {"memory_limit": limit} for limit in limits}}
-
-    with dask.config.set(scheduler=Cluster().get):
-        assert _graphs._worker_bytes() == 300
-
-
 def test_a_broken_sparse_chunk_is_refused_before_it_is_joined():
     def broken(block):
         block = sparse.csc_array(block)
@@ -555,86 +484,3 @@ def test_frames_are_not_matched_by_position():
         dask.compute(nearest(uneven))
     with pytest.raises(ValueError, match="in another order"):
         class_distances(local, local["age"][::-1])
-
-
-def test_several_batches_under_an_asynchronous_client():
-    X, Q = tied(60, 5), tied(150, 5, 1)
-
-    async def search():
-        async with Client(
-            asynchronous=True,
-            processes=False,
-            n_workers=1,
-            protocol="inproc",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as client:
-            return await client.gather(client.compute([*nearest(da.from_array(X, 30), Q, 3)]))
-
-    with mock.patch.dict(os.environ), dask.config.set(SMALL_BATCHES, scheduler=None):
-        assert_array_equal(asyncio.run(search()), oracles.nearest(X, Q, 3))
-
-
-def test_a_cluster_gives_the_local_bits_although_a_worker_dies(client, tmp_path):
-    X, Q, y = tied(6000, 24).astype(np.float32), tied(300, 24, 1), np.arange(6000) % 7
-    R, victim = Projection(24, 8, "sign", rng=0), tmp_path / "victim"
-    references, queries = da.from_array(X, (250, 16)), da.from_array(Q, 70)
-    workers = set(client.run(os.getpid).values())
-    assert len(workers - {os.getpid()}) == 2
-
-    def read(block, block_id=None):
-        if block_id == (12, 0) and not victim.exists():
-            victim.write_text(str(os.getpid()))
-            Event("halfway").set()
-            time.sleep(60)
-        return block
-
-    fragile = references.map_blocks(read, meta=X[:0])
-    with dask.config.set({"array.chunk-size": "250 kB"}):  # several batches; `nearest` has one
-        classes = class_distances(fragile, y)
-    lazy = [*nearest(fragile, queries, 5, projection=R), classes, R(fragile)]
-    running = client.compute(lazy)
-    assert Event("halfway").wait(30)
-    assert int(victim.read_text()) in workers
-    os.kill(int(victim.read_text()), signal.SIGKILL)
-    expected = [*fastrp.nearest(X, Q, 5, projection=R), fastrp.class_distances(X, y), R(X)]
-    for future, wanted in zip(running, expected, strict=True):
-        same(future.result(timeout=30), wanted)
-
-    # Chunks that live on the workers, in several batches of queries.
-    with dask.config.set({"array.chunk-size": "30 kB"}):
-        found = nearest(references.persist(), queries.persist(), 5)
-    assert_neighbors(found, fastrp.nearest(X, Q, 5))
-
-    X[777, 3] = np.nan
-    with pytest.raises(ValueError, match=r"^X holds NaN in row 777;"):
-        R(da.from_array(X, (250, 16))).compute()
-
-
-def test_a_cluster_indexes_a_chunk_at_most_once_in_each_worker(client):
-    def count_builds(dask_worker):
-        dask_worker.built, build = [], searcher.Searcher.__init__
-
-        def record(self, screen):
-            dask_worker.built.append(screen.points.n)
-            build(self, screen)
-
-        searcher.Searcher.__init__ = record
-
-    def builds(size):
-        client.run(lambda dask_worker: dask_worker.built.clear())
-        with dask.config.set({"array.chunk-size": size}):
-            assert_neighbors(nearest(da.from_array(X, (sizes, -1)), None, 5), expected)
-        return list(client.run(lambda dask_worker: dask_worker.built).values())
-
-    sizes = tuple(range(500, 506))
-    X = tied(sum(sizes), 24)
-    expected = fastrp.nearest(X, None, 5)
-    assert fastrp.info()["workers"] == DEFAULT_WORKERS  # although Dask has set OMP_NUM_THREADS
-    assert [info["workers"] for info in client.run(fastrp.info).values()] == [1, 1]
-    client.run(count_builds)
-    client.amm.stop()  # or a spare copy could be dropped, and later fetched again
-    assert sorted(chain(*builds("128 MiB"))) == [*sizes]
-    by_worker = builds("100 kB")  # nine batches
-    assert set(chain(*by_worker)) == {*sizes}
-    assert all(len(built) == len(set(built)) for built in by_worker)
