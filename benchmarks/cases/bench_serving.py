@@ -43,7 +43,7 @@ def test_S1_serving(race, need, request, data, batch_bar, single_bar):
     effort = next(
         each
         for each in itertools.count(COUNT, 2)
-        if check(rival.search_batch(Q, COUNT, each, WORKERS)[0]) >= RECALL
+        if check(rival.search(Q, COUNT, each, num_threads=WORKERS)[0]) >= RECALL
     )
     name, rows = f"SymphonyQG; ef {effort}", Q[:, None]
     calls = {
@@ -51,7 +51,7 @@ def test_S1_serving(race, need, request, data, batch_bar, single_bar):
         "S2": lambda: [index.query(q, COUNT, recall=RECALL) for q in Q],
     }
     rivals = {
-        f"{name}, batch": lambda: rival.search_batch(Q, COUNT, effort, WORKERS)[0],
+        f"{name}, batch": lambda: rival.search(Q, COUNT, effort, num_threads=WORKERS)[0],
         f"{name}, singly": lambda: [rival.search(q, COUNT, effort) for q in rows],
     }
     for row, found in race.each(calls, rivals):

@@ -15,6 +15,7 @@ _PACKAGES = (
     "scikit-learn-intelex",
     "faiss-cpu",
     "pynndescent",
+    "rabitqlib",
 )
 
 

@@ -99,14 +99,12 @@ def _search_faiss(index: Any, Q: np.ndarray, count: int, effort: tuple[int, int]
 
 
 def _rabitq(lists: int, X: np.ndarray) -> Any:
-    import faiss
     from rabitqlib import IvfIndex
 
-    means = faiss.Kmeans(X.shape[1], lists, niter=_ITERATIONS, min_points_per_centroid=1)
-    means.train(_training(X, lists))
-    index = IvfIndex(X.shape[1], len(X), lists, nbits=32)  # it reranks on the rows themselves
-    homes = means.assign(X)[1].astype(np.uint32)
-    index.build(X, means.centroids, homes, WORKERS, fast_quantization=True)
+    index = IvfIndex(X.shape[1], lists, nbits=32, seed=0)  # it reranks on the rows themselves
+    index.cp.niter = _ITERATIONS
+    index.train(_training(X, lists), num_threads=WORKERS)
+    index.add(X, num_threads=WORKERS, fast_quantization=True)
     return index
 
 
@@ -118,13 +116,13 @@ def symphony(X: np.ndarray) -> Any:
     """Return SymphonyQG's index, with the settings that lead the VIBE benchmark."""
     from rabitqlib import SymqgIndex
 
-    index = SymqgIndex(X.shape[1], 32)
-    index.build(X, 200, WORKERS)
+    index = SymqgIndex(X.shape[1], max_degree=32, ef_construction=200, seed=0)
+    index.add(X, num_threads=WORKERS)
     return index
 
 
 def _search_symphony(index: Any, Q: np.ndarray, count: int, effort: int) -> np.ndarray:
-    return index.search_batch(Q, count, effort, WORKERS)[0]
+    return index.search(Q, count, effort, num_threads=WORKERS)[0]
 
 
 def _descent(X: np.ndarray) -> Any:
