@@ -10,7 +10,7 @@ from benchmarks.publish import chart, headlines, table
 
 ROOT = Path(__file__).parents[2]
 # The file of each machine. A headline comes from the first that has its row.
-MACHINES = {"Zen 5": "zen5.json", "Zen 3": "zen3.json"}
+MACHINES = {"Zen 3": "zen3.json", "Zen 5": "zen5.json"}
 _FIGURES = re.compile(r"(?<=<!-- from the record -->\n).*?(?=<!-- end of the record -->)", re.S)
 
 
