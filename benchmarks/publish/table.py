@@ -20,14 +20,14 @@ _PACKAGES = (
 
 
 def duration(seconds: float) -> str:
-    for unit, size in ("s", 1), ("ms", 1e-3), ("µs", 1e-6):
+    for unit, size in ("h", 3600), ("s", 1), ("ms", 1e-3), ("µs", 1e-6):
         if seconds >= size or unit == "µs":
             break
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
 def megabytes(size: float) -> str:
-    return f"{size / 1e6:.0f} MB"
+    return f"{size / 1e6:,.0f} MB"
 
 
 def heading(cpu: str) -> list[str]:
