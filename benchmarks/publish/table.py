@@ -27,7 +27,7 @@ def duration(seconds: float) -> str:
 
 
 def megabytes(size: float) -> str:
-    return f"{size / 1e6:,.0f} MB"
+    return f"{size / 1e6:.0f} MB"
 
 
 def heading(cpu: str) -> list[str]:
