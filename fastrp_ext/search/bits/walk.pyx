@@ -23,6 +23,7 @@ cdef enum:
     RUN = 32  # bytes of a row; spread out, a block's stay in the first-level cache
     GROUP = 32  # queries whose overlaps with a block stay there too
     NARROW_BYTES = 32  # of a row; up to here a word at a time is quicker than a vector
+    TESTED_ROWS = 32  # a block seldom has two near rows, so most such parts are passed over whole
     SPARSE_BITS = 16  # with under one in so many set, half bytes skip enough zeros to be quickest
 
 
@@ -102,9 +103,18 @@ cdef class BitWalk(Descent):
                 for i in range(n_rows):
                     self._offer(slot, first + i, differing[i], weights[i])
             elif _any_up_to(differing, n_rows, self.limits[slot].most):
-                for i in range(n_rows):
-                    if differing[i] <= self.limits[slot].most:
-                        self._offer(slot, first + i, differing[i], 0)
+                for i from 0 <= i < n_rows by TESTED_ROWS:
+                    self._offer_any(slot, first + i, min(TESTED_ROWS, n_rows - i), differing + i)
+
+    cdef inline void _offer_any(
+        self, int slot, int64_t first, int n_rows, const int32_t* differing
+    ) noexcept nogil:
+        """Offer those of a few rows that are within the limit."""
+        cdef int i
+        if _any_up_to(differing, n_rows, self.limits[slot].most):
+            for i in range(n_rows):
+                if differing[i] <= self.limits[slot].most:
+                    self._offer(slot, first + i, differing[i], 0)
 
 
 cdef inline bint _any_up_to(const int32_t* values, int count, int32_t most) noexcept nogil:
