@@ -15,6 +15,8 @@ Rng: TypeAlias = (
     " | np.random.BitGenerator | np.random.Generator | None"
 )
 _SEEDS = 2**64  # an int under this is used as it is; a larger one is hashed
+# The built-in types come first, since asking an abstract class would slow down a single query.
+_INTEGERS, _REALS = (int, numbers.Integral), (float, int, numbers.Real)
 
 
 def as_count(value: Any, name: str, low: int = 1, high: int | None = None) -> int:
@@ -31,7 +33,7 @@ def as_count(value: Any, name: str, low: int = 1, high: int | None = None) -> in
 def _is_integer(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim == 0 and value.dtype.kind in "iu"
-    return isinstance(value, numbers.Integral)
+    return isinstance(value, _INTEGERS)
 
 
 def as_real(
@@ -40,7 +42,7 @@ def as_real(
     """Return `value` as a float in the interval whose brackets are `ends`, such as "(]"."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, _REALS):
         raise TypeError(f"{name} must be a real number, not {quoted(value)}.")
     try:
         number = float(value)

@@ -10,7 +10,7 @@ from libc.stdint cimport INT32_MAX, int16_t
 from libc.string cimport memmove, memset
 
 from fastrp_ext.core.interrupts cimport Interrupts
-from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD, LEAF, UNEXPLORED, prefetch
+from fastrp_ext.core.isa cimport BIAS_WORD, ERROR_WORD, LEAF, UNEXPLORED, lowest_bit, prefetch
 from fastrp_ext.search.approximate.candidates cimport fetch_bytes, row_of
 from fastrp_ext.search.codes.records cimport RUN_WORDS, probe_of, score_rows
 
@@ -22,6 +22,9 @@ cdef enum:
     _MOST_POOLED = 2048  # nodes, which bounds the time of a query that nothing is near
     MOST_MET = 1 << 16  # nodes; few walks that explore a whole pool meet half as many
     _MOST_DEGREE = 512  # links of one node, from all the layers
+    # Nodes are tested into the bits of a word, and then taken from it. A branch on each could not
+    # be predicted, and a store at a place that depends on the last test holds up the next.
+    FLAGS = 64
     AHEAD = 2  # nodes whose links are fetched early
 
 MOST_SLACK, MOST_POOLED, MOST_DEGREE = _MOST_SLACK, _MOST_POOLED, _MOST_DEGREE
@@ -79,13 +82,19 @@ cdef class BestFirst:
         cdef int32_t node = row_of(self.pool[self.cursor]), target
         cdef const int32_t* targets = &self.graph.targets[0]
         cdef int32_t* fresh = self.met + self.n_met
+        cdef int64_t first, stop = self.graph.starts[node + 1], link
+        cdef uint64_t unseen
         cdef int count = 0
-        cdef int64_t link
         self.pool[self.cursor] ^= UNEXPLORED
-        for link in range(self.graph.starts[node], self.graph.starts[node + 1]):
-            target = fresh[count] = targets[link]
-            count += not is_seen(self, target)
-            _see(self, target)
+        for first from self.graph.starts[node] <= first < stop by FLAGS:
+            unseen = 0
+            for link in range(min(first + FLAGS, stop) - 1, first - 1, -1):
+                unseen = 2 * unseen + (not is_seen(self, targets[link]))
+            while unseen:
+                target, unseen = targets[first + lowest_bit(unseen)], unseen & (unseen - 1)
+                if not is_seen(self, target):  # since a file could list a target twice
+                    _see(self, target)
+                    fresh[count], count = target, count + 1
         self._fetch_ahead()
         self._meet(count)
 
@@ -104,21 +113,24 @@ cdef class BestFirst:
         """Score the next so many nodes of `met`, and pool those that are within the slack."""
         cdef const int32_t* records = &self.graph.tree.records[0, 0]
         cdef Py_ssize_t words = self.graph.tree.quantizer.words
-        cdef int first = self.n_met, n_near = 0, i
-        cdef int64_t gap, error, most = _most_gap(self)
-        cdef int64_t near[_MOST_DEGREE + 1]
-        score_rows(&self.probe, records, words, self.met + first, count, self.scores + first)
-        self.n_met += count
-        for i in range(first, first + count):  # with no branch, since none could be predicted
-            error = self.errors[i] = records[self.met[i] * words + ERROR_WORD]
-            gap = min(max(self.offset - self.scores[i] + error * error, 1), INT32_MAX)
-            near[n_near] = gap << 32 | <int64_t>self.met[i] << 1 | UNEXPLORED
-            n_near += gap <= most
-        for i in range(n_near):
-            if near[i] >> 32 <= most:
-                prefetch(&self.graph.starts[row_of(near[i])])
-                _pool(self, near[i])
-                most = _most_gap(self)
+        cdef int start = self.n_met, stop = start + count, first, i
+        cdef int64_t most = _most_gap(self), gap
+        cdef uint64_t near
+        score_rows(&self.probe, records, words, self.met + start, count, self.scores + start)
+        self.n_met = stop
+        for i in range(start, stop):
+            self.errors[i] = records[self.met[i] * words + ERROR_WORD]
+        for first from start <= first < stop by FLAGS:
+            near = 0
+            for i in range(min(first + FLAGS, stop) - 1, first - 1, -1):
+                near = 2 * near + (_gap(self, i) <= most)
+            while near:
+                i, near = first + lowest_bit(near), near & (near - 1)
+                gap = _gap(self, i)
+                if gap <= most:
+                    prefetch(&self.graph.starts[self.met[i]])
+                    _pool(self, gap << 32 | <int64_t>self.met[i] << 1 | UNEXPLORED)
+                    most = _most_gap(self)
         while self.pool[self.n_pooled - 1] >> 32 > most:
             self.n_pooled -= 1
 
@@ -174,6 +186,12 @@ cdef inline void _see(BestFirst walk, int32_t node) noexcept nogil:
     walk.seen[node >> 6] |= <uint64_t>1 << (node & 63)
 
 
+cdef inline int64_t _gap(BestFirst walk, int i) noexcept nogil:
+    """Return the gap of the ith node that was met."""
+    cdef int64_t error = walk.errors[i]
+    return min(max(walk.offset - walk.scores[i] + error * error, 1), INT32_MAX)
+
+
 cdef inline int64_t _most_gap(BestFirst walk) noexcept nogil:
     if walk.n_pooled < walk.depth:
         return INT32_MAX
@@ -183,10 +201,11 @@ cdef inline int64_t _most_gap(BestFirst walk) noexcept nogil:
 
 cdef inline void _pool(BestFirst walk, int64_t key) noexcept nogil:
     """Insert a key. The search for its place has no branch that could be mispredicted."""
-    cdef int at = 0, left = walk.n_pooled + 1, half
+    cdef Py_ssize_t at = 0, left = walk.n_pooled + 1, half
     while left > 1:
-        half = left // 2
-        at, left = at + half * (walk.pool[at + half - 1] < key), left - half
+        half = left >> 1
+        at += half & -<Py_ssize_t>(walk.pool[at + half - 1] < key)
+        left -= half
     memmove(walk.pool + at + 1, walk.pool + at, (walk.n_pooled - at) * sizeof(int64_t))
     walk.pool[at] = key
     walk.n_pooled, walk.cursor = min(walk.n_pooled + 1, _MOST_POOLED), min(walk.cursor, at)

@@ -116,9 +116,7 @@ cdef class LinkWalk(Descent):
 cdef int _list_near(BestFirst walk, Thresholds bounds, int32_t* near) noexcept nogil:
     """List the nodes that were met and that their codes cannot rule out, and count them."""
     cdef int count = 0, i
-    cdef bint is_near
     for i in range(walk.n_met):
-        is_near = walk.scores[i] + <int64_t>walk.errors[i] * bounds.length >= bounds.floor
-        near[count] = walk.met[i]
-        count += is_near
+        if walk.scores[i] + <int64_t>walk.errors[i] * bounds.length >= bounds.floor:
+            near[count], count = walk.met[i], count + 1
     return count
