@@ -50,7 +50,7 @@ class Sifter:
         self._group_means = mean_codes(means, self._members, self._starts, team, _SPREAD_SHARE)
 
     def reaches(
-        self, queries: Codes, candidates: Candidates, counts: Array
+        self, queries: Codes, candidates: Candidates, counts: Array, kept_share: float = _KEPT_SHARE
     ) -> list[tuple[Reach, float]]:
         """Return the reaches at which these queries meet about so many more lists, with costs."""
         m, n_lists, sizes = len(queries), len(self._means), np.diff(self._starts)
@@ -77,7 +77,7 @@ class Sifter:
             visitors, ranks = np.nonzero(best <= of_list)
             lists = ranked[visitors, ranks]
             needed = group_gaps[visitors, group_of[lists]]
-            of_group = _group_reach(needed, visitors) if len(sizes) > 1 else _ANY_REACH
+            of_group = _group_reach(needed, visitors, kept_share) if len(sizes) > 1 else _ANY_REACH
             sifting = float(((group_gaps <= of_group) * group_costs).sum())
             cost = sifting + self._lists.cost(lists[needed <= of_group])
             reaches[Reach(of_list, of_group, most)] = cost / m
@@ -125,7 +125,7 @@ class Sifter:
         )
 
 
-def _group_reach(needed: Array, visitors: Array) -> int:
+def _group_reach(needed: Array, visitors: Array, kept_share: float) -> int:
     """Choose among the group reaches that some pairs of a query and a list need.
 
     The more lists a query meets, the fewer of its neighbours each holds, so the less it counts.
@@ -133,4 +133,4 @@ def _group_reach(needed: Array, visitors: Array) -> int:
     weights = 1 / (N_FIRST_LISTS + np.bincount(visitors)[visitors])
     order = needed.argsort()
     shares = weights[order].cumsum() / weights.sum()
-    return int(needed[order[shares.searchsorted(_KEPT_SHARE)]])
+    return int(needed[order[shares.searchsorted(kept_share)]])

@@ -120,7 +120,11 @@ def _renewed(contents: IndexContents, n_kept: int, team: Team) -> IndexContents:
     if not linked.links():
         return _exact(contents, team)
     own_rows = [each.rows_of(own_ids) for each in linked.segments if each.links]
-    audit = Audit(linked.links(), Q, own_rows, tuning.n_neighbors, team, for_filters=True)
+    pairs = zip(contents.segments, linked.segments, strict=False)  # the last may be a merged one
+    searchers = [_quickest_searcher(old, new) for old, new in pairs if new.links]
+    audit = Audit(
+        linked.links(), Q, own_rows, tuning.n_neighbors, team, for_filters=True, searchers=searchers
+    )
     efforts = {
         (is_filtered, is_fewer): effort
         for is_filtered in (False, True)
@@ -132,6 +136,12 @@ def _renewed(contents: IndexContents, n_kept: int, team: Team) -> IndexContents:
     if not plain or _walk_seconds(linked.links(), Q, plain, team) > _LONE_QUERY * exact_seconds:
         return _exact(contents, team)
     return linked._replace(tuning=tuning._replace(efforts=efforts))
+
+
+def _quickest_searcher(old: Segment, linked: Segment) -> Searcher:
+    """Return an exact search of the linked rows. One from before the links can skip codes."""
+    has_same_rows = old.living is None and len(old.ids) == len(linked.ids)
+    return old.searcher if has_same_rows else linked.searcher
 
 
 def _exact(contents: IndexContents, team: Team) -> IndexContents:

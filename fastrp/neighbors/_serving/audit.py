@@ -46,6 +46,7 @@ class Audit:
     """What the walks of some queries meet at any slack.
 
     `own_rows` has for each segment the row that each query is and must do without, or else -1.
+    Any `searchers` find each segment's true neighbours, in place of its links' own screen.
     """
 
     def __init__(
@@ -57,14 +58,16 @@ class Audit:
         team: Team,
         *,
         for_filters: bool,
+        searchers: Sequence[Searcher] = (),
     ) -> None:
         self._m, self._n_neighbors = Q.shape[0], n_neighbors
         depths, _, spares = Effort(n_neighbors, MOST_LEVELS if for_filters else 1).levels().T.copy()
         # Among so many, a query has met all that the last level needs, or missed a row for each.
         width = 2 * n_neighbors + int(spares[-1]) if for_filters else n_neighbors
+        searchers = searchers or [Searcher(links.screen) for links in linked]
         self._segments = [
-            _meetings(links, Q, own, depths, width, team)
-            for links, own in zip(linked, own_rows, strict=True)
+            _meetings(links, exact, Q, own, depths, width, team)
+            for links, exact, own in zip(linked, searchers, own_rows, strict=True)
         ]
 
     def least_effort(self, recall: float, *, is_filtered: bool, is_fewer: bool) -> Effort | None:
@@ -137,17 +140,17 @@ def _missed_before(is_missed: Array, ranks: Array) -> Array:
 
 
 def _meetings(
-    links: Links, Q: Matrix, own_rows: Array, depths: Array, width: int, team: Team
+    links: Links, exact: Searcher, Q: Matrix, own_rows: Array, depths: Array, width: int, team: Team
 ) -> _Meetings:
-    searcher, nodes, m = Searcher(links.screen), links.nodes_of_rows(), Q.shape[0]
+    nodes, m = links.nodes_of_rows(), Q.shape[0]
     truth = BestSoFar(*no_neighbors(m, width), excluded=own_rows)
-    searcher.merge_nearest(Q, truth, team)
+    exact.merge_nearest(Q, truth, team)
     wanted = np.where(truth.indices < 0, -1, nodes[truth.indices])
     # A row's node stays where it has a copy, since that would then take its place.
     is_absent = (own_rows >= 0) & (np.bincount(nodes)[nodes[own_rows]] == 1)
     absent = np.where(is_absent, nodes[own_rows], links.entry)
     slacks = np.empty((m, len(depths), width), np.int16)
-    for rows, queries in searcher.batches(Q, team):
+    for rows, queries in Searcher(links.screen).batches(Q, team):
 
         def tile(span: slice, rows: slice = rows, records: Array | None = queries.records) -> None:
             assert records is not None

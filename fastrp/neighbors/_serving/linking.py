@@ -31,13 +31,16 @@ from fastrp_ext.search.approximate.pruning import Pruner
 
 _THINNING = 16  # rows of a layer for each of the next; with fewer, walks meet more nodes
 _MORE_LISTS = 8  # that a row meets on average beyond its first; more no longer shorten a walk
+# The share of those lists' neighbours that should be in the groups that a row tries. A graph at a
+# recall needs more, which here would add a tenth to the build and hardly shorten a walk.
+_KEPT = 0.8
 _NEIGHBORS = 39  # that a row's links are chosen from; with the finder's spare ones they make 48
 _BREADTH = 16  # of those whose own candidates a row tries as well
 _MOST_CANDIDATES = 96  # of a row that more rows have chosen than it has room for
 _MOST_LINKS = 36  # in one layer, so that all the layers stay under 200 bytes a row
 # A link covers the candidates that are nearer to its end by this factor in squared distance. With
 # 1, a walk meets a few nodes less but takes many more steps.
-_COVER = 1.15
+_COVER = 1.1
 _SCORES_A_ROW = 400  # that choosing its links takes
 _ROW_BYTES = 1100  # of candidates, tables and lists, besides two copies of a row's code
 
@@ -83,7 +86,7 @@ def _layer(
     finder = Finder(rows, NO_FILTER, _NEIGHBORS, True, rng, stage=rows.points.d)
     codes, order, team = finder.codes, finder.lists.members, rows.team
     pilot = Codes(codes.quantizer, codes.records[rng.choice(order, PILOT_QUERIES)])
-    reaches = finder.sifter.reaches(pilot, finder.begin(pilot), np.array([_MORE_LISTS]))
+    reaches = finder.sifter.reaches(pilot, finder.begin(pilot), np.array([_MORE_LISTS]), _KEPT)
     reach = reaches[0][0] if reaches else None
     links, candidates = finder.link(codes, finder.begin_graph(codes), reach)
     table = np.full((len(codes), _MOST_LINKS), -1, np.int32)
