@@ -21,7 +21,6 @@ from __future__ import annotations
 
 import os
 import threading
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -214,7 +213,7 @@ class NeighborIndex:
         contents.check_file(team)
         found = rows_with_ids(contents, _listed_ids(contents, ids, may_repeat=True))
         contents.check_file(team)
-        return contents.metric.as_given(found.reshape(-1) if isinstance(ids, Integral) else found)
+        return contents.metric.as_given(found.reshape(-1) if np.ndim(ids) == 0 else found)
 
     def add(self, X: Matrix, *, workers: int | None = None, progress: bool = False) -> Array:
         """Copy the rows of X into the index, and return their ids. A 1-D X is one row.
@@ -287,7 +286,8 @@ class NeighborIndex:
         n_neighbors : int
         Q : array_like or sparse matrix of shape (m, d), optional
             Independent queries like those to come: about 50 / (1 - recall) of them. They are never
-            stored. By default the index's own rows stand in, each searched as if it were absent.
+            stored. By default the index's own rows stand in, each searched as if it and any near
+            copies of it were absent.
         rng : int, Generator or None
         workers : int, default: every core available to the process
         progress : bool

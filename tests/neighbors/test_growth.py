@@ -27,7 +27,7 @@ def test_ids_are_never_reused():
     assert (len(index), index.shape, index.ids.tolist()) == (0, (0, 2), [])
     assert index.query_radius([[0, 0]], np.inf).shape == (1, 2)
     for Q in [0, 0], None:
-        with pytest.raises(ValueError, match="only 0 rows"):
+        with pytest.raises(ValueError, match="no rows to search"):
             index.query(Q)
     assert index.add(np.empty((0, 2))).tolist() == []
     assert index.add([5, 0]).tolist() == [2]

@@ -64,7 +64,7 @@ def test_an_index_may_start_empty(form, metric, tmp_path):
     index.save(tmp_path / "index")
     for each in NeighborIndex.load(tmp_path / "index"), pickle.loads(pickle.dumps(index)), index:
         assert each.shape == each.rows([]).shape == (0, 5)
-        with pytest.raises(ValueError, match="only 0 rows"):
+        with pytest.raises(ValueError, match="no rows to search"):
             each.query(X[0])
         assert_array_equal(each.add(form(X)), np.arange(60))
         Model(X, metric).assert_nearest(each.query(X[:9], 2), X[:9], 2)

@@ -75,7 +75,7 @@ def test_the_audit_counts_the_rows_that_the_search_misses(slack, metric, forced)
     index.add(X[1200:])
     contents, effort = index._contents, Effort(6, 1, slack)
     assert len(contents.links()) == 2
-    audit = Audit(contents.links(), Q, [np.full(300, -1)] * 2, 6, team.Team(), for_filters=False)
+    audit = Audit(contents.links(), Q, 6, team.Team(), for_filters=False)
     index._hold(
         contents._replace(tuning=contents.tuning._replace(efforts={(False, False): effort}))
     )
@@ -83,6 +83,18 @@ def test_the_audit_counts_the_rows_that_the_search_misses(slack, metric, forced)
     missed = audit._missed(effort, np.array([6]))[:, 0]
     assert_array_equal((found.distances > last).sum(axis=1), missed)
     assert missed.any() or slack == 300
+
+
+@pytest.mark.parametrize(("n_added", "n_removed"), [(0, 0), (40, 0), (0, 40), (40, 40)])
+def test_the_audit_is_the_same_whichever_screen_finds_the_truth(n_added, n_removed, forced):
+    index, Q = NeighborIndex(rows(900)), rows(400, seed=2)
+    index.add(rows(50, seed=3)[:n_added])
+    index.remove(np.arange(n_removed))
+    first = index.tune(RECALL, 5, Q, rng=0)
+    (links,) = index._contents.links()
+    again = index.tune(RECALL, 5, Q, rng=0)  # which has only the links' own screen
+    assert index._contents.links() == [links] and first.value < 1
+    assert_array_equal(first.samples, again.samples)
 
 
 @pytest.mark.parametrize("count", [1, 15, 16, 70])

@@ -62,6 +62,25 @@ def test_the_rows_stand_in_for_fresh_queries(metric):
     assert fresh >= 0.97 and fresh >= measured - 0.012
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize(("n_copies", "noise"), [(2, 0), (2, 0.02), (8, 0.02)])
+def test_a_row_stands_in_without_its_near_copies(n_copies, noise, metric, monkeypatch):
+    force_links(monkeypatch, most_links=16)
+    rng = np.random.default_rng(3)
+    originals, Q = np.split(rng.standard_normal((1800, 20)), [800])
+    X = np.tile(originals / np.linalg.norm(originals, axis=1, keepdims=True), (n_copies, 1))
+    X += noise * rng.standard_normal(X.shape)
+    index, model = NeighborIndex(X, metric=metric), Model(X, metric)
+
+    def fresh_recall():
+        index.tune(0.95, COUNT, rng=0)
+        return model.recall(index.query(Q / 20**0.5, COUNT, recall=0.95), Q / 20**0.5, COUNT)
+
+    assert fresh_recall() >= 0.95
+    monkeypatch.setattr(audit, "_COPY_GAP", 0)
+    assert fresh_recall() < 0.95
+
+
 def test_no_query_misses_more_than_its_audit_allows_under_the_worst_filter():
     """Each query's filter denies the very rows that its walk finds first."""
     rng = np.random.default_rng(3)
@@ -76,7 +95,7 @@ def test_no_query_misses_more_than_its_audit_allows_under_the_worst_filter():
     }
     index._hold(contents._replace(tuning=contents.tuning._replace(efforts=efforts)))
     counts, reached = np.array([2, COUNT]), 0
-    shown = audit.Audit(contents.links(), Q, [np.full(120, -1)], COUNT, Team(), for_filters=True)
+    shown = audit.Audit(contents.links(), Q, COUNT, Team(), for_filters=True)
     for q, bounds in zip(Q, shown._missed_under_any_filter(effort, counts), strict=True):
         where = np.ones(1500, bool)
         for _ in range(8):

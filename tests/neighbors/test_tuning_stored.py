@@ -90,8 +90,9 @@ def test_links_that_cannot_be_audited_again_give_way_to_the_exact_search(store):
     index, model = store(tuned(SAMPLE))[1], Model(X)
     for each in index, model:
         each.remove([3])
-    with pytest.warns(UserWarning, match="answers exactly; tune it again"):
+    with pytest.warns(UserWarning, match="answers exactly; tune it again") as caught:
         loaded = store(index)[1]
+    assert caught[0].filename == __file__
     model.assert_nearest(loaded.query(Q, 5, recall=RECALL), Q, 5)
     assert index.query(Q, 5, recall=RECALL).recall is not None
 
@@ -137,6 +138,14 @@ def test_a_link_that_leads_nowhere_is_refused(name, place, value, tmp_path):
 
     with pytest.raises(ValueError, match=f"damaged.*{name}"):
         NeighborIndex.load(edited(tmp_path / "index", edit))
+
+
+def test_a_link_that_is_listed_twice_gives_no_row_twice(tmp_path):
+    def edit(links, tuning):
+        links["targets"][1::2] = links["targets"][:-1:2]
+
+    found = NeighborIndex.load(edited(tmp_path / "index", edit)).query(Q, 5, recall=RECALL)
+    assert found.recall is not None and (np.diff(np.sort(found.indices)) > 0).all()
 
 
 def test_an_impossible_effort_is_refused(tmp_path):

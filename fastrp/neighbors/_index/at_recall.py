@@ -79,8 +79,7 @@ def _audited(
     ((_, Q),), linked = query_set.blocks, contents.links()
     chosen = np.random.default_rng(seed).integers(query_set.m, size=n_audited(recall))
     sample = Q[chosen] if isinstance(Q, np.ndarray) else snapshot(Q).tocsr()[chosen]
-    own_rows = [np.full(len(chosen), -1)] * len(linked)
-    audit = Audit(linked, sample, own_rows, n_neighbors, team, for_filters=is_filtered)
+    audit = Audit(linked, sample, n_neighbors, team, for_filters=is_filtered)
     return audit.least_effort(recall, is_filtered=is_filtered, is_fewer=False)
 
 

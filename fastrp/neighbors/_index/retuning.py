@@ -6,6 +6,7 @@ efforts true as they are. They are measured again whenever the linked segments a
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -66,7 +67,7 @@ def kept_tuned(before: IndexContents, after: IndexContents, team: Team) -> Index
         warnings.warn(
             "Removed rows took some links with them, and the tuning's sample Q was not stored, "
             "so the index that results answers exactly; tune it again to make it quick.",
-            stacklevel=3,
+            stacklevel=_level_of_caller(),
         )
         return _exact(after, team)
     if not before.links():  # they are tried again whenever the index may have become another
@@ -81,6 +82,12 @@ def kept_tuned(before: IndexContents, after: IndexContents, team: Team) -> Index
     if tuning.uses_own_rows and tuning.n_changed > _MOST_CHANGED * tuning.n_measured:
         return _renewed(after, len(sizes), team)
     return after
+
+
+def _level_of_caller() -> int:
+    """Return the `stacklevel` of the user's line, since Python shows a warning once for each."""
+    names = [each.frame.f_globals.get("__name__", "") for each in inspect.stack(0)]
+    return len(list(takewhile(lambda name: name.startswith("fastrp."), names)))
 
 
 def _is_walked(tuning: Tuning, segment: Segment) -> bool:
@@ -119,11 +126,17 @@ def _renewed(contents: IndexContents, n_kept: int, team: Team) -> IndexContents:
     linked = _linked(contents, n_kept, own_ids, for_links, team)
     if not linked.links():
         return _exact(contents, team)
-    own_rows = [each.rows_of(own_ids) for each in linked.segments if each.links]
+    own_rows = [each.rows_of(own_ids) for each in linked.segments if each.links and len(own_ids)]
     pairs = zip(contents.segments, linked.segments, strict=False)  # the last may be a merged one
     searchers = [_quickest_searcher(old, new) for old, new in pairs if new.links]
     audit = Audit(
-        linked.links(), Q, own_rows, tuning.n_neighbors, team, for_filters=True, searchers=searchers
+        linked.links(),
+        Q,
+        tuning.n_neighbors,
+        team,
+        for_filters=True,
+        own_rows=own_rows,
+        searchers=searchers,
     )
     efforts = {
         (is_filtered, is_fewer): effort
@@ -177,9 +190,9 @@ def _linked(
 def _sample(
     contents: IndexContents, tuning: Tuning, rng: np.random.Generator
 ) -> tuple[Matrix, Array]:
-    """Return the queries to audit, and the id that each of them is or else -1."""
+    """Return the queries to audit, and their ids if they are the index's own rows."""
     if tuning.sample is not None:
-        return tuning.sample, np.full(tuning.sample.shape[0], -1)
+        return tuning.sample, np.empty(0, np.int64)
     ids = rng.choice(contents.living_ids(), tuning.sample_size)
     return rows_with_ids(contents, ids), ids
 

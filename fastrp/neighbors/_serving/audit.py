@@ -9,6 +9,8 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +30,12 @@ _SLACK_STEP = 4  # which adds about 3% to a walk
 # A further level spares exact searches, but every query pays for the slack that it needs. So it is
 # taken only if that is at most so many times as much, and so much more.
 _LEVEL_PRICE, _FREE_SLACK = 1.4, 100
+# A row's near copies link straight to its neighbours, which helps no fresh query. So a row that
+# stands in does without them, if they are at most so many.
+_MOST_COPIES = 64
+# The gap of the last of them is under this share of the next row's. With less, rows that repeat
+# with much noise are missed; with more, so many plain neighbours go that walks get far longer.
+_COPY_GAP = 0.4
 
 
 def least_sample(recall: float) -> int:
@@ -45,7 +53,8 @@ class _Meetings(NamedTuple):
 class Audit:
     """What the walks of some queries meet at any slack.
 
-    `own_rows` has for each segment the row that each query is and must do without, or else -1.
+    Where the queries are the index's own, `own_rows` has for each segment the row that each is, or
+    else -1. A query then does without that row and its near copies.
     Any `searchers` find each segment's true neighbours, in place of its links' own screen.
     """
 
@@ -53,11 +62,11 @@ class Audit:
         self,
         linked: Sequence[Links],
         Q: Matrix,
-        own_rows: Sequence[Array],
         n_neighbors: int,
         team: Team,
         *,
         for_filters: bool,
+        own_rows: Sequence[Array] = (),
         searchers: Sequence[Searcher] = (),
     ) -> None:
         self._m, self._n_neighbors = Q.shape[0], n_neighbors
@@ -67,7 +76,7 @@ class Audit:
         searchers = searchers or [Searcher(links.screen) for links in linked]
         self._segments = [
             _meetings(links, exact, Q, own, depths, width, team)
-            for links, exact, own in zip(linked, searchers, own_rows, strict=True)
+            for links, exact, own in zip_longest(linked, searchers, own_rows)
         ]
 
     def least_effort(self, recall: float, *, is_filtered: bool, is_fewer: bool) -> Effort | None:
@@ -140,25 +149,46 @@ def _missed_before(is_missed: Array, ranks: Array) -> Array:
 
 
 def _meetings(
-    links: Links, exact: Searcher, Q: Matrix, own_rows: Array, depths: Array, width: int, team: Team
+    links: Links,
+    exact: Searcher,
+    Q: Matrix,
+    own_rows: Array | None,
+    depths: Array,
+    width: int,
+    team: Team,
 ) -> _Meetings:
     nodes, m = links.nodes_of_rows(), Q.shape[0]
-    truth = BestSoFar(*no_neighbors(m, width), excluded=own_rows)
+    n_found = width if own_rows is None else width + _MOST_COPIES
+    truth = BestSoFar(*no_neighbors(m, n_found), excluded=own_rows)
     exact.merge_nearest(Q, truth, team)
-    wanted = np.where(truth.indices < 0, -1, nodes[truth.indices])
-    # A row's node stays where it has a copy, since that would then take its place.
-    is_absent = (own_rows >= 0) & (np.bincount(nodes)[nodes[own_rows]] == 1)
-    absent = np.where(is_absent, nodes[own_rows], links.entry)
-    slacks = np.empty((m, len(depths), width), np.int16)
+    result = _Meetings(np.empty((m, width)), np.empty((m, len(depths), width), np.int16))
+
+    def nodes_of(rows: Array) -> Array:
+        return np.where(rows < 0, -1, nodes[rows])
+
+    def tile(first: int, records: Array, span: slice) -> None:
+        walk, some = BestFirst(links.graph), slice(first + span.start, first + span.stop)
+        keys, wanted = truth.keys[some], nodes_of(truth.indices[some])
+        absent = np.full((len(keys), 1), -1, np.int32)
+        if own_rows is not None:
+            is_copy = _are_near_copies(walk.gaps(records[span], wanted))
+            absent = np.column_stack([nodes_of(own_rows[some]), np.where(is_copy, wanted, -1)])
+            others = is_copy.argsort(axis=1, kind="stable")[:, :width]
+            keys, wanted = (np.take_along_axis(each, others, axis=1) for each in (keys, wanted))
+            absent[(wanted == absent[:, :1]).any(axis=1), 0] = -1  # an equal row keeps the node
+        result.keys[some] = keys
+        result.slacks[some] = walk.slacks_to_meet(records[span], absent, depths, wanted, checkpoint)
+
     for rows, queries in Searcher(links.screen).batches(Q, team):
-
-        def tile(span: slice, rows: slice = rows, records: Array | None = queries.records) -> None:
-            assert records is not None
-            some = slice(rows.start + span.start, rows.start + span.stop)
-            slacks[some] = BestFirst(links.graph).slacks_to_meet(
-                records[span], absent[some], depths, wanted[some], checkpoint
-            )
-
+        assert queries.records is not None
         count = queries.points.n
-        team.split(tile, count, count * len(depths) * USUAL_MET * links.node_seconds)
-    return _Meetings(truth.keys, slacks)
+        seconds = count * len(depths) * USUAL_MET * links.node_seconds
+        team.split(partial(tile, rows.start, queries.records), count, seconds)
+    return result
+
+
+def _are_near_copies(gaps: Array) -> Array:
+    """Flag those of each query's nearest rows that come before a jump in their `gaps`."""
+    ranked = np.sort(gaps, axis=1)[:, : _MOST_COPIES + 1]
+    is_jump = ranked[:, :-1] < _COPY_GAP * ranked[:, 1:]
+    return gaps <= (ranked[:, :-1] * is_jump).max(axis=1, keepdims=True)

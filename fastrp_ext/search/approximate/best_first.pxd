@@ -19,7 +19,6 @@ cdef class BestFirst:
     cdef Probe probe
     cdef int64_t offset  # a node's gap is this, less its score, plus its squared error
     cdef int depth, slack
-    cdef int32_t absent
     cdef Scratch code, seen_owner, met_owner, pool_owner
     cdef uint64_t* seen  # a bit for each node that is met or absent
     cdef int32_t* met    # the nodes so far, each with its score and its code's error
@@ -28,9 +27,7 @@ cdef class BestFirst:
     cdef int n_met, most_met
     cdef int64_t* pool   # the keys of those that may yet matter to the walk, the nearest first
     cdef int n_pooled, cursor  # all the pool's nodes before the cursor are explored
-    cdef void start(
-        self, const int32_t* record, int depth, int slack, int32_t absent
-    ) noexcept nogil
+    cdef void start(self, const int32_t* record, int depth, int slack) noexcept nogil
     cdef bint advance(self) noexcept nogil
     cdef void explore(self) noexcept nogil
     cdef void _meet(self, int count) noexcept nogil

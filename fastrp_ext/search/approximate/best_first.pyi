@@ -12,6 +12,7 @@ class LinkGraph:
 
 class BestFirst:
     def __init__(self, graph: LinkGraph) -> None: ...
+    def gaps(self, records: Int32s, nodes: Int32s) -> Int64s: ...
     def slacks_to_meet(
         self,
         records: Int32s,

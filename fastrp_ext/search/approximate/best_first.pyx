@@ -54,20 +54,16 @@ cdef class BestFirst:
         self.scores, self.errors = self.met + room, self.met + 2 * room
         memset(self.seen, 0, size)
 
-    cdef void start(
-        self, const int32_t* record, int depth, int slack, int32_t absent
-    ) noexcept nogil:
-        """Begin a query's walk. The `absent` node, unless it is the entry, is never met."""
+    cdef void start(self, const int32_t* record, int depth, int slack) noexcept nogil:
+        """Begin a query's walk."""
         cdef int i
         for i in range(self.n_met):
             self.seen[self.met[i] >> 6] = 0
-        self.seen[self.absent >> 6] = 0
         self.probe = probe_of(self.graph.tree.quantizer, record, <int32_t*>self.code.data)
         self.offset = <int64_t>record[ERROR_WORD] * record[ERROR_WORD] - record[BIAS_WORD]
-        self.depth, self.slack, self.absent = depth, slack, absent
+        self.depth, self.slack = depth, slack
         self.n_met = self.n_pooled = self.cursor = 0
         self.met[0] = self.graph.entry
-        _see(self, absent)
         _see(self, self.graph.entry)
         self._meet(1)
 
@@ -111,15 +107,11 @@ cdef class BestFirst:
 
     cdef void _meet(self, int count) noexcept nogil:
         """Score the next so many nodes of `met`, and pool those that are within the slack."""
-        cdef const int32_t* records = &self.graph.tree.records[0, 0]
-        cdef Py_ssize_t words = self.graph.tree.quantizer.words
         cdef int start = self.n_met, stop = start + count, first, i
         cdef int64_t most = _most_gap(self), gap
         cdef uint64_t near
-        score_rows(&self.probe, records, words, self.met + start, count, self.scores + start)
+        _score(self, start, count)
         self.n_met = stop
-        for i in range(start, stop):
-            self.errors[i] = records[self.met[i] * words + ERROR_WORD]
         for first from start <= first < stop by FLAGS:
             near = 0
             for i in range(min(first + FLAGS, stop) - 1, first - 1, -1):
@@ -134,26 +126,46 @@ cdef class BestFirst:
         while self.pool[self.n_pooled - 1] >> 32 > most:
             self.n_pooled -= 1
 
+    def gaps(self, const int32_t[:, ::1] records, const int32_t[:, ::1] nodes):
+        """Return the gap of each query's `nodes`, and the greatest possible for the node -1."""
+        cdef int64_t[:, ::1] gaps = np.full_like(nodes, INT32_MAX, np.int64)
+        cdef Py_ssize_t query, j
+        with nogil:
+            for query in range(len(nodes)):
+                self.start(&records[query, 0], 1, 0)
+                for j in range(nodes.shape[1]):
+                    if nodes[query, j] >= 0:
+                        self.met[1] = nodes[query, j]  # after the entry
+                        _score(self, 1, 1)
+                        gaps[query, j] = _gap(self, 1)
+        return np.asarray(gaps)
+
     def slacks_to_meet(
-        self, const int32_t[:, ::1] records, const int32_t[::1] absent, const int32_t[::1] depths,
-        const int32_t[:, ::1] wanted, checkpoint,
+        self, const int32_t[:, ::1] records, const int32_t[:, ::1] absent,
+        const int32_t[::1] depths, const int32_t[:, ::1] wanted, checkpoint,
     ):
         """Return the least slack at which each query, at each depth, meets each `wanted` node.
 
         That is MOST_SLACK + 1 for a node that it never meets, and 0 for the node -1. The `depths`
-        ascend.
+        ascend. A query never meets its `absent` nodes, but for the entry; -1 stands for none.
         """
         cdef Interrupts interrupts = Interrupts(checkpoint)
         unmet = np.where(np.less(wanted, 0), 0, _MOST_SLACK + 1).astype(np.int16)
         result = np.repeat(unmet[:, None], len(depths), axis=1)
         cdef int16_t[:, :, ::1] slacks = result
         cdef int16_t[::1] so_far = np.empty(len(depths), np.int16)
-        cdef Py_ssize_t query
+        cdef Py_ssize_t query, j
         with nogil:
             for query in range(len(wanted)):
-                self.start(&records[query, 0], depths[len(depths) - 1], _MOST_SLACK, absent[query])
+                self.start(&records[query, 0], depths[len(depths) - 1], _MOST_SLACK)
+                for j in range(absent.shape[1]):
+                    if absent[query, j] >= 0:
+                        _see(self, absent[query, j])
                 so_far[:] = 0
                 _note_slacks(self, depths, wanted[query], so_far, slacks[query])
+                for j in range(absent.shape[1]):  # the next `start` clears only those that were met
+                    if absent[query, j] >= 0:
+                        self.seen[absent[query, j] >> 6] = 0
                 interrupts.allow_after(self.n_met * NODE_CYCLES)
         return result
 
@@ -184,6 +196,15 @@ cdef void _note_slacks(
 
 cdef inline void _see(BestFirst walk, int32_t node) noexcept nogil:
     walk.seen[node >> 6] |= <uint64_t>1 << (node & 63)
+
+
+cdef inline void _score(BestFirst walk, int start, int count) noexcept nogil:
+    """Note the scores and errors of so many nodes of `met`."""
+    cdef const int32_t* records = &walk.graph.tree.records[0, 0]
+    cdef Py_ssize_t words = walk.graph.tree.quantizer.words, i
+    score_rows(&walk.probe, records, words, walk.met + start, count, walk.scores + start)
+    for i in range(start, start + count):
+        walk.errors[i] = records[walk.met[i] * words + ERROR_WORD]
 
 
 cdef inline int64_t _gap(BestFirst walk, int i) noexcept nogil:

@@ -57,9 +57,7 @@ cdef class LinkWalk(Descent):
         cdef double limit
         cdef Thresholds bounds
         for level in range(len(self.levels)):
-            self.best_first.start(
-                record, self.levels[level, 0], self.levels[level, 1], self.best_first.graph.entry
-            )
+            self.best_first.start(record, self.levels[level, 0], self.levels[level, 1])
             while self.best_first.advance():
                 self.best_first.explore()
             self.n_met += self.best_first.n_met
