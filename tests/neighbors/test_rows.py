@@ -32,6 +32,7 @@ def test_rows_come_back_as_they_were_given_however_they_were_stored(form, metric
         assert_array_equal(dense(each.rows(ids)), given[ids])
         assert_array_equal(dense(each.rows(np.arange(60) < 12)), given[:10])
         assert_array_equal(dense(each.rows(41)), given[41])
+        assert each.rows(np.array(41)).shape == (5,)
         assert_array_equal(dense(each.rows([0, 1, 0])), given[[0, 1, 0]])
         assert each.rows([]).shape == (0, 5)
 
