@@ -80,7 +80,7 @@ def neighbor_count(n_neighbors: int, n: int, leave_one_out: bool) -> int:
     """Check `n_neighbors` against the rows that a query can find."""
     count = as_count(n_neighbors, "n_neighbors")
     if n == 0:
-        raise ValueError("There are no rows to search; add some first.")
+        raise ValueError("X has no rows to search; if it is an index, add some first.")
     if count > n - leave_one_out:
         rows = f"{n - 1} other rows, as Q is None" if leave_one_out else f"{n} rows"
         raise ValueError(f"n_neighbors is {count} but X has only {rows}; ask for fewer.")
