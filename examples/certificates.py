@@ -38,7 +38,7 @@ print(f"{name}, classes 1 and 7: {n} training and {len(X_test)} test rows")
 print("  k  training errors  test error  hold-out  halfspace  Cor 15")
 for k in ks:
     R = Projection(X.shape[1], k, rng=0)
-    model = LogisticRegression(C=100, max_iter=1000).fit(R(X), y)
+    model = LogisticRegression(max_iter=1000).fit(R(X), y)
     errors, missed = count_errors(model, R(X), y), count_errors(model, R(X_test), y_test)
     row = [
         missed / len(X_test),
