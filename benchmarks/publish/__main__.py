@@ -10,7 +10,7 @@ from benchmarks.publish import chart, headlines, table
 
 ROOT = Path(__file__).parents[2]
 # The file of each machine. A headline comes from the first that has its row.
-MACHINES = {"Zen 3": "zen3.json", "Zen 5": "zen5.json"}
+MACHINES = {"Zen 3": "zen3.json"}
 _FIGURES = re.compile(r"(?<=<!-- from the record -->\n).*?(?=<!-- end of the record -->)", re.S)
 
 
@@ -27,7 +27,7 @@ def _summary(records: dict[str, Record]) -> list[str]:
 def _sizes(records: dict[str, Record]) -> list[str]:
     """Return the graphs of each size, from the rows that `race_a_size` adds."""
     lines = ["| Rows | Exactly | Memory | At a recall of 0.95 | Memory |", "|---" * 5 + "|"]
-    rows = [row for row in records["Zen 5"].rows if row.name in ("sizes", "huge")]
+    rows = [row for row in records["Zen 3"].rows if row.name in ("sizes", "huge")]
     for row in sorted(rows, key=lambda row: row.cost):
         if size := re.fullmatch(r"graph of (\S+) at 0.95", row.work):
             assert row.peak_bytes is not None

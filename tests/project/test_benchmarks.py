@@ -103,6 +103,6 @@ def test_a_new_figure_reaches_every_page():
     records = publish.open_records()
     _, row = publish.headlines.HEADLINES[0].find(records)
     row.cost, row.rival_cost = 123, 123 * 77
-    next(each for each in records["Zen 5"].rows if each.name == "sizes").cost = 123
+    next(each for each in records["Zen 3"].rows if each.name == "sizes").cost = 123
     for page, text in publish.pages(records).items():
         assert "| 123 s |" in text and ("| 77" in text or page.name == "performance.md")
