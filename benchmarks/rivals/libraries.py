@@ -21,7 +21,9 @@ _TREE_HEAT_QUERIES = 40  # a tree has no such costs, and is very slow in many di
 _FEW_PAIRS = 1 << 25  # up to this many, all the distances may be held at once
 _CANDIDATES_PER_NEIGHBOR = {64: 12, 128: 5}  # by axes; measured to allow 99.5% recall on Fashion
 _QUICK_BUILD_SECONDS = 0.5  # such a build is timed again, as loading its code may be most of that
-_SECOND_HEAT = 1.5  # a peer within this factor of the best gets a second try
+_CLOSE_HEAT = 2  # a peer within this factor of the best is tried again
+_QUICK_HEAT_SECONDS = 2  # so is one this quick, since a single pause can spoil its first try
+_MORE_HEATS = 4  # which makes five, as in a race: NumPy's time can nearly double between tries
 _FINALIST = 1.15  # the runner-up races too if it is within this factor
 
 
@@ -159,9 +161,11 @@ class Peers:
         names = [name for name in self._peers if name != "NumPy" or few]
         heats = {name: self._heat(name, Q, count, scale) for name in names}
         heats = {name: heat for name, heat in heats.items() if is_right(heat.result)}
-        for name in {name for clock in clocks for name in _within(heats, clock, _SECOND_HEAT)}:
-            tries = heats[name], self._heat(name, Q, count, scale)
-            heats[name] = min(tries, key=lambda heat: heat.alone)
+        close = {name for clock in clocks for name in _within(heats, clock, _CLOSE_HEAT)}
+        quick = {name for name, heat in heats.items() if heat.alone < _QUICK_HEAT_SECONDS}
+        for name in close | quick:
+            more = [self._heat(name, Q, count, scale) for _ in range(_MORE_HEATS)]
+            heats[name] = min(heats[name], *more, key=lambda heat: heat.alone)
         return {
             name: self._finalist(name, Q, count, scale)
             for clock in clocks
