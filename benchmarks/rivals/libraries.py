@@ -17,7 +17,8 @@ from benchmarks.rivals.threads import WORKERS
 BOTH_CLOCKS = ("alone", "total")
 
 _HEAT_QUERIES = 1000  # enough to hide a call's fixed costs
-_TREE_HEAT_QUERIES = 40  # a tree has no such costs, and is very slow in many dimensions
+_TREE_HEAT_QUERIES = 40  # a tree is very slow in many dimensions
+_NARROW = 4  # up to this many columns, so few queries would time only the start of its threads
 _FEW_PAIRS = 1 << 25  # up to this many, all the distances may be held at once
 _CANDIDATES_PER_NEIGHBOR = {64: 12, 128: 5}  # by axes; measured to allow 99.5% recall on Fashion
 _QUICK_BUILD_SECONDS = 0.5  # such a build is timed again, as loading its code may be most of that
@@ -138,7 +139,8 @@ class Peers:
 
     def _heat(self, name: str, Q: np.ndarray, count: int, scale: float) -> Contender:
         """Time a peer on some of the queries, scaled up to all of them."""
-        some = Q[: _TREE_HEAT_QUERIES if name == "cKDTree" else _HEAT_QUERIES]
+        is_slow_tree = name == "cKDTree" and Q.shape[1] > _NARROW
+        some = Q[: _TREE_HEAT_QUERIES if is_slow_tree else _HEAT_QUERIES]
         self.query(name, some[:2], count)  # loads or compiles its code
         heat = Contender(partial(self.query, name, some, count), scale=scale * len(Q) / len(some))
         heat.go()
